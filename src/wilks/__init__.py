@@ -1,0 +1,47 @@
+"""Fit any model. Get intervals that hold.
+
+Names are imported on first use, so ``import wilks`` loads nothing heavy.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from wilks.errors import Note, WilksError, WilksWarning
+
+if TYPE_CHECKING:
+    from wilks.api import fit
+    from wilks.display.summary import Summary
+    from wilks.inference.joint import Region, Test
+    from wilks.inference.sets import ConfidenceSet, End
+    from wilks.models.curve import Curve
+    from wilks.models.likelihood import Likelihood
+    from wilks.results.fit import Fit
+
+__all__ = ["ConfidenceSet", "Curve", "End", "Fit", "Likelihood", "Note", "Region", "Summary", "Test", "WilksError", "WilksWarning", "fit"]
+
+_HOMES = {
+    "fit": "api",
+    "Summary": "display.summary",
+    "Region": "inference.joint",
+    "Test": "inference.joint",
+    "ConfidenceSet": "inference.sets",
+    "End": "inference.sets",
+    "Curve": "models.curve",
+    "Likelihood": "models.likelihood",
+    "Fit": "results.fit",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("wilks")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wilks' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"wilks.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

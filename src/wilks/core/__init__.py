@@ -1,0 +1,1 @@
+"""Objectives, derivatives and solvers. This layer sees only arrays."""

@@ -1,0 +1,162 @@
+"""Saying what kind of point a search ended at, and naming the parameters that are to blame."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from wilks.core.arrays import Array, diagonal
+from wilks.core.climb import Climb, interior
+from wilks.core.objective import Objective
+from wilks.core.optimum import Optimum
+from wilks.core.parameters import Parameters
+from wilks.core.rank import flat_directions
+from wilks.core.rowwise import RowObjective
+from wilks.core.solver import Solution, Status, solve
+from wilks.errors import Note, listing
+
+
+def settled(objective: Objective, parameters: Parameters, solution: Solution) -> Optimum:
+    """The optimum as the solver's own status describes it."""
+    theta, at, status = solution.theta[0], solution.at, Status(solution.status[0])
+    stiffness = np.abs(diagonal(objective.hessian(at)[0]))
+    spread = np.where(stiffness > 0, np.sqrt(at.unit[0] / stiffness), 0.1 * np.where(theta, np.abs(theta), 1.0))
+    at_bound = ~interior(objective, solution)
+    found = status == Status.CONVERGED
+    optimum = Optimum(objective, parameters, theta, at, found, np.zeros((0, len(theta))), at_bound, at_bound & False, spread, found)
+    if not found:
+        pull = np.nan_to_num(np.abs(parameters.basis) @ np.abs(at.gradient[0] * spread * ~at_bound), nan=np.inf)
+        worst = parameters.names[np.argmax(np.where(parameters.free, pull / np.abs(parameters.basis).sum(1), -1))]
+        return _failed(optimum, "not_converged", f"The fit did not converge: {status.reason}, most of all in {worst!r}. {_RETRY}")
+    return _with_bounds(optimum, at_bound) if at_bound.any() else optimum
+
+
+_RETRY = "The values shown are not estimates. Try other start values, or add bounds."
+
+
+def _failed(optimum: Optimum, kind: str, text: str) -> Optimum:
+    return replace(optimum, found=False, regular=False, notes=(Note(kind, text),))
+
+
+def _with_bounds(optimum: Optimum, at_bound: Array) -> Optimum:
+    notes = [note for note in optimum.notes if note.kind != "at_bound"]
+    for name, j in zip(optimum.parameters.named(at_bound), np.flatnonzero(at_bound)):
+        low, high, value = optimum.objective.lower[j], optimum.objective.upper[j], optimum.theta[j]
+        side, bound = ("lower", low) if value - low <= high - value else ("upper", high)
+        text = f"{name!r} is at its {side} bound, {bound:g}. It has no symmetric error; use its interval."
+        notes.append(Note("at_bound", text))
+    return replace(optimum, at_bound=at_bound, notes=tuple(notes))
+
+
+def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
+    """Examine the end of a climb from ``start``. ``natural`` is its objective before any change of set-up."""
+    objective, solution = climb.objective, climb.solution
+    optimum = settled(objective, objective.parameters, solution)
+    if climb.plain:
+        return optimum
+    theta = objective.parameters(optimum.theta)[objective.parameters.free]
+    names = natural.parameters.named(np.ones(natural.p, bool))
+
+    if not natural.factored and (spike := _singularity(natural, theta, start)) is not None:
+        text = (
+            f"The likelihood is unbounded: it grows without limit as {names[spike]!r} approaches {theta[spike]:.8g}, "
+            f"so there is no estimate. Fix {names[spike]!r}, or bound the parameters away from there."
+        )
+        return _failed(optimum, "unbounded", text)
+
+    rising, endless = _runaway(natural, theta, start)
+    heading = np.copysign(np.inf, theta - start)
+    course = " and ".join(f"{names[j]!r} goes to {heading[j]:+}" for j in np.flatnonzero(rising))
+    if endless:
+        text = f"The likelihood is unbounded: it grows without limit as {course}. Check that the density is normalised."
+        return _failed(optimum, "unbounded", text)
+    if rising.any():
+        text = f"There is no finite optimum: the fit keeps improving as {course}. Intervals come from the profile."
+        limits = dict(zip(np.flatnonzero(natural.parameters.free)[rising].tolist(), heading[rising]))
+        near = settled(natural, natural.parameters, solution._replace(theta=theta[None], at=natural.expand(theta[None]), status=np.zeros(1, int)))
+        spread = np.where(rising, np.abs(theta - start) / 4, near.spread)
+        return replace(near, regular=False, spread=spread, limits=limits, notes=(*near.notes, Note("no_optimum", text)))
+    if not optimum.found:
+        return optimum
+
+    if not objective.smooth and (beyond := _beyond(natural, theta, start)).any():
+        if np.isnan(beyond).any():
+            text = (
+                f"The fit did not converge: it ran into values of {listing(np.array(names)[np.isnan(beyond)])} at "
+                f"which the function is NaN. {_RETRY}"
+            )
+            return _failed(optimum, "not_converged", text)
+        text = (
+            f"The support of the data depends on {listing(np.array(names)[beyond != 0])}, and the estimate lies on "
+            "its edge. There are no standard errors; intervals come from the profile."
+        )
+        return replace(optimum, regular=False, at_edge=beyond != 0, notes=(*optimum.notes, Note("support", text)))
+
+    # A bound at which the function is singular can be approached but not reached.
+    gap = np.minimum(theta - natural.lower, natural.upper - theta)
+    optimum = _with_bounds(optimum, optimum.at_bound | (gap < 1e-5 * optimum.spread))
+    if not objective.smooth:
+        text = "The function has kinks or noise at the optimum, so it was maximised without derivatives."
+        optimum = replace(optimum, regular=bool(solution.at.finite()[0]), notes=(*optimum.notes, Note("kink", text, False)))
+    if objective.smooth or objective.factored:
+        null = flat_directions(objective, optimum.theta, solution.at, ~optimum.at_bound)
+        if len(null):
+            return replace(optimum, null=null, notes=(*optimum.notes, _not_identified(objective.parameters, null)))
+    return optimum
+
+
+def _not_identified(parameters: Parameters, null: Array) -> Note:
+    names = parameters.named(null.any(0))
+    if len(names) == len(null):
+        text = f"The fit does not depend on {listing(names)} here: not identified, so the value shown is arbitrary."
+    else:
+        text = f"{listing(names)} are not separately identified: the data determine only a combination of them."
+    return Note("not_identified", f"{text} Fix {len(null)} of them, or rewrite the model." if len(names) > 1 else text)
+
+
+def _along(objective: Objective, theta: Array, moves: Array) -> Array:
+    """The value after moving each coordinate alone by each row of ``moves``, within bounds, as (k, p)."""
+    points = theta + (moves[:, :, None] * np.eye(len(theta))).reshape(-1, len(theta))
+    return objective.value(np.clip(points, objective.lower, objective.upper)).reshape(moves.shape)
+
+
+def _singularity(objective: Objective, theta: Array, start: Array) -> int | None:
+    """A coordinate at a pole of the likelihood, where each factor of ten nearer gains as much again."""
+    top = objective.value(theta[None])[0]
+    pole = np.where(np.isfinite(objective.lower), objective.lower, 0.0)
+    gains = np.diff(_along(objective, theta, (pole - theta) * np.array([[0.0], [0.9], [0.99]])), axis=0)
+    collapsed = (np.abs(theta - pole) < 1e-9 * np.abs(start - pole)) & (gains[0] > 0.01) & (gains[1] > 0.5 * gains[0])
+    sides = np.array([[1e-13], [-1e-13], [1e-10], [-1e-10]])
+    falls = top - _along(objective, theta, sides * np.maximum(np.abs(theta), 1e-3 * np.abs(theta - start)))
+    logarithmic = ((falls[:2] > 1e-3) & (falls[2:] < 30 * falls[:2])).any(0)
+    narrower_than_rounding = (falls[:2] > 1).all(0) & np.isfinite(falls[:2]).all(0)
+    shrunk = np.abs(theta - pole) < 1e-9 * np.abs(start - pole)
+    spiked = logarithmic | narrower_than_rounding
+    for suspects in (collapsed, shrunk & spiked.any(), spiked):
+        if suspects.any():
+            return int(np.argmax(suspects))
+    return None
+
+
+def _runaway(objective: Objective, theta: Array, start: Array) -> tuple[Array, bool]:
+    """The coordinates that lose nothing by going three times as far again, and whether the gain never slows."""
+    p, travel = len(theta), theta - start
+    far = theta + 3 * travel
+    held = np.tile(np.eye(p, dtype=bool), (3, 1))
+    pins = np.repeat([far, far, start], p, axis=0)
+    bounds = (np.where(held, pins, objective.lower), np.where(held, pins, objective.upper))
+    refits = solve(objective, np.repeat([far, theta, theta], p, axis=0), bounds=bounds, iterations=40, tolerance=1e-4)
+    here = objective.expand(theta[None])
+    falls = ((here.value - np.nan_to_num(refits.at.value, nan=-np.inf)) / here.unit).reshape(3, p)
+    onward, back = falls[:2].min(0), falls[2]
+    unlimited = np.isinf(np.where(travel > 0, objective.upper, objective.lower))
+    rising = unlimited & (back > 1e-3) & (onward < 1e-3 * np.minimum(back, 1.0)) & (onward > -1e-2)
+    endless = unlimited & (back > 1e-3) & (onward < -back) & (not objective.factored)
+    return (endless, True) if endless.any() else (rising, False)
+
+
+def _beyond(objective: Objective, theta: Array, start: Array) -> Array:
+    """For each coordinate, the value just beside ``theta`` if that is not finite, else 0."""
+    beside = _along(objective, theta, 1e-7 * np.array([[1.0], [-1.0]]) * np.maximum(np.abs(theta), np.abs(theta - start)))
+    return np.where(np.isfinite(beside), 0.0, beside).sum(0)

@@ -1,0 +1,128 @@
+"""A user's function of rows and parameters, evaluated in the fastest way that keeps its meaning."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from wilks.core.arrays import BLOCK, Array, Rows, blocks
+from wilks.core.tape import Tape, record, replay
+
+#: ``call(parameters, rows)`` gives one value for each of those rows.
+Call = Callable[[Sequence[Any], Rows], Any]
+EVERY_ROW = slice(None)
+
+
+class RowFunction(abc.ABC):
+    """``n`` values for each setting of the parameters."""
+
+    n: int
+    #: Whether it can be evaluated on some of the rows alone.
+    divisible: bool
+    #: Its record, if it has one. Only then is it known to be safe to call from several threads.
+    tape: Tape | None = None
+
+    @abc.abstractmethod
+    def __call__(self, points: Array, moves: Array, rows: slice) -> Array:
+        """A new (S, B, rows) array of values at (S, B, k) points; ``moves`` is as in ``tape.replay``."""
+
+    @abc.abstractmethod
+    def subset(self, rows: Array) -> RowFunction:
+        """The same function on some of the rows."""
+
+    def at(self, values: Array) -> Array:
+        """Every row's value at one setting of the parameters."""
+        moves = np.zeros((len(values), 1), int)
+        return np.concatenate([self(values[None, None], moves, rows)[0, 0] for rows in self.blocks(BLOCK * 4)])
+
+    def blocks(self, size: int) -> list[slice]:
+        """Slices of rows to evaluate together."""
+        return blocks(self.n, size if self.divisible else self.n)
+
+
+class _Recorded(RowFunction):
+    divisible = True
+    tape: Tape
+
+    def __init__(self, tape: Tape, n: int) -> None:
+        self.tape, self.n = tape, n
+
+    def __call__(self, points: Array, moves: Array, rows: slice) -> Array:
+        return replay(self.tape, points, moves, rows).astype(float, copy=False)
+
+    def subset(self, rows: Array) -> RowFunction:
+        return _Recorded(Tape(self.tape.program, tuple(self.tape.on(rows))), len(rows))
+
+
+class _Opaque(RowFunction):
+    def __init__(self, call: Call, n: int, *, broadcasts: bool = False, divisible: bool = False) -> None:
+        self.call, self.n, self.broadcasts, self.divisible = call, n, broadcasts, divisible
+
+    def __call__(self, points: Array, moves: Array, rows: slice) -> Array:
+        flat = points.reshape(-1, points.shape[2])
+        values = np.full((len(flat), rows.stop - rows.start), np.nan)
+        rows = rows if values.shape[1] < self.n else EVERY_ROW
+        # Functions from the math module raise where NumPy's return NaN.
+        outside = contextlib.suppress(ValueError, ArithmeticError)
+        if self.broadcasts and len(flat) > 1:
+            with outside:
+                _store(values, self.call(flat.T[..., None].copy(), rows))
+                return values.reshape(*points.shape[:2], -1)
+        for point, row in zip(flat, values):
+            with outside:
+                _store(row, self.call(point, rows))
+        return values.reshape(*points.shape[:2], -1)
+
+    def subset(self, rows: Array) -> RowFunction:
+        def call(parameters: Sequence[Any], part: Rows) -> Any:
+            return self.call(parameters, rows[part])
+
+        return _Opaque(call, len(rows), broadcasts=self.broadcasts, divisible=True)
+
+
+def _store(target: Array, values: Any) -> None:
+    target[...] = np.where(np.isreal(values), np.real(values), np.nan) if np.iscomplexobj(values) else values
+
+
+def row_function(call: Call, n: int, start: Array, nearby: Array, first: Array | None) -> RowFunction:
+    """Wrap ``call``. Each shortcut is taken only if it matches plain calls at ``start`` and ``nearby``.
+
+    ``first`` is the plain call at ``start``, if the caller has made it.
+    """
+    plain = _Opaque(call, n)
+    if tape := record(lambda symbols: call(symbols, EVERY_ROW), len(start), n):
+        # What a tape does across rows is right by construction, so on large data one block is proof enough.
+        if first is None and _replays(call, slice(0, 1024), start):
+            return _Recorded(tape, n)
+        if _agree(lambda: _Recorded(tape, n).at(start), plain.at(start) if first is None else first):
+            return _Recorded(tape, n)
+
+    points = np.array([start, nearby, start])
+    expected = np.array([plain.at(start) if first is None else first, plain.at(nearby)])
+    divisible = n > BLOCK and _agree(lambda: np.hstack([call(nearby, rows) for rows in blocks(n)]), expected[1])
+    rows = slice(0, BLOCK) if divisible else EVERY_ROW
+    broadcasts = (divisible or n <= BLOCK) and _agree(
+        lambda: call(points.T[..., None].copy(), rows), expected[[0, 1, 0], rows]
+    )
+    return _Opaque(call, n, broadcasts=broadcasts, divisible=divisible)
+
+
+def _replays(call: Call, rows: slice, start: Array) -> bool:
+    tape = record(lambda symbols: call(symbols, rows), len(start), rows.stop)
+    return tape is not None and _agree(lambda: call(start, rows), _Recorded(tape, rows.stop).at(start))
+
+
+def _agree(attempt: Callable[[], Any], expected: Array) -> bool:
+    try:
+        got = np.asarray(attempt(), float)
+    except Exception:
+        return False
+    if got.shape != expected.shape:
+        return False
+    finite = np.isfinite(expected)
+    close = np.abs(got - expected) <= 1e-12 * (np.abs(expected) + np.abs(expected).mean(where=finite))
+    return bool(close.all() or (finite.any(-1).all() and (close | ~(finite | np.isfinite(got))).all()))

@@ -1,0 +1,116 @@
+"""The objective of a regression, where each row's ℓ depends on θ only through ``ηᵢ = xᵢ'θ + offsetᵢ``."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import numpy as np
+
+from wilks.core.arrays import EPS, TINY, Array, blocks, total
+from wilks.core.design import Block, Design
+from wilks.core.objective import Expansion, Objective, combined, weighted
+from wilks.core.units import GeneralUnits, IndexUnits, Units
+
+_TILE_CELLS = 100_000
+
+
+class Loss(Protocol):
+    """One row's ℓ as a function of its index, with any dispersion left out."""
+
+    @property
+    def concave(self) -> bool: ...
+
+    @property
+    def quadratic(self) -> bool: ...
+
+    @property
+    def canonical(self) -> bool:
+        """Whether observed and expected curvature are the same."""
+
+    @property
+    def dispersed(self) -> bool:
+        """Whether ℓ is to be divided by an unknown dispersion."""
+
+    def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
+        """ℓ, its slope r and minus its second derivative k."""
+
+    def expected(self, eta: Array) -> Array:
+        """The mean of k under the model."""
+
+
+class LinearIndex(Objective):
+    """``Σ wᵢ ℓ(yᵢ, ηᵢ)``: scalar derivatives, then BLAS on blocks of rows."""
+
+    def __init__(self, design: Design, loss: Loss, y: Array, offset: Array | None, weights: Array | None) -> None:
+        self.design, self.loss, self.y, self.offset, self.weights = design, loss, y, offset, weights
+        self.n, self.p = design.n, design.p
+        self.lower, self.upper = np.full(self.p, -np.inf), np.full(self.p, np.inf)
+        self.concave, self.quadratic = loss.concave, loss.quadratic
+
+    def _index(self, block: Block, theta: Array, rows: slice) -> Array:
+        eta = block.times(theta)
+        return eta if self.offset is None else eta + self.offset[rows]
+
+    def index(self, theta: Array) -> Array:
+        """η in every row, at one point."""
+        eta = np.empty(self.n)
+
+        def fill(rows: slice) -> tuple[()]:
+            eta[rows] = self._index(self.design.block(rows), theta[None], rows)[0]
+            return ()
+
+        total(fill, self.design.blocks)
+        return eta
+
+    def value(self, theta: Array, weights: Array | None = None) -> Array:
+        return self.expand(theta, weights, curvature=False).value
+
+    def expand(
+        self, theta: Array, weights: Array | None = None, steps: Array | None = None, *, curvature: bool = True
+    ) -> Expansion:
+        def tile(block: Block, rows: slice, problems: slice) -> list[Array]:
+            w = combined(self.weights, None if weights is None else weights[problems], rows)
+            eta = self._index(block, theta[problems], rows)
+            value, r, k = (weighted(term, w) for term in self.loss.derivatives(self.y[rows], eta))
+            hessian = block.gram(k) if curvature else np.zeros((len(eta), 0, 0))
+            size = np.abs(value).sum(1) + np.vecdot(np.abs(r), np.abs(eta)) + 16 * EPS * np.vecdot(np.abs(k), eta * eta)
+            return [value.sum(1), block.back(r), hessian, size]
+
+        def sums(rows: slice) -> list[Array]:
+            block = self.design.block(rows)
+            tiles = [tile(block, rows, some) for some in blocks(len(theta), _TILE_CELLS // (rows.stop - rows.start))]
+            return tiles[0] if len(tiles) == 1 else [np.concatenate(parts) for parts in zip(*tiles)]
+
+        value, gradient, hessian, size = total(sums, self.design.blocks)
+        unit = 2 * np.abs(value) / self.n + TINY if self.loss.dispersed else np.ones(len(value))
+        return Expansion(value, gradient, hessian, EPS * size, unit, np.zeros((len(value), 0)))
+
+    def units(self, theta: Array, at: Expansion, *, expected: bool = False) -> Units:
+        eta = self.index(theta)
+        _, r, k = self.loss.derivatives(self.y, eta)
+        r, k = weighted(r, self.weights), weighted(self.loss.expected(eta) if expected else k, self.weights)
+
+        def drift(rows: slice) -> tuple[Array, Array]:
+            step = 1e-3 * (1.0 if self.concave else np.abs(eta[rows]))
+            sides = self.loss.derivatives(self.y[rows], eta[rows] + step * np.array([[1.0], [-1.0]]))[2]
+            above, below = weighted(sides, combined(self.weights, None, rows))
+            return (above - below) / (2 * step), (above + below - 2 * k[rows]) / step**2
+
+        def derivatives(rows: slice) -> tuple[Array, Array]:
+            x = self.design.block(rows).full().T
+            return x * r[rows, None], k[rows, None, None] * x[:, None] * x[:, :, None]
+
+        if k.min() < -1e-12 * k.max():
+            return GeneralUnits(blocks(self.n, 2_000_000 // self.p**2), derivatives)
+        return IndexUnits(self.design, r, np.maximum(k, 0.0), None if self.quadratic else drift)
+
+    def information(self, theta: Array, at: Expansion, *, expected: bool = False) -> Array:
+        if not expected or self.loss.canonical:
+            return at.curvature[0]
+        k = weighted(self.loss.expected(self.index(theta)), self.weights)
+        return total(lambda rows: self.design.block(rows).gram(k[None, rows]), self.design.blocks)[0]
+
+    def subset(self, rows: Array) -> LinearIndex:
+        """The same objective on some of the rows."""
+        offset, weights = (None if values is None else values[rows] for values in (self.offset, self.weights))
+        return LinearIndex(self.design.subset(rows), self.loss, self.y[rows], offset, weights)

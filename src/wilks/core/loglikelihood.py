@@ -1,0 +1,64 @@
+"""The objective of a function that gives each row's log-likelihood, by differences."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wilks.core.arrays import Array, diagonal
+from wilks.core.differences import Stencil, retuned
+from wilks.core.objective import Expansion, combined, weighted
+from wilks.core.rowwise import RowObjective
+from wilks.core.units import GeneralUnits, Units
+
+# Across kinks, curvature is measured over this many standard errors, which takes in many of them.
+_WIDE = 2.0
+
+
+class LogLikelihood(RowObjective):
+    """``Σ wᵢ ℓᵢ(θ)`` for any ℓ."""
+
+    def value(self, theta: Array, weights: Array | None = None) -> Array:
+        return self._sweep(lambda values, _, w, __: [weighted(values[0], w).sum(1)], *self._centres(theta), weights)[0]
+
+    def _expand(self, stencil: Stencil, weights: Array | None, curvature: bool) -> Expansion:
+        p = self.p
+
+        def sums(values: Array, rows: slice, w: Array | None, problems: slice) -> list[Array]:
+            # Differences are taken row by row, before summing, or the sum's rounding would swamp them.
+            values[1:] -= values[0]
+            terms = weighted(values, w)
+            first = terms[1 : p + 1] if w is None else weighted(values[1 : p + 1], np.sqrt(w))
+            return [terms.sum(2).T, np.abs(terms[0]).sum(1), np.vecdot(first, first).T]
+
+        totals, magnitude, squares = self._sweep(sums, *self._points(stencil, 2 if curvature else 1), weights)
+        changes = totals.T[1:, :, None]
+        if curvature:
+            gradient, second = stencil.derivatives(changes)
+            hessian = -second[..., 0].transpose(2, 0, 1)
+            pure = diagonal(hessian)
+        else:
+            gradient, second = stencil.slopes(changes)
+            hessian, pure = np.zeros((len(totals), 0, 0)), second[..., 0].T
+
+        steps = np.abs(stencil.a)
+        size, slope = np.maximum(magnitude / self.mass, 1.0), np.sqrt(squares / self.mass) / steps
+        rounding = self._rounding(stencil, size, slope)
+        bend = np.maximum(np.abs(pure) / self.mass, slope * slope / size[:, None])
+        tuned = retuned(steps, slope, bend, rounding, np.sqrt(0.01 * rounding * size))
+        if self.kinks is not None:
+            tuned = np.where(self.kinks, _WIDE / np.sqrt(self.mass * bend), tuned)
+        tuned[~np.isfinite(pure + hessian.sum(2) if curvature else pure)] = np.nan
+        return Expansion(totals[:, 0], gradient[..., 0].T, hessian, self.mass * rounding, np.ones(len(totals)), tuned)
+
+    def units(self, theta: Array, at: Expansion, *, expected: bool = False) -> Units:
+        stencil = Stencil.around(theta[None], at.steps, self.lower, self.upper)
+        narrow = Stencil.around(theta[None], 1e-3 * at.steps, self.lower, self.upper)
+
+        def derivatives(rows: slice) -> tuple[Array, Array]:
+            scores, second = stencil.derivatives(self._changes(stencil, 2, rows)[1])
+            if not self.smooth:
+                scores = narrow.slopes(self._changes(narrow, 1, rows)[1])[0]
+            w = combined(self.weights, None, rows)
+            return weighted(scores, w)[:, 0].T, -weighted(second, w)[:, :, 0].transpose(2, 0, 1)
+
+        return GeneralUnits(self._blocks(), derivatives, self.function.tape is not None)

@@ -1,0 +1,48 @@
+"""What a main fit found, and how far the usual theory applies there."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from wilks.core.arrays import Array
+from wilks.core.objective import Expansion, Objective
+from wilks.core.parameters import Parameters
+from wilks.errors import Note
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """The end of a main fit."""
+
+    objective: Objective
+    parameters: Parameters
+    theta: Array  # (p,)
+    at: Expansion  # a batch of one
+    #: The value is the supremum, so that likelihood ratios mean something.
+    found: bool
+    #: (k, p): directions in which the value does not change.
+    null: Array
+    #: Coordinates on a bound.
+    at_bound: Array
+    #: Coordinates on the edge of the support, beyond which some row is impossible.
+    at_edge: Array
+    #: A natural step for each coordinate: about its standard error with the others held, if it has one.
+    spread: Array
+    #: The curvature describes the objective near ``theta``, in all directions but ``null`` and the bounds.
+    regular: bool = True
+    #: Named parameters with no finite estimate: the infinity they tend to, or NaN if either will do.
+    limits: Mapping[int, float] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def value(self) -> float:
+        """The objective at ``theta``."""
+        return float(self.at.value[0])
+
+    @property
+    def estimates(self) -> Array:
+        """The named parameters."""
+        values = self.parameters(self.theta)
+        values[list(self.limits)] = list(self.limits.values())
+        return values

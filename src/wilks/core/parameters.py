@@ -1,0 +1,52 @@
+"""The link between the parameters that users name and the coordinates that the solver moves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wilks.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """Named parameters as ``origin + basis @ θ``.
+
+    One map covers every case. A fixed parameter has a zero row in ``basis``; one that was dropped as
+    collinear also has the origin NaN. A badly conditioned problem gets a basis that undoes its
+    correlations. A bounded parameter always has a coordinate to itself, so it can end exactly on its bound.
+    """
+
+    names: tuple[str, ...]
+    origin: Array  # (k,)
+    basis: Array  # (k, p)
+    lower: Array  # (k,)
+    upper: Array  # (k,)
+
+    @classmethod
+    def unbounded(cls, names: tuple[str, ...], origin: Array, basis: Array) -> Parameters:
+        """Parameters that can take any value."""
+        return cls(names, origin, basis, np.full(len(names), -np.inf), np.full(len(names), np.inf))
+
+    @property
+    def free(self) -> Array:
+        """Which named parameters the fit moves."""
+        return self.basis.any(axis=1)
+
+    def __call__(self, theta: Array) -> Array:
+        """The named parameters at one point or a stack of points."""
+        return self.origin + theta @ self.basis.T
+
+    def locate(self, values: Array) -> Array:
+        """The coordinates at which the named parameters have these values."""
+        free = self.free
+        return np.linalg.solve(self.basis[free], (values - self.origin)[free])
+
+    def rebased(self, shift: Array, basis: Array) -> Parameters:
+        """The same parameters in coordinates z, where ``θ = shift + basis @ z``."""
+        return replace(self, origin=self(shift), basis=self.basis @ basis)
+
+    def named(self, coordinates: Array) -> list[str]:
+        """The names that go with a mask of coordinates, for models with one coordinate a free parameter."""
+        return [self.names[k] for k in np.flatnonzero(self.free)[coordinates]]

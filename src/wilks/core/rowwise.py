@@ -1,0 +1,137 @@
+"""What the objectives built on a user's function share: stencils, their steps, and changes of set-up."""
+
+from __future__ import annotations
+
+import abc
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from wilks.core.arrays import BLOCK, EPS, Array, Merge, added, blocks, total
+from wilks.core.differences import Stencil, first_steps, pattern
+from wilks.core.functions import RowFunction
+from wilks.core.objective import Expansion, Objective, combined
+from wilks.core.parameters import Parameters
+
+_TILE_CELLS = 150_000
+_RETRIES = 8
+
+
+@functools.lru_cache(maxsize=256)
+def _moves(p: int, order: int, depends: bytes) -> Array:
+    """For each named parameter, a label for each distinct value it takes on a stencil."""
+    masks = np.frombuffer(depends, bool).reshape(-1, p)
+    return np.array([np.unique(pattern(p, order) * mask, axis=0, return_inverse=True)[1].ravel() for mask in masks])
+
+
+class RowObjective(Objective):
+    """An objective whose derivatives come from differences of a ``RowFunction``."""
+
+    #: How many times noisier than its size suggests the function is taken to be.
+    noise = 1.0
+    #: The coordinates in which it has kinks, if any.
+    kinks: Array | None = None
+
+    def __init__(self, function: RowFunction, parameters: Parameters, weights: Array | None) -> None:
+        self.function, self.parameters, self.weights = function, parameters, weights
+        self.n, self.p = function.n, parameters.basis.shape[1]
+        self.lower, self.upper = parameters.lower[parameters.free], parameters.upper[parameters.free]
+        self.mass = self.n if weights is None else float(weights.sum())
+        # After a change of basis, rounding still follows the size of the named parameters.
+        self.reach: Array | float = 0.0
+
+    @abc.abstractmethod
+    def _expand(self, stencil: Stencil, weights: Array | None, curvature: bool) -> Expansion:
+        """The expansion from one stencil. Its ``steps`` are NaN where one left the domain, 0 where one did nothing."""
+
+    def expand(
+        self, theta: Array, weights: Array | None = None, steps: Array | None = None, *, curvature: bool = True
+    ) -> Expansion:
+        guess = first_steps(theta) if steps is None else steps
+        at = self._expand(Stencil.around(theta, guess, self.lower, self.upper), weights, curvature)
+        slack, used = 30.0 if self.smooth else 1.3, guess
+        for attempt in range(_RETRIES):
+            ratio = at.steps / used
+            fits = (ratio < slack) & (ratio > 1 / slack)
+            if fits.all():
+                return at
+            # With nothing to go on, a step that changes nothing may just be too small.
+            growth = 1e4 if steps is None and attempt < 3 else 1.0
+            fits |= (ratio == 0) & (growth == 1)
+            if not len(again := np.flatnonzero(~fits.all(1) & np.isfinite(at.value))):
+                break
+            proposed = (used * np.where(ratio > 0, ratio, np.where(ratio == 0, growth, 1 / 30)))[again]
+            stencil = Stencil.around(theta[again], proposed, self.lower, self.upper)
+            retry = self._expand(stencil, None if weights is None else weights[again], curvature)
+            better, used = retry.finite() | ~at.finite()[again], used.copy()
+            for field, new in zip((*at, used), (*retry, proposed)):
+                field[again[better]] = new[better]
+            at.steps[again[~better]] = used[again[~better]]
+        return at._replace(steps=np.where(at.steps > 0, at.steps, guess))
+
+    def jacobian(self, theta: Array, steps: Array) -> Array:
+        """The slope of the function in each row at one point, as (p, n)."""
+        stencil = Stencil.around(theta[None], steps, self.lower, self.upper)
+        return np.hstack([stencil.slopes(self._changes(stencil, 1, rows)[1])[0][:, 0] for rows in self._blocks()])
+
+    def _blocks(self) -> list[slice]:
+        return self.function.blocks(BLOCK)
+
+    def _points(self, stencil: Stencil, order: int) -> tuple[Array, Array]:
+        return self.parameters(stencil.points(order)), _moves(self.p, order, (self.parameters.basis != 0).tobytes())
+
+    def _changes(self, stencil: Stencil, order: int, rows: slice) -> tuple[Array, Array]:
+        """The function at the centre, (B, m), and its change at each other point, (S - 1, B, m)."""
+        values = self.function(*self._points(stencil, order), rows)
+        return values[0], values[1:] - values[0]
+
+    def _sweep(
+        self,
+        work: Callable[[Array, slice, Array | None, slice], Sequence[Any]],
+        points: Array,
+        moves: Array,
+        weights: Array | None,
+        merge: Merge = added,
+    ) -> list[Any]:
+        """Sum ``work(values, rows, weights, problems)`` over tiles; its results lead with the batch axis."""
+
+        def block(rows: slice) -> Sequence[Any]:
+            tiles = [
+                work(
+                    self.function(points[:, some], moves, rows),
+                    rows,
+                    combined(self.weights, None if weights is None else weights[some], rows),
+                    some,
+                )
+                for some in blocks(points.shape[1], _TILE_CELLS // (len(points) * (rows.stop - rows.start)))
+            ]
+            return tiles[0] if len(tiles) == 1 else [np.concatenate(parts) for parts in zip(*tiles)]
+
+        return total(block, self._blocks(), threads=self.function.tape is not None, merge=merge)
+
+    def _centres(self, theta: Array) -> tuple[Array, Array]:
+        return self.parameters(theta)[None], np.zeros((len(self.parameters.names), 1), int)
+
+    def _rounding(self, stencil: Stencil, size: Array, slope: Array) -> Array:
+        """One row's rounding error: from its own size, or from the last digit of a parameter."""
+        return self.noise * EPS * np.maximum(size, ((np.abs(stencil.levels[0]) + self.reach) * slope).max(1))
+
+    def changed(self, **attributes: Any) -> Self:
+        """A copy with some attributes replaced."""
+        other = copy.copy(self)
+        vars(other).update(attributes)
+        return other
+
+    def subset(self, rows: Array) -> Self:
+        """The same objective on some of the rows."""
+        weights = None if self.weights is None else self.weights[rows]
+        mass = len(rows) if weights is None else float(weights.sum())
+        return self.changed(function=self.function.subset(rows), n=len(rows), weights=weights, mass=mass)
+
+    def rebased(self, shift: Array, basis: Array) -> Self:
+        """The same objective in coordinates z, where ``θ = shift + basis @ z``. Bounded ones must not change."""
+        reach = np.abs(np.linalg.inv(basis)) @ (np.abs(shift) + self.reach)
+        return self.changed(parameters=self.parameters.rebased(shift, basis), reach=reach)

@@ -1,0 +1,146 @@
+"""A log-likelihood with many rows, compiled by JAX into one pass for value, gradient and Hessian."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wilks.core.arrays import EPS, Array, blocks, diagonal, nonzero, total
+from wilks.core.loglikelihood import LogLikelihood
+from wilks.core.objective import Expansion, Objective
+from wilks.core.tape import Program, Tape
+from wilks.core.units import Units
+
+#: From this many rows on, a fit and its intervals repay importing JAX and compiling.
+TRACED_ROWS = 50_000
+#: Every block has this size, padded with a valid row at weight zero, so a new n compiles nothing.
+TRACED_BLOCK = 16_384
+
+# Sums may be reordered, which lets them vectorise. NaN, infinity and the functions keep their meaning.
+_COMPILER = {
+    "xla_cpu_enable_fast_math": True,
+    "xla_cpu_fast_math_honor_nans": True,
+    "xla_cpu_fast_math_honor_infs": True,
+    "xla_cpu_fast_math_honor_division": True,
+    "xla_cpu_fast_math_honor_functions": True,
+}
+
+
+def _in_jax(operation: Any) -> Callable[..., Any]:
+    import jax.numpy as jnp
+    import jax.scipy.special
+
+    name = operation.__name__
+    if getattr(np, name, None) is operation:
+        return getattr(jnp, name)
+    return getattr(jax.scipy.special, {"psi": "digamma"}.get(name, name))
+
+
+@functools.lru_cache(maxsize=64)
+def _kernel(program: Program, free: tuple[int, ...]) -> Callable[..., Any]:
+    """Sums over a block of |ℓ|, ℓ, its gradient and the lower triangle of its Hessian, in that order."""
+    import jax
+    import jax.numpy as jnp
+
+    def along(function: Callable[[list[Any]], Any], k: int) -> Callable[[list[Any]], Any]:
+        # One parameter at a time, so that operations which do not depend on it cost nothing.
+        return lambda at: jax.jvp(lambda v: function([*at[:k], v, *at[k + 1 :]]), (at[k],), (1.0,))[1]
+
+    def sums(values: Any, weights: Any, constants: list[Any]) -> Any:
+        def rows(at: list[Any]) -> Any:
+            return program.run([*at, *constants], _in_jax)
+
+        at, slopes = list(values), [along(rows, k) for k in free]
+        terms = [rows(at), *(slope(at) for slope in slopes)]
+        terms += [along(slope, k)(at) for j, slope in enumerate(slopes) for k in free[: j + 1]]
+        terms = [jnp.where(weights > 0, weights * term, 0.0) for term in (jnp.abs(terms[0]), *terms)]
+        return jnp.stack(jax.lax.reduce(terms, [0.0] * len(terms), lambda a, b: list(map(jnp.add, a, b)), (0,)))
+
+    return jax.jit(sums, compiler_options=_COMPILER)
+
+
+@functools.lru_cache(maxsize=64)
+def _traceable(program: Program, dtypes: tuple[np.dtype[Any], ...]) -> bool:
+    import jax
+
+    def rows(values: Any) -> Any:
+        constants = [np.ones(2 if by_row else (), dtype) for by_row, dtype in zip(program.by_row, dtypes)]
+        return program.run([*values, *constants], _in_jax)
+
+    try:
+        with jax.enable_x64(True):
+            jax.eval_shape(jax.jacfwd(jax.jacfwd(rows)), np.ones(program.parameters))
+    except (AttributeError, NotImplementedError, TypeError, ValueError):
+        return False
+    return True
+
+
+def _padded(values: Array, fill: Any) -> Array:
+    block = np.full(TRACED_BLOCK, fill, values.dtype)
+    block[: len(values)] = values
+    return block
+
+
+class Traced(Objective):
+    """The same objective as ``plain``, which must have a tape, with exact derivatives at compiled speed."""
+
+    @staticmethod
+    def supports(tape: Tape) -> bool:
+        """Whether JAX has every operation on the tape, and can differentiate it twice."""
+        return _traceable(tape.program, tuple(value.dtype for value in tape.constants))
+
+    def __init__(self, plain: LogLikelihood) -> None:
+        import jax
+
+        tape = plain.function.tape
+        assert tape is not None
+        self.plain, self.tape, self.parameters = plain, tape, plain.parameters
+        self.n, self.p, self.lower, self.upper = plain.n, plain.p, plain.lower, plain.upper
+        self.free = tuple(np.flatnonzero(plain.parameters.free).tolist())
+        self.blocks = blocks(self.n, TRACED_BLOCK)
+        # Copies, because JAX may hold a float32 version of an array that it has seen before.
+        with jax.enable_x64(True):
+            shared = [None if by_row else jax.device_put(np.array(v)) for v, by_row in zip(tape.constants, tape.program.by_row)]
+            self.constants = [
+                [jax.device_put(_padded(v, v[0])) if s is None else s for v, s in zip(tape.on(rows), shared)]
+                for rows in self.blocks
+            ]
+            own = np.ones(self.n) if plain.weights is None else plain.weights
+            self.weights = [jax.device_put(_padded(own[rows], 0.0)) for rows in self.blocks]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Traced, (self.plain,), {"lower": self.lower, "upper": self.upper}
+
+    def value(self, theta: Array, weights: Array | None = None) -> Array:
+        return self.expand(theta, weights).value
+
+    def expand(
+        self, theta: Array, weights: Array | None = None, steps: Array | None = None, *, curvature: bool = True
+    ) -> Expansion:
+        import jax
+
+        kernel, values = _kernel(self.tape.program, self.free), self.parameters(theta)
+
+        def block(k: int) -> list[Array]:
+            each = [self.weights[k]] * len(values)
+            if weights is not None:
+                each = [_padded(w[self.blocks[k]], 0.0) * np.asarray(self.weights[k]) for w in weights]
+            with jax.enable_x64(True):
+                return [np.array([np.asarray(kernel(v, w, self.constants[k])) for v, w in zip(values, each)])]
+
+        (sums,) = total(block, range(len(self.blocks)))
+        p, basis = self.p, self.parameters.basis[self.free,]
+        i, j = np.tril_indices(p)
+        hessian = np.empty((len(sums), p, p))
+        hessian[:, i, j] = hessian[:, j, i] = -sums[:, p + 2 :]
+        gradient, hessian = sums[:, 2 : p + 2] @ basis, basis.T @ hessian @ basis
+        rounding = EPS * np.maximum(sums[:, 0], self.n)
+        # No differences are taken here, but the plain objective needs steps for its units.
+        steps = 1e-4 * np.sqrt(self.n / nonzero(np.abs(diagonal(hessian))))
+        return Expansion(sums[:, 1], gradient, hessian, rounding, np.ones(len(sums)), steps)
+
+    def units(self, theta: Array, at: Expansion, *, expected: bool = False) -> Units:
+        return self.plain.units(theta, at)

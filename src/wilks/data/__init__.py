@@ -1,0 +1,1 @@
+"""Tables, files and formulas, checked and turned into arrays."""

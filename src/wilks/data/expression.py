@@ -1,0 +1,182 @@
+"""The expressions inside a formula, such as ``log(x)``. They are interpreted here and never run as Python."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from formulaic import transforms
+from formulaic.transforms import contrasts
+
+from wilks.data.table import Categories, Column, categories, numbers
+from wilks.errors import RowNames, WilksError, listing, unknown
+
+MOST_DEPTH = 100
+MOST_BASIS = 200
+
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    name: getattr(np, name)
+    for name in (
+        *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "cbrt", "square", "power", "abs", "sign"),
+        *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arctanh"),
+        *("floor", "ceil", "minimum", "maximum", "where", "clip"),
+    )
+} | {"exp10": lambda x: 10.0**x, "I": lambda x: x, "offset": lambda x: x}
+# These learn from the rows that are fitted, and treat new rows in the same way.
+_STATEFUL: dict[str, Callable[..., Any]] = {
+    name: transforms.TRANSFORMS[name]  # type: ignore[misc]
+    for name in ("center", "scale", "standardize", "poly", "bs", "cr", "cc")
+}
+_SUMMARIES: dict[str, Callable[..., Any]] = {name: getattr(np, name) for name in ("mean", "median", "std", "min", "max")}
+_CONTRASTS: dict[str, Callable[..., contrasts.Contrasts]] = {
+    **{f"contr.{name}": getattr(contrasts.ContrastsRegistry, name) for name in ("treatment", "SAS", "sum", "helmert", "diff", "poly")},
+    **{name: transforms.TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")},  # type: ignore[misc]
+}
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power,
+    ast.Mod: np.mod, ast.FloorDiv: np.floor_divide, ast.USub: np.negative, ast.UAdd: np.positive,
+    ast.BitAnd: np.logical_and, ast.BitOr: np.logical_or, ast.Invert: np.logical_not,
+    ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.Lt: np.less, ast.LtE: np.less_equal,
+    ast.Gt: np.greater, ast.GtE: np.greater_equal,
+}  # fmt: skip
+
+
+class Factor(NamedTuple):
+    """The value of ``C(...)``: labels, and how to code them."""
+
+    labels: Categories
+    contrasts: contrasts.Contrasts
+
+
+class Expression:
+    """A parsed expression. ``aliases`` maps the stand-ins for awkward column names to those names."""
+
+    def __init__(self, code: str, label: str, aliases: Mapping[str, str]) -> None:
+        self.label, self.aliases = label, aliases
+        try:
+            self.tree = ast.parse(code.strip(), mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise WilksError(f"{label!r} is not a valid expression. Put a name with spaces or symbols in `backticks`.") from None
+        self.columns = list(dict.fromkeys(self._names(self.tree, 0)))
+
+    @property
+    def function(self) -> str | None:
+        """The outermost function's name, if the expression is a call."""
+        return _dotted(self.tree.func) if isinstance(self.tree, ast.Call) else None
+
+    @property
+    def is_column(self) -> bool:
+        """Whether it is a column's name alone."""
+        return isinstance(self.tree, ast.Name)
+
+    def _names(self, node: ast.AST, depth: int) -> Iterator[str]:
+        """The columns used. Anything but arithmetic and the known functions is refused here."""
+        if depth > MOST_DEPTH:
+            raise WilksError(f"An expression may nest {MOST_DEPTH} deep at most. Compute the column beforehand.")
+        children: list[ast.expr] = []
+        match node:
+            case ast.Constant(value=str() | int() | float() | None):
+                pass
+            case ast.Name() | ast.Attribute() if _dotted(node) in (*_CONTRASTS, "np.pi"):
+                pass
+            case ast.Name() | ast.Attribute() if _dotted(node):
+                yield self.aliases.get(_dotted(node), _dotted(node))
+            case ast.Call(func=function, args=arguments, keywords=keywords) if _dotted(function):
+                known = [*_ELEMENTWISE, *_STATEFUL, *_SUMMARIES, *_CONTRASTS, "C"]
+                if _dotted(function).removeprefix("np.") not in known:
+                    raise WilksError(f"{unknown('formula function', _dotted(function), known)} Or compute the column beforehand.")
+                if any(not k.arg or k.arg.startswith("_") or k.arg == "out" for k in keywords):
+                    raise WilksError(f"{self.label!r} has an option that formulas do not take.")
+                children = [*arguments, *(keyword.value for keyword in keywords)]
+            case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in _OPERATORS:
+                children = [left, right]
+            case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
+                children = [operand]
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                children = items
+            case _:
+                raise WilksError(
+                    f"{self.label!r} cannot be used in a formula, which takes only columns, numbers, arithmetic, "
+                    "comparisons and the built-in functions. Compute the column beforehand."
+                )
+        for child in children:
+            yield from self._names(child, depth + 1)
+
+    def evaluate(self, columns: Mapping[str, Column], state: dict[str, Any], row_names: RowNames) -> Any:
+        """A ``Column``, a ``Factor``, or several named columns. ``state`` keeps what functions have learnt."""
+
+        def number(node: ast.expr) -> Any:
+            result = value(node)
+            if isinstance(result, np.ndarray | Categories):
+                return numbers(result, repr(self.aliases.get(ast.unparse(node), ast.unparse(node))), row_names)
+            return float(result) if isinstance(result, int | float) else np.asarray(result, float)
+
+        def value(node: ast.expr) -> Any:
+            match node:
+                case ast.Constant(value=constant):
+                    return constant
+                case ast.Name() | ast.Attribute():
+                    name = _dotted(node)
+                    return _CONTRASTS[name]() if name in _CONTRASTS else np.pi if name == "np.pi" else columns[self.aliases.get(name, name)]
+                case ast.Compare(left=left, ops=[op], comparators=[ast.Constant(value=str() as text)]):
+                    labels = value(left)
+                    if isinstance(labels, Categories) and text not in state.setdefault(ast.dump(left), labels.levels):
+                        raise unknown(f"level of {ast.unparse(left)!r} named", text, map(str, labels.levels))
+                    return _OPERATORS[type(op)](*((labels.labels(), text) if isinstance(labels, Categories) else (labels, np.datetime64(text))))
+                case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]):
+                    return _OPERATORS[type(op)](number(left), number(right))
+                case ast.UnaryOp(op=op, operand=operand):
+                    return _OPERATORS[type(op)](number(operand))
+                case ast.List(elts=items) | ast.Tuple(elts=items):
+                    return [value(item) for item in items]
+                case ast.Call(func=function, args=arguments, keywords=keywords):
+                    return call(node, _dotted(function).removeprefix("np."), arguments, {str(k.arg): value(k.value) for k in keywords})
+
+        def call(node: ast.expr, name: str, arguments: list[ast.expr], options: dict[str, Any]) -> Any:
+            if name in _ELEMENTWISE:
+                function = _ELEMENTWISE[name]
+                if len(arguments) != getattr(function, "nin", len(arguments)):
+                    raise TypeError(f"{name} takes {function.nin} argument(s)")  # type: ignore[attr-defined]
+                return function(*map(number, arguments), **options)
+            if name in _SUMMARIES:
+                return state.setdefault(ast.dump(node), float(_SUMMARIES[name](*map(number, arguments), **options)))
+            if name in _CONTRASTS:
+                return _CONTRASTS[name](*map(value, arguments), **options)
+            if name == "C":
+                return _factor(*map(value, arguments), **options)
+            rest = [value(argument) for argument in arguments[1:]]
+            sizes = [*rest[:1], options.get("df"), options.get("degree"), len(options.get("knots") or ())]
+            if name in ("poly", "bs", "cr", "cc") and any(isinstance(size, int | float) and size > MOST_BASIS for size in sizes):
+                raise ValueError(f"a basis may have {MOST_BASIS} columns at most")
+            if name in ("cr", "cc"):
+                options.setdefault("constraints", "center")  # or the basis would repeat the intercept
+            if name == "bs" and ast.dump(node) in state:
+                options.setdefault("extrapolation", "extend")
+            return _STATEFUL[name](number(arguments[0]), *rest, **options, _state=state.setdefault(ast.dump(node), {}))
+
+        try:
+            with np.errstate(all="ignore"):
+                return value(self.tree)
+        except WilksError:
+            raise
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise WilksError(f"{self.label!r} could not be computed: {error}.") from error
+
+
+def _dotted(node: ast.AST) -> str:
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else ""
+
+
+def _factor(values: Column, contrasts: Any = None, levels: list[Any] | None = None) -> Factor:
+    labels = values if isinstance(values, Categories) else categories(values)
+    if levels is not None:
+        if extra := [level for level in labels.levels if level not in levels]:
+            raise ValueError(f"levels= leaves out {listing(extra)}")
+        labels = categories(labels.labels(), levels=levels)
+    return Factor(labels._replace(declared=True), contrasts or _CONTRASTS["contr.treatment"]())

@@ -1,0 +1,223 @@
+"""A formula's right-hand side as columns of numbers, coded and named as formulaic does it.
+
+Numeric columns are passed on without a copy, and a factor with many levels becomes a sparse matrix.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from formulaic.transforms.contrasts import Contrasts, TreatmentContrasts
+from formulaic.utils.cast import as_columns
+
+from wilks.core.arrays import Array
+from wilks.data.expression import Expression, Factor
+from wilks.data.formula import Formula
+from wilks.data.table import Categories, Column, categories, level_values, numbers, require_finite
+from wilks.errors import RowNames, WilksError, listing
+
+MOST_COLUMNS = 10_000
+MOST_CELLS = 1_000_000_000
+# Indicators are kept sparse from this many columns on, if there are this many cells to save.
+_SPARSE_COLUMNS = 24
+_SPARSE_CELLS = 1_000_000
+
+
+class Matrix(NamedTuple):
+    """The columns of a design, dense ones first."""
+
+    dense: list[Array]
+    sparse: Any
+    #: For each of those columns, its place among the coefficients.
+    order: Array
+    offset: Array | None
+
+
+class _Part(NamedTuple):
+    """One factor of a term: dense columns, or indicators given by each row's column (-1 for none)."""
+
+    names: list[str]
+    columns: list[Array]
+    codes: Array | None = None
+
+
+class Encoder:
+    """Learns levels and the state of transforms from the first rows it sees, then treats new rows alike."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula = formula
+        self.names: list[str] = []
+        #: For each term, the places of its coefficients.
+        self.terms: dict[str, list[int]] = {}
+        self._state: dict[str, Any] = {}
+        self._levels: dict[str, tuple[list[Any], Contrasts] | None] = {}
+
+    def __call__(self, columns: Mapping[str, Column], n: int, row_names: RowNames) -> Matrix:
+        """The design for these rows, in which no value is missing."""
+        factors = {factor.label: factor for term in self.formula.terms for factor in term}
+        values = {label: self._values(factor, columns, n, row_names) for label, factor in factors.items()}
+        names: list[str] = []
+        dense: dict[int, Array] = {}
+        sparse: list[tuple[range, Any]] = []
+        spanned: set[frozenset[str]] = set()
+        for term in self.formula.terms:
+            first, labels = len(names), [factor.label for factor in term]
+            for coding in _codings(labels, [label for label in labels if self._levels[label]], spanned):
+                parts = [self._part(label, values[label], reduced) for label, reduced in coding.items()]
+                width = int(np.prod([len(part.names) for part in parts], dtype=float))
+                indicators = any(part.codes is not None and len(part.names) for part in parts)
+                thin = indicators and width >= _SPARSE_COLUMNS and n * width >= _SPARSE_CELLS
+                if len(names) + width > MOST_COLUMNS or (not thin and n * width > MOST_CELLS):
+                    raise WilksError(
+                        f"With {':'.join(labels)!r} the design would pass the limit of {MOST_COLUMNS:,} columns, or of "
+                        f"{MOST_CELLS:,} numbers for one term. Merge levels or drop the term."
+                    )
+                places = range(len(names), len(names) + width)
+                names += [":".join(reversed(p)) or "Intercept" for p in itertools.product(*(p.names for p in reversed(parts)))]
+                if thin:
+                    sparse.append((places, _sparse_product(parts, n, width)))
+                else:
+                    dense.update(zip(places, _dense_product(parts, n)))
+            self.terms[":".join(labels) or "Intercept"] = list(range(first, len(names)))
+        self.names = names
+
+        offsets = [self.numeric(offset, columns, n, row_names) for offset in self.formula.offsets]
+        order = np.array([*dense, *(place for places, _ in sparse for place in places)], int)
+        joined = None
+        if sparse:
+            from scipy.sparse import hstack
+
+            joined = hstack([matrix for _, matrix in sparse], format="csr")
+        return Matrix(list(dense.values()), joined, order, np.sum(offsets, axis=0) if offsets else None)
+
+    def numeric(self, expression: Expression, columns: Mapping[str, Column], n: int, row_names: RowNames) -> Array:
+        """An expression that must give one finite number a row."""
+        value = expression.evaluate(columns, self._state, row_names)
+        return _finite(value.labels if isinstance(value, Factor) else value, expression, n, row_names)
+
+    def _values(self, expression: Expression, columns: Mapping[str, Column], n: int, row_names: RowNames) -> Any:
+        """Level codes for a factor, else named columns."""
+        label, learning = expression.label, expression.label not in self._levels
+        value = expression.evaluate(columns, self._state, row_names)
+        if learning and isinstance(value, Categories):
+            _check_labels(value, label, row_names)
+            value = Factor(value, TreatmentContrasts())
+        if learning:
+            self._levels[label] = (value.labels.levels, value.contrasts) if isinstance(value, Factor) else None
+            if isinstance(value, Factor) and len(value.labels.levels) < 2:
+                raise WilksError(f"{label!r} has the one level {listing(value.labels.levels)} in the rows used. Remove it from the formula.")
+        if known := self._levels[label]:
+            return _codes(value.labels if isinstance(value, Factor) else value, known[0], label, row_names)
+        if isinstance(value, dict) or getattr(value, "ndim", 1) == 2:
+            return {f"{label}[{key}]": _finite(np.asarray(v), expression, n, row_names) for key, v in as_columns(value).items()}
+        return {label: _finite(value, expression, n, row_names)}
+
+    def _part(self, label: str, values: Any, reduced: bool) -> _Part:
+        if not (known := self._levels[label]):
+            return _Part(list(values), list(values.values()))
+        levels, contrasts = known
+        try:
+            fields = contrasts.get_coding_column_names(levels, reduced_rank=reduced)
+        except (AttributeError, ValueError) as error:
+            raise WilksError(f"{label!r} could not be coded: {error} Its levels are {listing(levels)}.") from None
+        names = [contrasts.get_factor_format(levels, reduced_rank=reduced).format(name=label, field=field) for field in fields]
+        if reduced and not isinstance(contrasts, TreatmentContrasts):
+            return _Part(names, list(np.asarray(contrasts.get_coding_matrix(levels), float).T[:, values]))
+        place = {field: column for column, field in enumerate(fields)}
+        return _Part(names, [], np.array([place.get(level, -1) for level in levels])[values])
+
+
+def _finite(value: Any, expression: Expression, n: int, row_names: RowNames) -> Array:
+    if not isinstance(value, Categories) and np.shape(value) != (n,):
+        raise WilksError(f"{expression.label!r} must give one number for each row.")
+    values = numbers(value if isinstance(value, Categories) else np.asarray(value), repr(expression.label), row_names)
+    remedy = "Correct or remove those rows." if expression.is_column else "Remove those rows, or change the expression."
+    require_finite(values, repr(expression.label), row_names, remedy)
+    return values
+
+
+def _check_labels(column: Categories, label: str, row_names: RowNames) -> None:
+    """Refuse text that is more likely a column of numbers, or of identifiers, than a factor."""
+    if column.declared:
+        return
+    is_number, n = ~np.isnan(level_values(column)), len(column.codes)
+    words, many = int((~is_number)[column.codes].sum()), is_number.sum() > min(10, n / 2)
+    insist = f"To use it as a factor, write C({label})."
+    if words and is_number.sum() > 1 and (words <= max(1, n / 50) or (many and words < n / 2)):
+        try:
+            numbers(column, repr(label), row_names)
+        except WilksError as error:
+            raise WilksError(f"{error} {insist}") from None
+    if many and not words:
+        raise WilksError(f"{label!r} holds numbers stored as text. Convert it to numbers. {insist}")
+    if len(column.levels) > max(20, n / 2):
+        raise WilksError(f"{label!r} is text with {len(column.levels):,} different values in {n:,} rows, such as {column.levels[0]!r}. {insist}")
+
+
+def _codes(column: Column, levels: list[Any], label: str, row_names: RowNames) -> Array:
+    labels = column if isinstance(column, Categories) else categories(column)
+    if labels.levels is levels:
+        return labels.codes
+    place = {level: code for code, level in enumerate(levels)}
+    codes = np.array([place.get(level, -1) for level in labels.levels], int)[labels.codes]
+    if (codes < 0).any():
+        row = int(codes.argmin())
+        raise WilksError(
+            f"{label!r} is {labels.levels[labels.codes[row]]!r} in {row_names(row)}, a level that the fit has not seen. "
+            f"Its levels are {listing(levels, most=20)}."
+        )
+    return codes
+
+
+def _codings(labels: list[str], categorical: list[str], spanned: set[frozenset[str]]) -> list[dict[str, bool]]:
+    """Products that add what this term spans beyond the earlier ones; True marks a factor less its baseline."""
+    if len(categorical) > 10:
+        raise WilksError("An interaction may have 10 factors at most.")
+    pieces = [
+        {label: label in categorical for label in labels if label not in categorical or present[categorical.index(label)]}
+        for present in itertools.product((True, False), repeat=len(categorical))
+    ]
+    pieces = [piece for piece in pieces if frozenset(piece) not in spanned]
+    spanned.update(map(frozenset, pieces))
+    return _merged(pieces)
+
+
+def _merged(pieces: list[dict[str, bool]]) -> list[dict[str, bool]]:
+    """A product with and without a reduced factor is the product with all of that factor's levels."""
+    kept: list[dict[str, bool]] = []
+    for piece in sorted(pieces, key=len):
+        for other in kept:
+            extra = piece.items() - other.items()
+            if len(piece) == len(other) + 1 and len(extra) == 1 and (item := extra.pop())[1]:
+                kept = _merged([*(k for k in kept if k is not other), piece | {item[0]: False}])
+                break
+        else:
+            kept.append(piece)
+    return kept
+
+
+def _dense_product(parts: list[_Part], n: int) -> list[Array]:
+    if not parts:
+        return [np.broadcast_to(1.0, n)]
+    each = [part.columns if part.codes is None else [part.codes == k for k in range(len(part.names))] for part in parts]
+    return [functools.reduce(np.multiply, columns) for columns in itertools.product(*reversed(each))]
+
+
+def _sparse_product(parts: list[_Part], n: int, width: int) -> Any:
+    from scipy.sparse import csr_array
+
+    place, present, stride = np.zeros((1, n), np.int32), np.ones(n, bool), 1
+    entries = np.ones((1, n))
+    for part in parts:
+        if part.codes is None:
+            place = np.concatenate([place + stride * k for k in range(len(part.names))])
+            entries = np.concatenate([entries * column for column in part.columns])
+        else:
+            place, present = place + stride * part.codes.astype(np.int32), present & (part.codes >= 0)
+        stride *= len(part.names)
+    rows = np.r_[0, np.cumsum(present * len(place))].astype(np.int32)
+    return csr_array((entries.T[present].ravel(), place.T[present].ravel(), rows), shape=(n, width))

@@ -1,0 +1,96 @@
+"""A fit's table with its heading and notes, ready to be shown in any form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from wilks.display import html, text
+from wilks.errors import Note, counted
+from wilks.inference.intervals import SMALLEST_P
+from wilks.inference.sets import ConfidenceSet
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Everything that is printed for a fit."""
+
+    title: str
+    converged: bool
+    n: int
+    dropped: int
+    clusters: int | None
+    noise: str
+    measures: Mapping[str, float | None]
+    level: float
+    sets: tuple[ConfidenceSet, ...]
+    p_values: tuple[float, ...]
+    notes: tuple[Note, ...]
+
+    def columns(self) -> dict[str, list[Any]]:
+        """The table by column. The method marks a set of several pieces, of which the ends show only the hull."""
+        numbers = {name: [getattr(found, name) for found in self.sets] for name in ("estimate", "se", "df", "lower", "upper")}
+        methods = [found.method + (f" ({len(found.pieces)} pieces)" if len(found.pieces) > 1 else "") for found in self.sets]
+        return {**numbers, "p_value": list(self.p_values), "method": methods}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON. A number that is infinite or unknown is None, and a row's ``ends`` say which."""
+        columns = self.columns()
+        table = {
+            found.name: {name: _plain(values[row]) for name, values in columns.items()}
+            | {"ends": [end.name.lower() for end in found.ends], "guarantee": found.guarantee}
+            for row, found in enumerate(self.sets)
+        }
+        head = {"model": self.title, "converged": self.converged, "n": self.n, "dropped": self.dropped, "clusters": self.clusters}
+        measures = {name: _plain(value) for name, value in self.measures.items()}
+        return {**head, **measures, "level": self.level, "table": table, "notes": [str(note) for note in self.notes]}
+
+    def heading(self) -> list[str]:
+        """The lines above the table."""
+        rows = counted(self.n, "row") + (f" in {self.clusters:,} clusters" if self.clusters else "")
+        rows += f" ({self.dropped:,} dropped)" if self.dropped else ""
+        names = {"loglik": "log-likelihood", "aic": "AIC", "bic": "BIC", "deviance": "deviance", "r_squared": "R-squared"}
+        measures = [f"{label} {value:.{4 if key == 'r_squared' else 6}g}" for key, label in names.items() if (value := self.measures.get(key)) is not None and not math.isnan(value)]
+        status = [] if self.converged else ["NOT CONVERGED: see the notes."]
+        return [self.title, *status, ", ".join([rows, *measures]), *([f"Noise: {self.noise}"] if self.noise else [])]
+
+    def cells(self) -> list[list[str]]:
+        """The table as text, header first. Each row shows as many digits as its precision earns."""
+        percent = f"{100 * self.level:g}%"
+        rows = [["", "estimate", "se", "df", f"{percent} lower", f"{percent} upper", "p", "method"]]
+        for found, p, method in zip(self.sets, self.p_values, self.columns()["method"]):
+            precision = found.se if 0 < found.se < math.inf else (found.upper - found.lower) / 4
+            estimate, se, lower, upper = (_rounded(v, precision) for v in (found.estimate, found.se, found.lower, found.upper))
+            df = "" if not math.isfinite(found.df) else f"{found.df:.0f}" if found.df >= 100 else f"{found.df:.3g}"
+            p_text = "" if math.isnan(p) else f"<{SMALLEST_P:g}" if p < SMALLEST_P else f"{p:.2g}"
+            shown = [estimate, "", "", "", "", ""] if found.method in ("fixed", "dropped") else [estimate, se, df, lower, upper, p_text]
+            rows.append([found.name, *shown, method])
+        return rows
+
+    def footing(self) -> list[str]:
+        """What each method in the table promises."""
+        used = {(s.method, s.reason, s.guarantee) for s in self.sets if s.method not in ("fixed", "dropped")}
+        return [f"{method}{f' (because {why})' if why else ''}: {promise}." for method, why, promise in sorted(used)]
+
+    def __repr__(self) -> str:
+        return text.render(self.heading(), self.cells(), self.footing(), self.notes)
+
+    def _repr_html_(self) -> str:
+        return html.render(self.heading(), self.cells(), self.footing(), self.notes)
+
+
+def _plain(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _rounded(value: float, precision: float) -> str:
+    """``value`` down to the third digit of ``precision``."""
+    if not math.isfinite(value) or value == 0:
+        return "-" if math.isnan(value) else f"{value:g}"
+    if not 0 < precision < math.inf:
+        return f"{value:.6g}"
+    size = math.floor(math.log10(abs(value)))
+    last = max(min(math.floor(math.log10(precision)) - 2, size - 1), size - 12)
+    return f"{value:.{max(-last, 0)}f}" if -5 < size < 9 and last < 4 else f"{value:.{size - last}e}"

@@ -1,0 +1,34 @@
+"""A summary for the terminal."""
+
+from __future__ import annotations
+
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+
+_WIDTH = 100
+
+
+def printable(words: str) -> str:
+    """``words`` with control characters escaped, so that a column's name cannot steer the terminal."""
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in words)
+
+
+def _width(cell: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in cell)
+
+
+def render(heading: Sequence[str], cells: Sequence[Sequence[str]], footing: Sequence[str], notes: Sequence[str]) -> str:
+    """Aligned columns between a heading and wrapped paragraphs."""
+    rows = [[printable(cell) for cell in row] for row in cells]
+    widths = [max(map(_width, column)) for column in zip(*rows)]
+
+    def line(row: Sequence[str]) -> str:
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths)]
+        return "  ".join([row[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:-1], row[1:-1])), row[-1]])
+
+    def wrapped(words: str, first: str = "") -> str:
+        return textwrap.fill(printable(words), _WIDTH, initial_indent=first, subsequent_indent="  ", break_on_hyphens=False)
+
+    parts = [map(wrapped, heading), map(line, rows), map(wrapped, footing), (wrapped(note, "* ") for note in notes)]
+    return "\n\n".join(block for part in parts if (block := "\n".join(part)))

@@ -1,0 +1,65 @@
+"""How wilks tells users that something is wrong: errors, warnings and notes."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+
+class WilksError(ValueError):
+    """Input that must change before wilks can go on. The message names the cause and the remedy."""
+
+
+class WilksWarning(UserWarning):
+    """A result that needs attention. The same text stays in the fit's ``notes``."""
+
+
+class Note(str):
+    """A finding in plain words. ``kind`` names it for programs; a ``serious`` one is also warned of."""
+
+    kind: str
+    serious: bool
+
+    def __new__(cls, kind: str, text: str, serious: bool = True) -> Self:
+        note = super().__new__(cls, text)
+        note.kind, note.serious = kind, serious
+        return note
+
+    def __reduce__(self) -> tuple[type[Note], tuple[str, str, bool]]:
+        return Note, (self.kind, str(self), self.serious)
+
+
+class RowNames(NamedTuple):
+    """How messages refer to a row: by its count from 1, and by the label that the user's data give it."""
+
+    #: Each row's position in the user's data, if some were left out.
+    positions: Any = None
+    labels: Any = None
+    word: str = "index"
+
+    def __call__(self, row: Any) -> str:
+        position = int(row if self.positions is None else self.positions[row])
+        return f"row {position + 1} ({self.word} {position if self.labels is None else self.labels[position]})"
+
+
+def listing(items: Iterable[object], *, most: int = 8, last: str = "and") -> str:
+    """Quote items and join them as in a sentence, cutting a long list short."""
+    words = [repr(str(item)) if isinstance(item, str) else str(item) for item in items]
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1} more"]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def counted(count: float, noun: str) -> str:
+    """Write '1 row' or '1,200 rows'."""
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> WilksError:
+    """The error for a name that is not among ``known``, with the nearest one suggested."""
+    by_lower_case = {str(option).lower(): option for option in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+    choices = listing(by_lower_case.values(), most=16, last="or")
+    return WilksError(f"There is no {what} {name!r}.{hint} Choose from {choices}.")

@@ -1,0 +1,97 @@
+"""A fit as every method of inference sees it, with the pieces that they share computed once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wilks.core.arrays import Array, diagonal, nonzero
+from wilks.core.optimum import Optimum
+from wilks.core.units import Units
+from wilks.inference.dispersion import Dispersion
+from wilks.inference.sampling import Sampling
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """An optimum, and what the model says of the data behind it."""
+
+    optimum: Optimum
+    dispersion: Dispersion
+    sampling: Sampling
+    #: The user stated the size of the noise.
+    stated: bool = False
+    #: The data amount to under about ten counts.
+    few_counts: bool = False
+    #: The model is linear with Gaussian noise, so model-based intervals are exact if it is right.
+    exact: bool = False
+    #: The same fit with the dispersion as a last, free parameter, for families that profile over it.
+    joint: Analysis | None = None
+    _cache: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    def cached(self, key: Any, compute: Any) -> Any:
+        """The result of ``compute()``, kept under ``key``."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
+
+    def failed(self) -> Analysis:
+        """The same analysis, with no claim to have found the optimum."""
+        return replace(self, optimum=replace(self.optimum, found=False, regular=False), joint=None, _cache={})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_cache": {}}
+
+    @cached_property
+    def held(self) -> Array:
+        """Coordinates to leave out of every inverse: those on a bound, and one for each flat direction."""
+        held, null = self.optimum.at_bound.copy(), self.optimum.null / self.optimum.spread
+        for _ in range(len(null)):
+            row, column = np.unravel_index(np.abs(null).argmax(), null.shape)
+            held[column] = True
+            null = null - np.outer(null[:, column] / null[row, column], null[row])
+        return held
+
+    def undetermined(self, gradients: Array) -> Array:
+        """Which targets move along a direction in which the objective is flat."""
+        optimum = self.optimum
+        if not len(optimum.null):
+            return np.zeros(len(gradients), bool)
+        scaled, flat = gradients * optimum.spread, np.linalg.qr((optimum.null / optimum.spread).T)[0]
+        return np.linalg.norm(scaled @ flat, axis=1) > 1e-5 * np.linalg.norm(scaled, axis=1)
+
+    def on_bound(self, gradients: Array) -> Array:
+        """Which targets move with a parameter that is on its bound."""
+        optimum, named = self.optimum, self.optimum.parameters
+        if not optimum.at_bound.any():
+            return np.zeros(len(gradients), bool)
+        # Coordinates other than the bounded one may mix it in, so look at the named parameters instead.
+        natural = np.abs(np.linalg.solve(named.basis[named.free].T, gradients.T).T * optimum.spread)
+        return natural[:, optimum.at_bound].max(1) > 1e-9 * natural.max(1)
+
+    def whitener(self, *, expected: bool = False) -> Array | None:
+        """W, as (r, p), with ``W H W' = I`` on the r coordinates not held. None if there is no such H."""
+        return self.cached(("whitener", expected), lambda: self._whitener(expected))
+
+    def _whitener(self, expected: bool) -> Array | None:
+        optimum, free = self.optimum, ~self.held
+        if not optimum.regular:
+            return None
+        hessian = optimum.objective.information(optimum.theta, optimum.at, expected=expected)
+        if not free.all():
+            hessian = hessian[free][:, free]
+        size = np.sqrt(nonzero(diagonal(hessian)))
+        whitener = np.zeros((len(hessian), len(free)))
+        try:
+            whitener[:, free] = np.linalg.inv(np.linalg.cholesky(hessian / size / size[:, None])) / size
+        except np.linalg.LinAlgError:
+            return None
+        return whitener
+
+    def units(self, *, expected: bool = False) -> Units:
+        """The rows' scores and curvatures at the optimum."""
+        optimum = self.optimum
+        return self.cached(("units", expected), lambda: optimum.objective.units(optimum.theta, optimum.at, expected=expected))

@@ -1,0 +1,45 @@
+"""The rule that chooses a method when the user does not."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wilks.core.arrays import Array
+from wilks.inference.analysis import Analysis
+from wilks.inference.covariance import covariance
+from wilks.inference.targets import Targets
+
+
+def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Array, Array]:
+    """For each target, the method and the reason for it. The first line that matches wins."""
+    optimum, sampling = analysis.optimum, analysis.sampling
+    undetermined = analysis.undetermined(gradients)
+
+    def no_spread() -> Array:
+        robust, model = (covariance(analysis, kind).variance(targets, gradients) for kind in ("jackknife", "observed"))
+        return (robust < 1e-10 * model) | (sampling.rows <= optimum.objective.p - len(optimum.null))
+
+    rule = (
+        (lambda: not optimum.found, "profile", "the fit failed"),
+        (lambda: optimum.at_bound.any(), "profile", "a parameter is at its bound"),
+        (lambda: optimum.at_edge.any(), "profile", "the support depends on a parameter"),
+        (lambda: undetermined & bool(optimum.limits), "profile", "the estimate is not finite"),
+        (lambda: undetermined, "profile", "it is not identified"),
+        (lambda: not optimum.regular, "profile", "the optimum is not a regular peak"),
+        (lambda: analysis.few_counts, "profile", "there are under 10 counts"),
+        (lambda: analysis.stated and not sampling.dependent, "profile", "the noise was stated"),
+        (lambda: analysis.whitener() is None, "profile", "the optimum is not a regular peak"),
+        (no_spread, "profile", "the scores have no spread"),
+        (lambda: sampling.cluster is not None, "jackknife", "rows are clustered"),
+        (lambda: sampling.serial is not None, "jackknife", "rows are dependent in time"),
+        (lambda: True, "jackknife", "it holds even if the model is wrong"),
+    )
+    methods, reasons = np.full(len(gradients), "", object), np.full(len(gradients), "", object)
+    undecided = np.ones(len(gradients), bool)
+    for applies, method, reason in rule:
+        if not undecided.any():
+            break
+        matched = undecided & applies()
+        methods[matched], reasons[matched] = method, reason
+        undecided &= ~matched
+    return methods, reasons

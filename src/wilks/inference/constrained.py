@@ -1,0 +1,120 @@
+"""Refits with some targets held at given values."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wilks.core.arrays import Array, nonzero
+from wilks.core.objective import Expansion
+from wilks.core.solver import Solution, solve
+from wilks.inference.analysis import Analysis
+from wilks.inference.targets import Linear, Targets
+
+_ROUNDS = 12
+_ITERATIONS = 100
+_TOLERANCE = 1e-5
+
+
+class BetterOptimum(Exception):
+    """A refit beat the main fit, which must start again from ``theta``."""
+
+    def __init__(self, theta: Array) -> None:
+        self.theta = theta
+
+
+class Refits(NamedTuple):
+    """A batch of constrained fits."""
+
+    theta: Array  # (B, p)
+    fall: Array  # (B,): below the optimum; infinite outside the model's domain
+    reached: Array  # (B, q): the targets' values, which miss those asked for if these cannot be attained
+    met: Array  # (B,): the constraints hold
+    converged: Array  # (B,)
+
+
+def check_optimum(analysis: Analysis, theta: Array, values: Array) -> None:
+    """Raise ``BetterOptimum`` if one of these points is clearly better than the fit."""
+    optimum = analysis.optimum
+    gains = np.where(np.isfinite(values), values - optimum.value, 0.0)
+    # A supremum at infinity was only approached.
+    if gains.max() > (1e-1 if optimum.limits else 1e-3) * optimum.at.unit[0] + 1e3 * optimum.at.rounding[0]:
+        raise BetterOptimum(theta[gains.argmax()])
+
+
+def constrained(analysis: Analysis, targets: Targets, which: Array, values: Array, start: Array) -> Refits:
+    """For each b, maximise from ``start[b]`` with the targets ``which[b]`` held at ``values[b]``."""
+    optimum, objective = analysis.optimum, analysis.optimum.objective
+    if isinstance(targets, Linear) and (np.count_nonzero(targets.matrix, axis=1)[which] == 1).all():
+        coordinate, problem = np.abs(targets.matrix).argmax(1)[which], np.arange(len(start))[:, None]
+        lower, upper = np.tile(objective.lower, (len(start), 1)), np.tile(objective.upper, (len(start), 1))
+        pins = (values - targets.offset[which]) / targets.matrix[which, coordinate]
+        lower[problem, coordinate] = upper[problem, coordinate] = pins
+        fits = solve(objective, start, bounds=(lower, upper), steps=optimum.at.steps, tolerance=_TOLERANCE, iterations=_ITERATIONS)
+        value, reached, met = fits.at.value, values, np.ones(len(start), bool)
+    else:
+        fits, value, reached, met = _tethered(analysis, targets, which, values, start)
+    check_optimum(analysis, fits.theta, np.where(met, value, -np.inf))
+    return Refits(fits.theta, np.where(np.isfinite(value), optimum.value - value, np.inf), reached, met, fits.converged)
+
+
+def _tethered(
+    analysis: Analysis, targets: Targets, which: Array, values: Array, start: Array
+) -> tuple[Solution, Array, Array, Array]:
+    """The method of multipliers: a spring pulls each target to an anchor, which moves until the target is right."""
+    optimum, objective = analysis.optimum, analysis.optimum.objective
+    batch, q = which.shape
+    estimate, gradients = targets.at(optimum.theta)
+    se = nonzero(yardstick(analysis, gradients))[which]
+    firm = 1e4 if isinstance(targets, Linear) else 1e2
+    # Far from the estimate the profile is flatter, and a stiff spring would only make a narrow valley.
+    reach = np.maximum(se, np.abs(values - estimate[which]) / 30)
+    stiffness, anchor = firm * optimum.at.unit[0] / reach**2, values.astype(float)
+
+    def local(theta: Array, problems: Array) -> tuple[Array, Array, Array | None]:
+        value, gradient, hessian = targets.expand(theta.repeat(q, 0), which[problems].ravel())
+        shape = (len(theta), q, objective.p)
+        return value.reshape(-1, q), gradient.reshape(shape), None if hessian is None else hessian.reshape(*shape, -1)
+
+    def spring(at: Expansion, theta: Array, problems: Array) -> Expansion:
+        value, gradient, hessian = local(theta, problems)
+        stretch = value - anchor[problems]
+        force, factor = stiffness[problems] * stretch, gradient * np.sqrt(stiffness[problems])[..., None]
+        if objective.factored:
+            curvature = np.concatenate([at.curvature, factor], axis=1)
+        else:
+            curvature = at.curvature + factor.mT @ factor
+            if hessian is not None:
+                curvature += (force[..., None, None] * hessian).sum(1)
+        return at._replace(
+            value=at.value - np.vecdot(force, stretch) / 2,
+            gradient=at.gradient - (force[..., None] * gradient).sum(1),
+            curvature=curvature,
+            rounding=at.rounding + 1e-15 * np.vecdot(np.abs(force), np.abs(value)),
+        )
+
+    everyone, theta, before = np.arange(batch), start, np.full((batch, q), np.inf)
+    for _ in range(_ROUNDS):
+        fits = solve(objective, theta, term=spring, steps=optimum.at.steps, tolerance=_TOLERANCE / 100, iterations=_ITERATIONS)
+        theta, reached = fits.theta, local(fits.theta, everyone)[0]
+        force, miss = stiffness * (reached - anchor), reached - values
+        # The force is the profile's slope, which makes up for a small miss.
+        value = fits.at.value + np.vecdot(force, reached - anchor) / 2
+        met = (np.abs(miss) <= 1e-5 * reach).all(1)
+        if (met | ~np.isfinite(value)).all():
+            break
+        slow = (np.abs(miss) > 0.25 * np.abs(before)) & ~met[:, None]
+        stiffness, before = np.where(slow, 30 * stiffness, stiffness), miss
+        anchor = np.where(np.isfinite(force), values - force / stiffness, anchor)
+    return fits, value - np.where(met, np.vecdot(force, miss), 0.0), np.where(met[:, None], values, reached), met
+
+
+def yardstick(analysis: Analysis, gradients: Array) -> Array:
+    """A natural step for each target: its model-based standard error, if it has one."""
+    optimum, whitener = analysis.optimum, analysis.whitener(expected=analysis.optimum.objective.factored)
+    crude = np.linalg.norm(np.nan_to_num(gradients) * optimum.spread, axis=1)
+    if whitener is None:
+        return crude
+    se = np.linalg.norm(gradients @ whitener.T, axis=1) * np.sqrt(optimum.at.unit[0])
+    return np.where(analysis.undetermined(gradients) | analysis.on_bound(gradients) | ~(se > 0), crude, se)

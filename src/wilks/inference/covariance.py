@@ -1,0 +1,182 @@
+"""Every kind of covariance, as the middle of a sandwich in whitened coordinates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wilks.core.arrays import Array, blocks
+from wilks.core.solver import solve
+from wilks.core.units import IndexUnits
+from wilks.errors import WilksError, unknown
+from wilks.inference import serial
+from wilks.inference.analysis import Analysis
+from wilks.inference.row_sums import RowSums
+from wilks.inference.sampling import Sampling
+from wilks.inference.spectral_sums import Spectra, SpectralSums
+from wilks.inference.targets import Linear, Targets
+
+KINDS = ("jackknife", "model", "observed", "HC0", "HC1", "HC2", "HC3", "CR0", "CR1", "CR2", "CR3", "HAC")
+# Where one Newton step cannot stand in for a refit, every unit is refitted up to this many rows times
+# units. Beyond it, only those whose curvature or score is large.
+_REFIT_ALL = 50_000
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """``W' meat W``, plus the spread of any delete-one refits. With no ``whitener``, there is none."""
+
+    analysis: Analysis
+    whitener: Array | None
+    meat: Array
+    #: The degrees of freedom, or the sums from which each target gets its own.
+    freedom: float | RowSums | SpectralSums = np.inf
+    #: The sums that know which units determine a direction alone, if this kind cannot cover those.
+    lone: RowSums | SpectralSums | None = None
+    refits: Array | None = None  # (R, p)
+    refit_copies: Array | None = None  # (R,)
+    failed_refits: int = 0
+
+    def matrix(self, targets: Targets) -> Array:
+        """The targets' covariance: NaN where there is none, infinite where the data set no limit."""
+        gradients = targets.at(self.analysis.optimum.theta)[1]
+        if self.whitener is None:
+            return np.full((len(targets), len(targets)), np.nan)
+        directions, changes = gradients @ self.whitener.T, self._changes(targets)
+        matrix = directions @ self.meat @ directions.T + changes.T @ changes
+        special = self._special(gradients)
+        matrix[special != 0, :] = matrix[:, special != 0] = np.nan
+        np.fill_diagonal(matrix, np.where(special != 0, special, matrix.diagonal()))
+        return matrix
+
+    def variance(self, targets: Targets, gradients: Array) -> Array:
+        """The diagonal of ``matrix``, given the targets' gradients."""
+        if self.whitener is None:
+            return np.full(len(targets), np.nan)
+        directions, changes = gradients @ self.whitener.T, self._changes(targets)
+        variance = np.maximum(np.vecdot(directions @ self.meat, directions), 0) + (changes * changes).sum(0)
+        return variance + self._special(gradients)
+
+    def df(self, gradients: Array) -> Array:
+        """Degrees of freedom for each target's t quantile."""
+        if self.whitener is None or not isinstance(self.freedom, RowSums | SpectralSums):
+            return np.full(len(gradients), np.nan if self.whitener is None else self.freedom, float)
+        return np.fmax(self.freedom.df(_unit(gradients @ self.whitener.T)), 1.0)
+
+    def lone_unit(self, gradients: Array) -> Array:
+        """For each target, a unit without which it could not be estimated, or -1."""
+        if self.lone is None or self.whitener is None or not len(self.lone.lone_units):
+            return np.full(len(gradients), -1)
+        overlap = np.abs(_unit(gradients @ self.whitener.T) @ self.lone.lone_directions.T)
+        return np.where(overlap.max(1) > 1e-5, self.lone.lone_units[overlap.argmax(1)], -1)
+
+    def _special(self, gradients: Array) -> Array:
+        unlimited = self.analysis.undetermined(gradients) | (self.lone_unit(gradients) >= 0)
+        return np.where(self.analysis.on_bound(gradients), np.nan, np.where(unlimited, np.inf, 0.0))
+
+    def _changes(self, targets: Targets) -> Array:
+        if self.refits is None or self.refit_copies is None:
+            return np.zeros((0, len(targets)))
+        theta, m = self.analysis.optimum.theta, len(targets)
+        if isinstance(targets, Linear):
+            changes = (self.refits - theta) @ targets.matrix.T
+        else:
+            points = np.vstack([theta, self.refits])
+            parts = [targets.value(points[some].repeat(m, 0), np.tile(np.arange(m), some.stop - some.start)) for some in blocks(len(points), 100_000 // m)]
+            values = np.concatenate(parts).reshape(-1, m)
+            changes = values[1:] - values[0]
+        return changes * np.sqrt(self.refit_copies)[:, None]
+
+
+def _unit(directions: Array) -> Array:
+    return directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
+
+
+def covariance(analysis: Analysis, kind: str, lags: int | None = None) -> Covariance:
+    """The covariance of this name; see ``KINDS``."""
+    name = {option.lower(): option for option in KINDS}.get(str(kind).lower())
+    if name is None:
+        raise unknown("covariance", kind, KINDS)
+    if lags is not None and (name != "HAC" or not isinstance(lags, int | np.integer) or lags < 0):
+        raise WilksError(f"lags= takes a whole number from 0, and only with 'HAC'; got {lags!r} with {name!r}.")
+    if name.startswith("CR") and analysis.sampling.cluster is None:
+        raise WilksError(f"{name!r} needs clusters. Fit with cluster=, or use 'HC{name[2]}'.")
+    if name == "HAC" and analysis.sampling.frequency is not None:
+        raise WilksError("'HAC' needs every row in its place in time, so it cannot be used with frequency=.")
+    return analysis.cached(("covariance", name, lags), lambda: _build(analysis, name, lags))
+
+
+def _build(analysis: Analysis, kind: str, lags: int | None) -> Covariance:
+    sampling = analysis.sampling
+    expected = kind not in ("jackknife", "observed")
+    whitener = analysis.whitener(expected=expected)
+    if whitener is None or not len(whitener):
+        return Covariance(analysis, whitener, np.zeros((0, 0)))
+    if kind in ("model", "observed"):
+        scale = analysis.dispersion.value
+        return Covariance(analysis, whitener, scale * np.eye(len(whitener)), analysis.dispersion.df)
+    if kind == "HAC" or (kind == "jackknife" and sampling.serial is not None):
+        scores = serial.by_time(serial.whitened_scores(analysis.units(expected=expected), whitener), sampling.serial)
+        if lags is None:
+            return Covariance(analysis, whitener, *serial.cosine_meat(scores))
+        return Covariance(analysis, whitener, serial.newey_west_meat(scores, lags), analysis.dispersion.df)
+    if kind == "jackknife":
+        return _jackknife(analysis, whitener)
+
+    clustered, order = kind.startswith("CR"), int(kind[2])
+    sums = unit_sums(analysis, clustered=clustered, expected=True)
+    meat = sums.meat(max(order - 1, 0) / 2)
+    if order == 1:
+        n, groups = sampling.rows, sampling.units if clustered else sampling.rows
+        meat = meat * np.divide(groups * (n - 1), (groups - 1) * (n - len(whitener)))
+    freedom = sums if order == 2 else sampling.units - 1 if clustered else analysis.dispersion.df
+    return Covariance(analysis, whitener, meat, freedom, sums if order >= 2 else None)
+
+
+def unit_sums(analysis: Analysis, *, clustered: bool, expected: bool) -> RowSums | SpectralSums:
+    """Sums over the clusters if asked for and present, else over the rows."""
+    clustered &= analysis.sampling.cluster is not None
+
+    def build() -> RowSums | SpectralSums:
+        units, whitener = analysis.units(expected=expected), analysis.whitener(expected=expected)
+        assert whitener is not None
+        sampling = analysis.sampling if clustered else replace(analysis.sampling, cluster=None)
+        if isinstance(units, IndexUnits) and not clustered:
+            return RowSums(units, whitener, sampling.copies())
+        return SpectralSums(units, whitener, sampling)
+
+    return analysis.cached(("sums", clustered, expected), build)
+
+
+def _jackknife(analysis: Analysis, whitener: Array) -> Covariance:
+    """Delete-one changes: by one Newton step, or by refits where some unit's curvature is indefinite."""
+    sums, optimum = unit_sums(analysis, clustered=True, expected=False), analysis.optimum
+    # Deleting one row from a kinked objective, such as a median's, says little about its variance.
+    if isinstance(sums, RowSums) or sums.indefinite is None or not optimum.objective.smooth:
+        return Covariance(analysis, whitener, sums.meat(1.0), sums, sums)
+
+    observed, sampling = sums.indefinite, analysis.sampling
+
+    refit = (np.abs(observed.values).max(1) > 0.05) | (sampling.n * len(sums.copies) <= _REFIT_ALL)
+    meat = sums.meat(1.0, [Spectra(*[field[~refit] for field in observed])])
+    if not refit.any():
+        return Covariance(analysis, whitener, meat, sums, sums)
+    refits, failed = delete_one(analysis, sampling, observed.units[refit])
+    return Covariance(analysis, whitener, meat, sums, sums, refits, sums.copies[observed.units[refit]], failed)
+
+
+def delete_one(analysis: Analysis, sampling: Sampling, units: Array) -> tuple[Array, int]:
+    """The fit without each of these units, and how many refits did not converge. Those count where they ended."""
+    optimum, objective = analysis.optimum, analysis.optimum.objective
+    held = analysis.held & ~optimum.at_bound
+    solution = solve(
+        objective,
+        np.tile(optimum.theta, (len(units), 1)),
+        weights=lambda problems: sampling.without(units[problems]),
+        bounds=(np.where(held, optimum.theta, objective.lower), np.where(held, optimum.theta, objective.upper)),
+        steps=optimum.at.steps,
+        tolerance=1e-7,
+        iterations=60,
+    )
+    return solution.theta, int((~solution.converged).sum())

@@ -1,0 +1,178 @@
+"""Intervals and p-values for scalar targets, by any method. Tests and intervals always agree."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from wilks.core.arrays import Array
+from wilks.errors import WilksError, unknown
+from wilks.inference.analysis import Analysis
+from wilks.inference.auto import choose
+from wilks.inference.covariance import Covariance, covariance
+from wilks.inference.jackknife import stretches
+from wilks.inference.profile import profile_ends, profile_fall, shoot
+from wilks.inference.sets import End, Ends
+from wilks.inference.targets import Linear, Targets
+
+METHODS = ("auto", "jackknife", "profile", "wald")
+#: Where a profile is expensive to follow, a table reports p-values under this as 0.
+SMALLEST_P = 1e-16
+
+
+@dataclass(frozen=True)
+class Method:
+    """A method as the user asked for it."""
+
+    name: str = "auto"
+    cov: str | None = None
+    lags: int | None = None
+
+    @classmethod
+    def of(cls, name: str, cov: str | None = None, lags: int | None = None) -> Method:
+        """Check the options. Naming a covariance implies a Wald interval."""
+        key = str(name).lower()
+        if key not in METHODS:
+            raise unknown("method", name, METHODS)
+        if cov is None and lags is None:
+            return cls(key, "model" if key == "wald" else None)
+        if key not in ("auto", "wald"):
+            raise WilksError(f"cov= and lags= go with method='wald', not {name!r}.")
+        return cls("wald", cov or "HAC", lags)
+
+    def covariance(self, analysis: Analysis) -> Covariance:
+        """The covariance behind a Wald or jackknife interval."""
+        return covariance(analysis, self.cov or "jackknife", self.lags)
+
+    def suited(self, analysis: Analysis) -> Analysis:
+        """The analysis to use: these methods let a family's dispersion vary with the other parameters."""
+        varies = self.name == "profile" or str(self.cov).lower() == "observed"
+        return analysis.joint if varies and analysis.joint else analysis
+
+
+def checked_level(level: float) -> float:
+    """The miscoverage that goes with a confidence level."""
+    if not (isinstance(level, int | float | np.number) and 0 < level < 1):
+        raise WilksError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+    return 1 - float(level)
+
+
+class Inference(NamedTuple):
+    """What holds for each of m targets at every level."""
+
+    analysis: Analysis
+    targets: Targets
+    estimate: Array
+    se: Array
+    df: Array
+    method: Array
+    reason: Array
+    #: (m, 2): the standard error to use below and above the estimate; NaN for a profile.
+    arms: Array
+    #: A unit that alone determines the target, or -1.
+    lone: Array
+    #: The profile's degrees of freedom: 2 for the edge of a support, where the estimate errs on one side only.
+    q: Array
+
+    def ends(self, alpha: float) -> Ends:
+        """The intervals that miss with probability ``alpha``."""
+        targets, ends = self.targets, Ends.failed(len(self.estimate))
+        ends.values[:] = self.estimate[:, None] + self.arms * [-1, 1] * -special.stdtrit(self.df, alpha / 2)[:, None]
+        ends.kinds[np.isfinite(ends.values)] = End.FOUND
+        limits = np.column_stack([targets.lower, targets.upper])
+        beyond = ((ends.values - limits) * [-1, 1] > 0) & (self.method != "wald")[:, None]
+        ends.kinds[beyond] = End.AT_BOUND
+        ends.kinds[np.isinf(ends.values) & ~beyond] = End.OPEN
+        ends.values[beyond] = limits[beyond]
+        for q in (1, 2):
+            if len(rows := np.flatnonzero((self.method == "profile") & (self.q == q))):
+                ends.put(rows, profile_ends(self.analysis, targets.take(rows), self.analysis.dispersion.fall(alpha, q)))
+        return ends
+
+    def p_values(self, null: Array, *, quick: bool = False) -> Array:
+        """Two-sided p-values; NaN for a value outside the target's range."""
+        targets, distance = self.targets, null - self.estimate
+        arm = np.where(distance < 0, self.arms[:, 0], self.arms[:, 1])
+        p = 2 * special.stdtr(self.df, -np.where(distance == 0, 0.0, np.abs(distance) / arm))
+        inside = (null >= targets.lower) & (null <= targets.upper)
+        rows = np.flatnonzero((self.method == "profile") & inside)
+        if quick and len(far := rows[np.abs(distance[rows]) > 6 * self.se[rows]]) and not self.analysis.optimum.objective.concave:
+            side = np.sign(distance[far])
+            reach = shoot(self.analysis, targets, far, side, self.analysis.dispersion.fall(SMALLEST_P, 1), 1e-1)
+            p[far[(null[far] - reach) * side > 0]] = 0.0
+            rows = rows[p[rows] != 0]
+        if len(rows):
+            fall = profile_fall(self.analysis, targets.take(rows), np.arange(len(rows))[:, None], null[rows, None])
+            tail = self.analysis.dispersion.p_value(fall, self.q[rows])
+            # On a bound, half of all estimates are the null value itself.
+            on_bound = ((null == targets.lower) | (null == targets.upper))[rows] & (distance[rows] != 0)
+            p[rows] = np.where(on_bound, tail / 2, tail)
+        return np.where(inside, p, np.nan)
+
+
+def methods_for(analysis: Analysis, targets: Targets, gradients: Array, method: Method) -> tuple[Array, Array]:
+    """The method to use for each target, and the reason if it is not the user's."""
+    if method.name == "auto":
+        return choose(analysis, targets, gradients)
+    methods, reasons = np.full(len(targets), method.name, object), np.full(len(targets), "", object)
+    if method.name == "jackknife":
+        irregular = analysis.undetermined(gradients) | analysis.on_bound(gradients) | (analysis.whitener() is None)
+        methods[irregular], reasons[irregular] = "profile", "the jackknife needs a finite estimate inside the bounds"
+    return methods, reasons
+
+
+def infer(analysis: Analysis, targets: Targets, method: Method) -> Inference:
+    """Standard errors, degrees of freedom and arms. Profiles wait until a level is asked for."""
+    estimate, gradients = targets.at(analysis.optimum.theta)
+    methods, reasons = methods_for(analysis, targets, gradients, method)
+    m = len(targets)
+    se, df, arms, lone = np.full(m, np.nan), np.full(m, analysis.dispersion.df, float), np.full((m, 2), np.nan), np.full(m, -1)
+    if len(rows := np.flatnonzero(methods == "profile")):
+        se[rows] = np.sqrt(covariance(analysis, "model").variance(targets.take(rows), gradients[rows]))
+    if len(rows := np.flatnonzero(methods != "profile")):
+        spread = method.covariance(analysis)
+        se[rows] = np.sqrt(spread.variance(targets.take(rows), gradients[rows]))
+        df[rows], lone[rows] = spread.df(gradients[rows]), spread.lone_unit(gradients[rows])
+        arms[rows] = se[rows, None]
+        if method.name != "wald" and len(rows := rows[np.isfinite(se[rows])]):
+            arms[rows] *= stretches(analysis, targets.take(rows))
+    edge = analysis.optimum.at_edge
+    one_sided = (gradients[:, edge] != 0).any(1) & ~(gradients[:, ~edge] != 0).any(1) & (method.name == "auto")
+    return Inference(analysis, targets, estimate, se, df, methods, reasons, arms, lone, 1 + one_sided)
+
+
+def guarantee(analysis: Analysis, targets: Targets, used: str, method: Method) -> str:
+    """What an interval or test promises, for which target, and on what condition."""
+    optimum, sampling, cov = analysis.optimum, analysis.sampling, str(method.cov).lower()
+    if not optimum.found:
+        return "none: the fit failed"
+    if used == "jackknife" or (used == "wald" and cov not in ("model", "observed")):
+        serial = cov == "hac" or (used == "jackknife" and sampling.serial is not None)
+        clustered = sampling.cluster is not None and not cov.startswith("hc")
+        given = "the dependence is stationary and short" if serial else f"{'clusters' if clustered else 'rows'} are independent"
+        return f"asymptotic, for the best-fitting value whether or not the model is right, if {given}"
+    given = "the model and the stated noise are right" if analysis.stated else "the model is right"
+    given += " and rows are independent" if sampling.dependent else ""
+    if analysis.exact and isinstance(targets, Linear):
+        return f"exact, for the true value, if {given}, with Gaussian noise"
+    irregular = analysis.few_counts or optimum.limits or optimum.at_bound.any() or not optimum.regular
+    return f"{'heuristic' if irregular else 'asymptotic'}, for the true value, if {given}"
+
+
+def parameter_covariance(analysis: Analysis, method: Method) -> Array:
+    """The covariance of the named parameters. By default, each has the one that goes with its interval."""
+    named = analysis.optimum.parameters
+    targets = Linear.named(analysis.optimum, np.flatnonzero(named.free))
+    model = np.zeros(len(targets), bool) if method.cov else choose(analysis, targets, targets.matrix)[0] == "profile"
+    free = covariance(analysis, "model").matrix(targets) if model.all() else method.covariance(analysis).matrix(targets)
+    if model.any() and not model.all():
+        free = np.where(np.outer(model, model), covariance(analysis, "model").matrix(targets), free)
+    if len(free) == len(named.names):
+        return free
+    # Zero for a fixed parameter and NaN for a dropped one.
+    matrix = 0 * np.outer(named.origin, named.origin) + 0.0
+    matrix[np.ix_(named.free, named.free)] = free
+    return matrix

@@ -1,0 +1,151 @@
+"""Tests and confidence regions for several targets at once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from wilks.core.arrays import Array
+from wilks.errors import WilksError, listing
+from wilks.inference.analysis import Analysis
+from wilks.inference.constrained import yardstick
+from wilks.inference.covariance import covariance
+from wilks.inference.dispersion import f_tail
+from wilks.inference.intervals import Method, guarantee, methods_for
+from wilks.inference.profile import profile_fall
+from wilks.inference.targets import Linear, Targets
+
+
+@dataclass(frozen=True)
+class Test:
+    """The result of a test. ``statistic`` is on the scale of F(``df``), or of chi-square if ``df[1]`` is infinite."""
+
+    __test__ = False
+
+    hypothesis: str
+    statistic: float
+    df: tuple[int, float]
+    p_value: float
+    method: str
+    guarantee: str
+    reason: str = ""
+
+    def __repr__(self) -> str:
+        q, df = self.df
+        scale = f"chi2({q})" if np.isinf(df) else f"F({q}, {df:.4g})"
+        why = f", because {self.reason}" if self.reason else ""
+        head = f"Test of {self.hypothesis}: p = {self.p_value:.4g}, {scale} = {self.statistic:.5g}"
+        return f"{head}\n  method: {self.method}{why}\n  guarantee: {self.guarantee}"
+
+
+class Joint:
+    """The statistic for q targets together: the likelihood ratio, or Wald's with the method's covariance."""
+
+    def __init__(self, analysis: Analysis, targets: Targets, names: Sequence[str], method: Method) -> None:
+        self.analysis, self.targets, self.names, self.q = analysis, targets, tuple(names), len(targets)
+        self.estimate, gradients = targets.at(analysis.optimum.theta)
+        scaled = gradients * analysis.optimum.spread
+        if np.linalg.matrix_rank(scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-300), 1e-7) < self.q:
+            raise WilksError(f"{listing(names)} are not {self.q} separate constraints. Leave out those that the others imply.")
+        methods, reasons = methods_for(analysis, targets, gradients, method)
+        chosen = int(np.argmax(methods == "profile"))
+        self.method, self.reason = methods[chosen], reasons[chosen]
+        self.guarantee = guarantee(analysis, targets, self.method, method)
+        self.df = analysis.dispersion.df
+        spread = covariance(analysis, "model") if self.method == "profile" else method.covariance(analysis)
+        matrix = spread.matrix(targets)
+        #: Columns that span the one-standard-error ellipsoid; None if there is none.
+        self.axes = None
+        self.unlimited = bool(np.isinf(matrix).any())
+        if spread.whitener is None or not np.isfinite(matrix).all():
+            self.axes = np.diag(yardstick(analysis, gradients)) if self.method == "profile" else None
+            return
+        # Principal contrasts are taken relative to the model's covariance, so they ignore units and coding.
+        root = np.linalg.qr((gradients @ spread.whitener.T).T, "r").T
+        sizes, turns = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, matrix).T))
+        if sizes[0] <= 1e-12 * sizes[-1]:
+            raise WilksError(f"There are too few independent units to judge {self.q} quantities together. Test fewer.")
+        self.axes = root @ turns * np.sqrt(sizes)
+        if self.method != "profile":
+            self.df = float(spread.df(turns.T @ np.linalg.solve(root, gradients)).min())
+
+    def statistics(self, values: Array) -> Array:
+        """The F-scaled statistic at each row of ``values``."""
+        if self.method == "profile":
+            inside = ((values >= self.targets.lower) & (values <= self.targets.upper)).all(1)
+            falls, which = np.full(len(values), np.inf), np.tile(np.arange(self.q), (inside.sum(), 1))
+            if inside.any():
+                falls[inside] = profile_fall(self.analysis, self.targets, which, values[inside])
+            return 2 * np.maximum(falls, 0) / self.analysis.dispersion.value / self.q
+        if self.axes is None:
+            return np.full(len(values), 0.0 if self.unlimited else np.nan)
+        return (np.linalg.solve(self.axes, (values - self.estimate).T) ** 2).sum(0) / self.q
+
+    def test(self, values: Array, hypothesis: str) -> Test:
+        """Test that the targets have these values."""
+        statistic = self.statistics(values[None])
+        p = float(f_tail(statistic, self.q, self.df)[0])
+        scaled = float(statistic[0]) * (self.q if np.isinf(self.df) else 1)
+        return Test(hypothesis, scaled, (self.q, self.df), p, self.method, self.guarantee, self.reason)
+
+
+@dataclass(frozen=True)
+class Region:
+    """A joint confidence region. ``point in region`` takes a dict by name, or values in the order of ``names``."""
+
+    names: tuple[str, ...]
+    level: float
+    method: str
+    guarantee: str
+    _joint: Joint = field(repr=False)
+
+    def _cutoff(self) -> float:
+        q, df = self._joint.q, self._joint.df
+        return special.fdtri(q, df, self.level) if df < 1e10 else special.chdtri(q, 1 - self.level) / q
+
+    def __contains__(self, point: Mapping[str, float] | Sequence[float]) -> bool:
+        try:
+            values = np.array([point[name] for name in self.names] if hasattr(point, "keys") else point, float)  # type: ignore[call-overload]
+            values = values.reshape(1, len(self.names))
+        except (KeyError, TypeError, ValueError):
+            raise WilksError(f"A point needs one value for each of {listing(self.names)}.") from None
+        with np.errstate(all="ignore"):
+            return bool(self._joint.statistics(values)[0] <= self._cutoff())
+
+    def boundary(self, points: int = 60) -> Array:
+        """Points round the edge of a two-dimensional region, as (points, 2); NaN along a ray that has no edge."""
+        joint, cutoff = self._joint, self._cutoff()
+        if joint.q != 2:
+            raise WilksError(f"Only a region of two quantities has a boundary curve; this one has {joint.q}.")
+        if joint.axes is None:
+            return np.full((points, 2), np.nan)
+        angles = np.linspace(0, 2 * np.pi, points, endpoint=False)
+        rays = np.column_stack([np.cos(angles), np.sin(angles)]) @ joint.axes.T * np.sqrt(2 * cutoff)
+        if joint.method != "profile" or (joint.analysis.optimum.objective.quadratic and isinstance(joint.targets, Linear)):
+            return joint.estimate + rays
+        with np.errstate(all="ignore"):
+            return joint.estimate + rays * self._radii(rays, cutoff)[:, None]
+
+    def _radii(self, rays: Array, cutoff: float) -> Array:
+        """Along each ray the root of the statistic is nearly proportional to the distance."""
+        joint = self._joint
+        walls = np.where(rays > 0, joint.targets.upper, joint.targets.lower)
+        room = np.where(rays != 0, (walls - joint.estimate) / rays, np.inf).min(1) * (1 - 1e-12)
+        inner, outer, radii = np.zeros(len(rays)), np.full(len(rays), np.inf), np.minimum(1.0, room)
+        going = np.arange(len(rays))
+        for count in range(40):
+            r = radii[going]
+            root = np.sqrt(joint.statistics(joint.estimate + rays[going] * r[:, None]) / cutoff)
+            inner[going], outer[going] = np.where(root < 1, r, inner[going]), np.where(root < 1, outer[going], r)
+            done = (np.abs(root - 1) < 1e-6) | (inner[going] >= np.minimum(room, outer * (1 - 1e-7))[going])
+            guess = np.minimum(r / np.maximum(root, 0.25), room[going])
+            trusted = (guess > inner[going]) & (guess < outer[going]) & ((count < 4) | (count % 2 == 0))
+            fallback = np.minimum(np.minimum((inner + outer) / 2, room)[going], 2 * r)
+            radii[going] = np.where(done, r, np.where(trusted, guess, fallback))
+            if not len(going := going[~done]):
+                break
+        radii[going] = np.nan
+        return radii

@@ -1,0 +1,176 @@
+"""Profile likelihood intervals: the values at which the best refit falls short by less than a cutoff.
+
+Each end solves a small system, "the fall equals the cutoff and every other direction is optimal". Newton's
+method on that system (Venzon and Moolgavkar 1988) finds all ends together in a few passes over the data.
+Any end that it cannot vouch for goes to the slower ``walk``.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from wilks.core.arrays import Array, blocks
+from wilks.inference.analysis import Analysis
+from wilks.inference.constrained import check_optimum, constrained, yardstick
+from wilks.inference.sets import End, Ends
+from wilks.inference.targets import Derived, Linear, Targets
+from wilks.inference.walk import walk
+
+_SIDES = np.array([-1, 1])
+_PASSES = 25
+_BATCH_CELLS = 4_000_000
+
+
+def profile_ends(analysis: Analysis, targets: Targets, cutoff: float, *, precision: float = 1e-7) -> Ends:
+    """Both ends for every target, to ``precision`` standard errors. ``cutoff`` is a fall in the objective."""
+    optimum, m = analysis.optimum, len(targets)
+    ends = Ends.failed(m)
+    if not optimum.found:
+        return ends
+    estimate, gradients = targets.at(optimum.theta)
+    which, side = np.repeat(np.arange(m), 2), np.tile(_SIDES, m)
+    ends.values[:] = shoot(analysis, targets, which, side, cutoff, precision).reshape(m, 2)
+    ends.kinds[~np.isnan(ends.values)] = End.FOUND
+
+    # Along a flat ridge the set is everything, short of a bound or a limit at infinity to stop it.
+    unlimited = np.zeros((m, 2), bool)
+    if not (optimum.limits or optimum.at_bound.any()):
+        unlimited |= analysis.undetermined(gradients)[:, None]
+    if optimum.limits and isinstance(targets, Linear):
+        for index, limit in optimum.limits.items():
+            unlimited[(targets.matrix == optimum.parameters.basis[index]).all(1)] |= [not limit > 0, not limit < 0]
+    ends.values[unlimited], ends.kinds[unlimited] = np.c_[targets.lower, targets.upper][unlimited], End.OPEN
+    constant = ~gradients.any(1) & isinstance(targets, Linear) | (cutoff <= 1e3 * optimum.at.rounding[0])
+    constant &= ~unlimited.any(1)
+    ends.values[constant], ends.kinds[constant] = estimate[constant, None], End.FOUND
+
+    for row, column in np.argwhere(ends.kinds == End.FAILED):
+        ends.values[row, column], ends.kinds[row, column] = walk(analysis, targets.take(np.array([row])), _SIDES[column], cutoff)
+    if isinstance(targets, Derived):
+        for row in np.flatnonzero(((ends.kinds == End.OPEN).sum(1) == 1) & (ends.kinds == End.FOUND).any(1)):
+            _second_ray(analysis, targets.take(np.array([row])), cutoff, ends, row)
+    return ends
+
+
+def _second_ray(analysis: Analysis, target: Derived, cutoff: float, ends: Ends, row: int) -> None:
+    """A set that runs to infinity through a pole, as a ratio's can, comes back from the other side."""
+    open_column = int(ends.kinds[row, 1] == End.OPEN)
+    side, end = _SIDES[open_column], ends.values[row, 1 - open_column]
+    outside = end - 0.05 * (target.at(analysis.optimum.theta)[0][0] - end)
+    # The reciprocal about a point outside the set is smooth at the pole.
+    reciprocal = replace(target, function=lambda values, labels: 1 / (target.function(values, labels) - outside))
+    far, kind = walk(analysis, reciprocal, -side, cutoff)
+    if kind != End.FAILED and far * side * abs(end - outside) < -1e-6:
+        ends.values[row], ends.kinds[row] = (-np.inf, np.inf), End.OPEN
+        if np.isfinite(far):
+            ends.gaps[row] = sorted([end, outside + 1 / far])
+
+
+def shoot(analysis: Analysis, targets: Targets, which: Array, side: Array, cutoff: float, precision: float) -> Array:
+    """The end on ``side[b]`` of target ``which[b]`` by Newton's method, or NaN where that is not to be trusted."""
+    optimum = analysis.optimum
+    ends = np.full(len(which), np.nan)
+    whitener = analysis.whitener(expected=optimum.objective.factored)
+    if whitener is None or not optimum.objective.smooth or (len(optimum.null) and optimum.at_bound.any()):
+        return ends
+    estimate, gradients = targets.at(optimum.theta)
+    length = np.linalg.norm(gradients @ whitener.T, axis=1)
+    regular = ~analysis.undetermined(gradients) & ~analysis.on_bound(gradients) & (length > 0)
+    chosen = np.flatnonzero(regular[which])
+    if optimum.objective.quadratic and isinstance(targets, Linear):
+        ends[chosen] = (estimate[which] + side * length[which] * np.sqrt(2 * cutoff))[chosen]
+        return ends
+    for some in blocks(len(chosen), _BATCH_CELLS // whitener.shape[1] ** 2):
+        these = chosen[some]
+        ends[these] = _newton(analysis, whitener, targets, which[these], side[these], gradients[which[these]], cutoff, precision)
+    return ends
+
+
+def _newton(
+    analysis: Analysis, whitener: Array, targets: Targets, which: Array, side: Array, gradient: Array, cutoff: float, precision: float
+) -> Array:
+    """Everything is in whitened coordinates, where the Hessian at the optimum is the identity."""
+    optimum, objective = analysis.optimum, analysis.optimum.objective
+    unit, radius = np.sqrt(optimum.at.unit[0]), np.sqrt(2 * cutoff)
+    ends, problems = np.full(len(which), np.nan), np.arange(len(which))
+    direction = gradient @ whitener.T
+    move = (direction * (side * radius / np.linalg.norm(direction, axis=1))[:, None]) @ whitener
+    base, steps = np.tile(optimum.theta, (len(which), 1)), optimum.at.steps.repeat(len(which), 0)
+    last, fresh = np.full(len(which), np.inf), False
+
+    for _ in range(_PASSES):
+        theta = base + move
+        outside = ((theta < objective.lower) | (theta > objective.upper)).any(1)
+        theta[outside] = base[outside]
+        at = objective.expand(theta, None, steps, curvature=fresh)
+        check_optimum(analysis, theta, at.value)
+        value, normal, bend = targets.expand(theta, which)
+        pull, normal = at.gradient @ whitener.T, normal @ whitener.T
+        length = np.sqrt(np.vecdot(normal, normal))
+        normal = normal / length[:, None]
+        towards, settle, peak = normal, pull, at.finite()
+        if at.curvature.size:
+            hessian = objective.hessian(at)
+            if bend is not None:
+                hessian = hessian + (np.vecdot(pull, normal) / length)[:, None, None] * bend
+            # A stiff spring along the normal makes the matrix definite without changing either solution.
+            hessian = whitener @ hessian @ whitener.T + 1e3 * normal[:, None, :] * normal[:, :, None]
+            peak &= np.isfinite(hessian).all((1, 2))
+            sizes, axes = np.linalg.eigh(np.where(peak[:, None, None], hessian, 0.0))
+            peak &= sizes[:, 0] > 0
+            towards, settle = ((axes / sizes[:, None, :]) @ axes.mT @ np.stack([normal, pull], axis=2)).transpose(2, 0, 1)
+        towards = towards / np.vecdot(towards, normal)[:, None]
+        settle = settle - towards * np.vecdot(settle, normal)[:, None]
+        gain, slope = np.vecdot(pull, settle), np.vecdot(pull, towards)
+        root = np.sqrt(2 * (optimum.value - at.value) - gain)
+        stride = (root - radius) * root / slope
+
+        usable = peak & ~outside & (slope * side < 0) & (root > 0) & (gain < 4 * radius**2)
+        size = np.sqrt(np.abs(gain) + (root - radius) ** 2) / unit
+        # The error left is of second order in the step, and small if the curvature in use has proved good.
+        done = usable & (size * size * np.fmin(size / last + (last == np.inf), 1.0) < precision)
+        holds = (at.gradient * np.where(optimum.theta <= objective.lower, 1, -1))[:, optimum.at_bound] <= 0
+        ends[problems[done]] = np.where(holds.all(1), value + stride * length, np.nan)[done]
+        fresh = fresh or not (usable & (size < 0.3 * np.minimum(last, 1.0))).all()
+
+        base = np.where(usable[:, None], theta, base)
+        onward = (settle + np.clip(stride, -radius, 2 * radius)[:, None] * towards) @ whitener
+        move = np.where(usable[:, None], onward, move / 2)
+        steps, last = np.where(usable[:, None], at.steps, steps), np.where(usable, size, np.inf)
+        going = ~done & (usable | (np.abs(move / optimum.spread).max(1) > 0.1))
+        if not going.any():
+            break
+        problems, which, side, base, move, steps, last = (v[going] for v in (problems, which, side, base, move, steps, last))
+    return ends
+
+
+def profile_fall(analysis: Analysis, targets: Targets, which: Array, values: Array) -> Array:
+    """The fall with the targets ``which[b]`` held at ``values[b]``; NaN where no refit settles it."""
+    optimum = analysis.optimum
+    if not optimum.found:
+        return np.full(len(which), np.nan)
+    estimate, gradients = targets.at(optimum.theta)
+    whitener = analysis.whitener(expected=optimum.objective.factored)
+    start = here = np.tile(optimum.theta, (len(which), 1))
+    if whitener is not None and not (analysis.undetermined(gradients) | analysis.on_bound(gradients)).any():
+        se = np.maximum(yardstick(analysis, gradients), 1e-300)[which]
+        directions = (gradients @ whitener.T)[which] / se[..., None]
+        shortest = (np.linalg.pinv(directions) @ ((values - estimate[which]) / se)[..., None])[..., 0]
+        if optimum.objective.quadratic and isinstance(targets, Linear):
+            return np.vecdot(shortest, shortest) / 2
+        start = here + shortest @ whitener
+
+    best = constrained(analysis, targets, which, values, start)
+    fall = np.where(best.met & best.converged, best.fall, np.where(np.isinf(best.fall), np.inf, np.nan))
+    if len(again := np.flatnonzero(~np.isfinite(fall) | (not optimum.objective.concave))):
+        # A long jump can land in a poor local optimum, so go there in stages as well.
+        theta = here[again]
+        for share in (0.25, 0.5, 0.75, 1.0):
+            goal = values[again] if share == 1 else estimate[which[again]] + share * (values - estimate[which])[again]
+            staged = constrained(analysis, targets, which[again], goal, theta)
+            theta = np.where(np.isfinite(staged.fall)[:, None], staged.theta, theta)
+        # A refit that stopped short still bounds the fall from above, and is usually crawling along a plateau.
+        fall[again] = np.fmin(fall[again], np.where(staged.met | np.isinf(staged.fall), staged.fall, np.nan))
+    return fall

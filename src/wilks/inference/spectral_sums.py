@@ -1,0 +1,172 @@
+"""Sandwich sums for units of any rank: clusters, and the rows of a user's function.
+
+Each unit's whitened curvature ``Pᵢ = W Hᵢ W'`` is held as eigenvalues and eigenvectors, so that powers of
+``I - Pᵢ`` are cheap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from wilks.core.arrays import Array, blocks, total
+from wilks.core.units import GeneralUnits, IndexUnits, Units
+from wilks.inference.row_sums import LONE
+from wilks.inference.sampling import Sampling
+
+# Among more units than this, those with ‖P‖ under _LIGHT skip the eigendecomposition. Their share of the
+# variance is then right to 1e-5, and their degrees of freedom run to hundreds.
+_MANY = 4000
+_LIGHT = 2e-3
+_CHUNK_CELLS = 2_000_000
+_KEPT_CELLS = 20_000_000
+
+
+class Spectra(NamedTuple):
+    """Some units, each with q eigenpairs in r dimensions."""
+
+    units: Array  # (G,)
+    scores: Array  # (G, r): W s, for one copy
+    values: Array  # (G, q)
+    vectors: Array  # (G, r, q)
+
+
+class SpectralSums:
+    """Sums over units, in the coordinates that ``whitener`` makes."""
+
+    def __init__(self, units: Units, whitener: Array, sampling: Sampling) -> None:
+        r = len(whitener)
+        self.copies = sampling.copies()
+        #: For the light units: the meat for the powers 0 and 1, and ``Σ vec(P) vec(P)'``.
+        self._light = (np.zeros((r, r)), np.zeros((r, r)), np.zeros((0, 0)))
+        #: The units with their curvature as observed, if some of it is negative.
+        self.indefinite: Spectra | None = None
+        self.spectra: Callable[[], Iterable[Spectra]]
+        if isinstance(units, IndexUnits):
+            self.spectra = lambda: _clusters_of_rows(units, whitener, sampling)
+            if min(sampling.n, sampling.units * r) * r <= _KEPT_CELLS:
+                kept = list(self.spectra())
+                self.spectra = lambda: kept
+        else:
+            observed = self._decompose(units, whitener, sampling)
+            if observed.values.min(initial=0.0) < -1e-3 * observed.values.max(initial=0.0):
+                self.indefinite = observed
+            repaired = self._positive(observed) if self.indefinite else observed
+            self.spectra = lambda: [repaired]
+        # Curvature from differences is less exact.
+        self._threshold = LONE if isinstance(units, IndexUnits) else 1 - 1e-5
+        lone = [(part.units[g], part.vectors[g, :, k]) for part in self.spectra() for g, k in np.argwhere(part.values > self._threshold)]
+        self.lone_units = np.array([unit for unit, _ in lone], int)
+        self.lone_directions = np.array([direction for _, direction in lone]).reshape(-1, r)
+
+    def _decompose(self, units: GeneralUnits, whitener: Array, sampling: Sampling) -> Spectra:
+        r, many = len(whitener), len(self.copies) > _MANY
+
+        def sort(index: Array, scores: Array, curvature: Array) -> list[object]:
+            copies = self.copies[index, None]
+            scores = scores @ whitener.T / copies
+            half = (curvature.reshape(-1, whitener.shape[1]) @ whitener.T).reshape(len(index), -1, r)
+            flat = (half.mT.reshape(-1, whitener.shape[1]) @ whitener.T).reshape(-1, r * r) / copies
+            light = many & (np.vecdot(flat, flat) < _LIGHT**2) & (r <= 40)
+            heavy = [Spectra(index[~light], scores[~light], *np.linalg.eigh(flat[~light].reshape(-1, r, r)))]
+            if not (many and r <= 40):
+                return [heavy, *self._light]
+            root = np.sqrt(copies) * light[:, None]
+            scores, moved = scores * root, np.einsum("gjk,gk->gj", flat.reshape(-1, r, r), scores) * root
+            flat *= root
+            return [heavy, scores.T @ scores, (scores + moved).T @ (scores + moved), flat.T @ flat]
+
+        if (cluster := sampling.cluster) is None:
+            index = np.arange(sampling.n)
+            heavy, *light = total(lambda rows: sort(index[rows], *units.derivatives(rows)), units.blocks, threads=units.threads)
+        else:
+            p = whitener.shape[1]
+            scores, curvature = np.zeros((sampling.units, p)), np.zeros((sampling.units, p, p))
+            for rows in units.blocks:
+                for sums, terms in zip((scores, curvature), units.derivatives(rows)):
+                    np.add.at(sums, cluster[rows], terms)
+            heavy, *light = total(lambda index: sort(index, scores, curvature), [np.arange(sampling.units)])
+        self._light = (light[0], light[1], light[2])
+        return Spectra(*map(np.concatenate, zip(*heavy)))
+
+    def _positive(self, observed: Spectra) -> Spectra:
+        """Drop negative eigenvalues, then rescale so that the curvatures again sum to the identity."""
+
+        def assembled(values: Array) -> Array:
+            return (observed.vectors * values[:, None, :]) @ observed.vectors.mT
+
+        dropped = np.tensordot(self.copies[observed.units], assembled(np.maximum(-observed.values, 0)), 1)
+        sizes, axes = np.linalg.eigh(np.eye(len(dropped)) + dropped)
+        shrink = axes / np.sqrt(sizes) @ axes.T
+        return Spectra(observed.units, observed.scores, *np.linalg.eigh(shrink @ assembled(np.maximum(observed.values, 0)) @ shrink))
+
+    def _gap(self, part: Spectra) -> Array:
+        return np.where(part.values > self._threshold, np.inf, 1 - part.values)
+
+    def moves(self, part: Spectra, power: float) -> Array:
+        """``uᵢ = (I - Pᵢ)^-power W sᵢ`` for each of these units."""
+        along = (part.scores[:, None, :] @ part.vectors)[:, 0] * (self._gap(part) ** -power - 1)
+        return part.scores + (part.vectors @ along[..., None])[..., 0]
+
+    def meat(self, power: float, parts: Iterable[Spectra] | None = None) -> Array:
+        """``Σ uᵢuᵢ'``, over the light units and ``parts`` if those are given."""
+        meat = (1 - power) * self._light[0] + power * self._light[1]
+        for part in self.spectra() if parts is None else parts:
+            moves = self.moves(part, power)
+            meat = meat + moves.T @ (moves * self.copies[part.units, None])
+        return meat
+
+    def df(self, directions: Array) -> Array:
+        """Bell-McCaffrey degrees of freedom for each whitened direction of unit length."""
+        r = directions.shape[1]
+        size = _CHUNK_CELLS // (r * min(r, len(self.copies)) + r * min(len(self.copies), 2000))
+        return np.concatenate([self._df(directions[some]) for some in blocks(len(directions), size)])
+
+    def _df(self, directions: Array) -> Array:
+        m, r = directions.shape
+        spread, few = np.zeros(m), len(self.copies) < r
+        pulls, outer = [], np.zeros((m, 0, 0) if few else (m, r, r))
+        for part in self.spectra():
+            copies, values, gap = self.copies[part.units], np.maximum(part.values, 0), self._gap(part)
+            c = (directions @ part.vectors).transpose(1, 0, 2)  # (m, G, q)
+            d, q = np.vecdot(c * c, values / gap), np.vecdot(c * c, values * values / gap)
+            spread += (d * (d - 2 * q)) @ copies
+            scaled = c * (values / np.sqrt(gap) * np.sqrt(copies)[:, None])
+            pull = (part.vectors @ scaled.transpose(1, 2, 0)).transpose(2, 0, 1)  # (m, G, r)
+            if few:
+                pulls.append(pull)
+            else:
+                outer += pull.mT @ pull
+        if few:
+            outer = (pull := np.concatenate(pulls, axis=1)) @ pull.mT
+        if self._light[2].size:
+            squares = (directions[:, :, None] * directions[:, None, :]).reshape(m, -1)
+            spread += np.vecdot(squares @ self._light[2], squares)
+        return 1 / (spread + (outer * outer).sum((1, 2)))
+
+
+def _clusters_of_rows(units: IndexUnits, whitener: Array, sampling: Sampling) -> Iterator[Spectra]:
+    """Clusters of equal size together, each decomposed on the shorter side of its block of rows."""
+    assert sampling.cluster is not None
+    r, order, sizes = len(whitener), np.argsort(sampling.cluster, kind="stable"), np.bincount(sampling.cluster)
+    firsts = np.cumsum(sizes) - sizes
+    for size in np.unique(sizes):
+        alike = np.flatnonzero(sizes == size)
+        for some in blocks(len(alike), _CHUNK_CELLS // 8 // (size * r)):
+            members = order[firsts[alike[some], None] + np.arange(size)]
+            scores, curvature = np.zeros((len(members), r)), np.zeros((len(members), r, r) if size >= r else 0)
+            for piece in blocks(size, max(_CHUNK_CELLS // r, r)):
+                rows = members[:, piece]
+                z = units.design.block(rows.ravel()).times(whitener).reshape(r, *rows.shape).transpose(1, 0, 2)
+                scores += (z @ units.residual[rows][..., None])[..., 0]
+                z = z * np.sqrt(units.stiffness[rows])[:, None, :]
+                if size >= r:
+                    curvature += z @ z.mT
+            if size >= r:
+                yield Spectra(alike[some], scores, *np.linalg.eigh(curvature))
+            else:
+                values, turns = np.linalg.eigh(z.mT @ z)
+                real = values > 1e-14
+                yield Spectra(alike[some], scores, values * real, z @ turns * (real / np.sqrt(np.where(real, values, 1)))[:, None, :])

@@ -1,0 +1,1 @@
+"""What can be fitted: user likelihoods, curves and regression families."""

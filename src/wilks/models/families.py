@@ -1,0 +1,177 @@
+"""Regression families: one row's log-likelihood as a function of its index."""
+
+from __future__ import annotations
+
+import abc
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from wilks.core.arrays import Array
+from wilks.errors import unknown
+from wilks.models.links import LINKS, Link, Triple
+
+
+class Family(abc.ABC):
+    """A distribution for the response, and a link. It serves as the ``Loss`` of a linear index."""
+
+    name: ClassVar[str]
+    #: The usual link first.
+    links: ClassVar[tuple[str, ...]]
+    concave_links: ClassVar[tuple[str, ...]]
+    canonical_link: ClassVar[str]
+    #: What the response may be, for messages.
+    support: ClassVar[str]
+    dispersed = False
+    #: Whether the response must be a whole number.
+    whole = False
+
+    def __init__(self, link: str | None = None) -> None:
+        if link is not None and str(link).lower() not in self.links:
+            raise unknown(f"{self.name} link", link, self.links)
+        self.link: Link = LINKS[(link or self.links[0]).lower()]
+        self.concave, self.canonical = self.link.name in self.concave_links, self.link.name == self.canonical_link
+        self.quadratic = self.name == "gaussian" and self.canonical
+
+    @abc.abstractmethod
+    def possible(self, y: Array) -> Array:
+        """Which responses can occur."""
+
+    @abc.abstractmethod
+    def derivatives(self, y: Array, eta: Array) -> Triple:
+        """ℓ less terms without η, its slope, and minus its second derivative."""
+
+    @abc.abstractmethod
+    def variance(self, mean: Array) -> Array:
+        """The response's variance, less any dispersion factor."""
+
+    @abc.abstractmethod
+    def deviance(self, y: Array, eta: Array) -> Array:
+        """Twice each row's shortfall from a perfect fit."""
+
+    def expected(self, eta: Array) -> Array:
+        """The mean of minus the second derivative."""
+        mean = self.link.mean(eta)
+        return np.nan_to_num((mean * self.link.log_mean(eta)[1]) ** 2 / self.variance(mean))
+
+    def first_means(self, y: Array) -> Array:
+        """Means near the data at which the link is finite."""
+        return (y + y.mean()) / 2 + 0.1 * (y.max() == 0)
+
+    def escapes(self, y: Array) -> Array:
+        """For each row, the sign of an infinite η that would fit it perfectly, or 0."""
+        return np.zeros(len(y))
+
+    def _chain(self, terms: Triple, of_log_mean: Triple) -> Triple:
+        """Derivatives in η from those in log μ."""
+        if self.link.name == "log":
+            return terms
+        (value, r, k), (_, slope, bend) = terms, of_log_mean
+        return value, r * slope, k * slope * slope - r * bend
+
+    def _log_mean(self, eta: Array) -> Triple:
+        return (eta, eta, eta) if self.link.name == "log" else self.link.log_mean(eta)
+
+
+class Gaussian(Family):
+    """Least squares."""
+
+    name, links, concave_links, canonical_link = "gaussian", ("identity", "log", "inverse"), ("identity",), "identity"
+    support, dispersed = "any number", True
+
+    def possible(self, y: Array) -> Array:
+        return np.ones(len(y), bool)
+
+    def derivatives(self, y: Array, eta: Array) -> Triple:
+        if self.quadratic:
+            residual = y - eta
+            return -0.5 * residual * residual, residual, np.ones_like(residual)
+        logs = self._log_mean(eta)
+        mean = np.exp(logs[0])
+        return self._chain((-0.5 * (y - mean) ** 2, (y - mean) * mean, mean * (2 * mean - y)), logs)
+
+    def variance(self, mean: Array) -> Array:
+        return np.ones_like(mean)
+
+    def expected(self, eta: Array) -> Array:
+        return np.ones_like(eta) if self.quadratic else super().expected(eta)
+
+    def deviance(self, y: Array, eta: Array) -> Array:
+        return (y - self.link.mean(eta)) ** 2
+
+    def first_means(self, y: Array) -> Array:
+        return y if self.quadratic else super().first_means(np.abs(y))
+
+
+class Binomial(Family):
+    """Successes in one trial or more. ``y`` is the share of successes, and the trials are in the weights."""
+
+    name, links, canonical_link = "binomial", ("logit", "probit", "cloglog", "log", "identity"), "logit"
+    concave_links, support, whole = links, "0 or 1, or a count from 0 to trials=", True
+
+    def possible(self, y: Array) -> Array:
+        return (y >= 0) & (y <= 1)
+
+    def derivatives(self, y: Array, eta: Array) -> Triple:
+        if self.canonical:
+            # One exponential gives all three, and each keeps its precision in both tails.
+            size = np.abs(eta)
+            odds = np.exp(-size)
+            larger = 1 / (1 + odds)
+            smaller, excess = odds * larger, y - (eta > 0)
+            return excess * eta - np.log1p(odds), excess + np.where(eta > 0, smaller, -smaller), smaller * larger
+        assert self.link.log_complement
+        value, r, bend = (y * hit + (1 - y) * miss for hit, miss in zip(self.link.log_mean(eta), self.link.log_complement(eta)))
+        return value, r, -bend
+
+    def variance(self, mean: Array) -> Array:
+        return mean * (1 - mean)
+
+    def expected(self, eta: Array) -> Array:
+        assert self.link.log_complement
+        return -self.link.log_mean(eta)[1] * self.link.log_complement(eta)[1]
+
+    def deviance(self, y: Array, eta: Array) -> Array:
+        return -2 * (special.entr(y) + special.entr(1 - y) + self.derivatives(y, eta)[0])
+
+    def first_means(self, y: Array) -> Array:
+        return (y + np.clip(y.mean(), 0.01, 0.99)) / 2
+
+    def escapes(self, y: Array) -> Array:
+        return (y == 1) * float(self.link.name not in ("log", "identity")) - (y == 0) * float(self.link.name != "identity")
+
+
+class Poisson(Family):
+    """Counts."""
+
+    name, links, canonical_link = "poisson", ("log", "identity", "sqrt"), "log"
+    concave_links, support = links, "a count, never negative"
+
+    def possible(self, y: Array) -> Array:
+        return y >= 0
+
+    def derivatives(self, y: Array, eta: Array) -> Triple:
+        logs = self._log_mean(eta)
+        mean = np.exp(logs[0])
+        return self._chain((y * logs[0] - mean, y - mean, mean), logs)
+
+    def variance(self, mean: Array) -> Array:
+        return mean
+
+    def deviance(self, y: Array, eta: Array) -> Array:
+        return 2 * special.kl_div(y, self.link.mean(eta))
+
+    def escapes(self, y: Array) -> Array:
+        return (y == 0) * -float(self.link.name == "log")
+
+
+FAMILIES: dict[str, type[Family]] = {family.name: family for family in (Gaussian, Binomial, Poisson)}
+
+
+def family_named(name: str, link: str | None) -> Family:
+    """The family that the user asked for."""
+    key = str(name).lower().replace("-", "_").replace(" ", "_")
+    if key not in FAMILIES:
+        raise unknown("family", name, FAMILIES)
+    return FAMILIES[key](link)

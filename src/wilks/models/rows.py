@@ -1,0 +1,124 @@
+"""The options that give each row a weight, a cluster or a place in time, and the choice of rows to use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wilks.core.arrays import Array
+from wilks.data.table import Categories, Column, Table, categories, missing, numbers, require_finite, typed
+from wilks.errors import Note, RowNames, WilksError, counted
+from wilks.inference.sampling import Sampling
+
+
+def option_columns(options: Mapping[str, Any], table: Table) -> dict[str, Column]:
+    """Each option that was given, as a column's name or as values, under a label fit for messages."""
+    columns = {}
+    for option, value in options.items():
+        if isinstance(value, str):
+            if not table.names:
+                raise WilksError(f"{option}={value!r} names a column, but the data are not a table. Pass the values instead.")
+            columns[f"{option}="] = table.column(value)
+        elif value is not None:
+            constant = np.ndim(value) == 0 if isinstance(value, int | float | np.number | np.ndarray) else False
+            columns[f"{option}="] = np.full(table.n or 0, float(value)) if constant else typed(table.checked(value, f"{option}="))
+    return columns
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows in use."""
+
+    columns: dict[str, Column]
+    #: Which of the user's rows these are, or None for all.
+    kept: Array | None
+    sampling: Sampling
+    #: The user's relative weights, scaled to a mean of 1, and that scale.
+    relative: Array | None
+    scale: float
+    dropped: int
+    notes: tuple[Note, ...]
+
+    @property
+    def weights(self) -> Array | None:
+        """Each row's weight in the objective."""
+        return product(self.relative, self.sampling.frequency)
+
+    def total(self, values: Array) -> float:
+        """A sum over rows, with repeats."""
+        return float(values.sum() if self.sampling.frequency is None else values @ self.sampling.frequency)
+
+
+def product(*factors: Array | None) -> Array | None:
+    """The product of those that are not None."""
+    present = [factor for factor in factors if factor is not None]
+    return np.prod(present, axis=0) if present else None
+
+
+def select(columns: dict[str, Column], n: int, row_names: RowNames, *, drop_missing: bool) -> Selection:
+    """Leave out rows of weight zero, and those with a missing value if that is allowed."""
+    if n == 0:
+        raise WilksError("The data are empty: there are no rows to fit.")
+    gaps = {name: absent for name, column in columns.items() if (absent := missing(column)) is not None}
+    if gaps and not drop_missing:
+        name, absent = next(iter(gaps.items()))
+        raise WilksError(f"{name} is missing (NaN) in {counted(absent.sum(), 'row')}, first in {row_names(absent.argmax())}. Correct or remove those rows.")
+    unused = np.any(list(gaps.values()), axis=0) if gaps else np.zeros(n, bool)
+    dropped, notes = int(unused.sum()), []
+    where = ", ".join(f"{name!r} in {absent.sum():,}" for name, absent in gaps.items())
+    if dropped == n:
+        raise WilksError(f"No row is complete. Values are missing from {where}. Fill them in, or leave out that column.")
+    if dropped:
+        notes.append(Note("dropped_rows", f"{dropped:,} of {n:,} rows dropped for missing values: {where}."))
+
+    for name in ("weights=", "frequency=", "trials="):
+        if name in columns:
+            values = columns[name] = numbers(columns[name], name, row_names)
+            require_finite(np.where(unused, 1.0, values), name, row_names)
+            whole = name != "weights="
+            if (bad := ~unused & ((values < 0) | (whole & (values != np.round(values))))).any():
+                rule = "whole numbers from 0" if whole else "zero or positive, never negative"
+                raise WilksError(f"{name} must be {rule}, but it is {values[bad][0]:g} in {row_names(bad.argmax())}.")
+            if (zero := ~unused & (values == 0)).any():
+                notes.append(Note("zero_weight", f"{counted(zero.sum(), 'row')} left out, where {name} is 0.", False))
+                unused = unused | zero
+            if unused.all():
+                raise WilksError(f"{name} is 0 in every row, so there is nothing to fit.")
+
+    kept = np.flatnonzero(~unused) if unused.any() else None
+    if kept is not None:
+        columns = {name: c.take(kept) if isinstance(c, Categories) else c[kept] for name, c in columns.items()}
+        n, row_names = len(kept), row_names._replace(positions=kept)
+    sampling = _sampling(columns, n, row_names)
+    relative, scale = columns.get("weights="), 1.0
+    if isinstance(relative, np.ndarray):
+        scale = float(np.average(relative, weights=sampling.frequency))
+        return Selection(columns, kept, sampling, relative / scale, scale, dropped, tuple(notes))
+    return Selection(columns, kept, sampling, None, scale, dropped, tuple(notes))
+
+
+def _sampling(columns: dict[str, Column], n: int, row_names: RowNames) -> Sampling:
+    frequency = np.array(columns["frequency="]) if "frequency=" in columns else None
+    if "serial=" in columns:
+        if other := [name for name in ("cluster=", "frequency=") if name in columns]:
+            raise WilksError(f"serial= cannot be combined with {other[0]}. For repeated measures of separate subjects, cluster= alone is enough.")
+        times = columns["serial="]
+        if isinstance(times, Categories) and not times.declared:
+            times = numbers(times, "serial= orders the rows in time, so it", row_names)
+        distinct, serial = np.unique(times.codes if isinstance(times, Categories) else times, return_inverse=True)
+        if len(distinct) < 4:
+            raise WilksError(f"serial= has only {counted(len(distinct), 'distinct time')}; it needs at least 4.")
+        return Sampling(n, serial=serial, row_names=row_names)
+    if "cluster=" not in columns:
+        return Sampling(n, frequency, row_names=row_names)
+    labels = columns["cluster="]
+    labels = labels.take(np.arange(n)) if isinstance(labels, Categories) else categories(labels)
+    if len(labels.levels) < 2:
+        raise WilksError(
+            f"cluster= has only one cluster, {labels.levels[0]!r}, and the variance is measured between clusters. "
+            "Use a finer grouping, or serial= for a single series."
+        )
+    return Sampling(n, frequency, labels.codes, labels.levels, row_names=row_names)

@@ -1,0 +1,161 @@
+"""Intervals and tests for the quantities that users name, with what they must be told about each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from wilks.core.arrays import Array
+from wilks.errors import Note, WilksError
+from wilks.inference.analysis import Analysis
+from wilks.inference.constrained import yardstick
+from wilks.inference.image import Function, image
+from wilks.inference.intervals import Inference, Method, guarantee, infer
+from wilks.inference.joint import Joint, Test
+from wilks.inference.sets import ConfidenceSet, End
+from wilks.inference.targets import Linear, Targets
+from wilks.results.quantities import Quantity, as_targets
+
+_FEW_DF = 4
+
+
+def parameter_sets(
+    analysis: Analysis, indices: Sequence[int], alpha: float, method: Method, *, tested: bool = False
+) -> tuple[list[ConfidenceSet], Array]:
+    """A set for each named parameter and, if ``tested``, its p-value against 0."""
+    optimum, named = analysis.optimum, analysis.optimum.parameters
+    estimates, free = optimum.estimates, named.free[list(indices)]
+    sets, p = {}, np.full(len(indices), np.nan)
+    if len(moved := np.array(indices, int)[free]):
+        inference = infer(analysis, Linear.named(optimum, moved), method)
+        sets = dict(zip(moved.tolist(), _sets(inference, [named.names[k] for k in moved], estimates[moved], alpha, method)))
+        if tested:
+            p[free] = inference.p_values(np.zeros(len(moved)), quick=True)
+    for k in np.array(indices, int)[~free].tolist():
+        value, dropped = float(estimates[k]), np.isnan(estimates[k])
+        ends = (End.FAILED,) * 2 if dropped else (End.FOUND,) * 2
+        why = "none: dropped as collinear" if dropped else "none: held at this value"
+        sets[k] = ConfidenceSet(named.names[k], value, ((value, value),), ends, 1 - alpha, "dropped" if dropped else "fixed", why, se=0 * value)
+    return [sets[k] for k in indices], p
+
+
+def _sets(inference: Inference, names: Sequence[str], estimates: Array, alpha: float, method: Method) -> list[ConfidenceSet]:
+    ends, analysis, sets = inference.ends(alpha), inference.analysis, []
+    for row, name in enumerate(names):
+        used, kinds = inference.method[row], (ends.kinds[row, 0], ends.kinds[row, 1])
+        promise = guarantee(analysis, inference.targets, used, method)
+        found = ConfidenceSet(
+            name, float(estimates[row]), ends.pieces(row), kinds, 1 - alpha, used, promise, inference.reason[row],
+            float(inference.se[row]), float(inference.df[row]),
+        )  # fmt: skip
+        sets.append(replace(found, notes=notes) if (notes := _findings(found, inference, row)) else found)
+    return sets
+
+
+def _findings(found: ConfidenceSet, inference: Inference, row: int) -> tuple[Note, ...]:
+    name, analysis, notes = found.name, inference.analysis, []
+    if not analysis.optimum.found:
+        return analysis.optimum.notes
+    if inference.lone[row] >= 0:
+        text = (
+            f"{name!r} rests on {analysis.sampling.describe(inference.lone[row])} alone, so the data cannot show its "
+            "error and its interval has no limits. method='profile' takes the error from the model instead."
+        )
+        return (Note("lone_unit", text),)
+    if found.method == "wald" and End.FAILED in found.ends:
+        return (Note("failed_end", f"{name!r} has no standard error here, and so no Wald interval. Use method='profile'."),)
+    for kind, end, text in (
+        ("no_limit", End.OPEN, f"The data set no {{}} limit on {name!r} at the {100 * found.level:g}% level."),
+        ("failed_end", End.FAILED, f"The {{}} limit of {name!r} is unknown: refits failed before reaching it. Bounds may help."),
+    ):
+        if sides := [side for side, actual in zip(("lower", "upper"), found.ends) if actual == end]:
+            notes.append(Note(kind, text.replace("{}", " or ".join(sides), 1), end == End.FAILED))
+    if found.method != "profile" and found.df < _FEW_DF:
+        text = f"{name!r} has only {found.df:.2g} degrees of freedom: few units carry it, so its interval is wide and rough."
+        notes.append(Note("few_df", text, False))
+    return tuple(notes)
+
+
+def confidence_set(analysis: Analysis, what: Quantity, alpha: float, method: Method) -> ConfidenceSet:
+    """The set for a parameter, or for a function of parameters."""
+    optimum = analysis.optimum
+    if what.function is None:
+        return parameter_sets(analysis, what.indices, alpha, method)[0][0]
+    estimate = what.function(optimum.estimates[None, what.indices])
+    if (single := _of_one(analysis, what, method)) is None:
+        return _sets(infer(analysis, as_targets([what], optimum), method), [what.name], estimate, alpha, method)[0]
+
+    index, function, centre, scale = single
+    base = parameter_sets(analysis, [index], alpha, method)[0][0]
+    pieces = image(function, base.lower, base.upper, centre, scale)
+    step = 1e-4 * scale
+    slope = np.diff(function(centre + np.array([-step, step])))[0] / (2 * step)
+    ends = base.ends if not slope < 0 else base.ends[::-1]
+    hull = (pieces[0][0], pieces[-1][1]) if pieces else (np.nan, np.nan)
+    lower, upper = (End.OPEN if np.isinf(value) else end for value, end in zip(hull, ends))
+    return replace(base, name=what.name, estimate=float(estimate[0]), pieces=pieces, ends=(lower, upper), se=abs(slope) * base.se)
+
+
+def _of_one(analysis: Analysis, what: Quantity, method: Method) -> tuple[int, Function, float, float] | None:
+    """If the function varies with one parameter only: which, the function of it alone, and its place and scale."""
+    optimum, outer = analysis.optimum, what.function
+    moving = optimum.parameters.free[what.indices]
+    if outer is None or moving.sum() != 1 or method.name == "wald":
+        return None
+    values, index = optimum.parameters(optimum.theta)[what.indices], what.indices[moving.argmax()]
+    scale = float(yardstick(analysis, optimum.parameters.basis[[index]])[0])
+    return index, lambda x: outer(np.where(moving, x[:, None], values)), float(values[moving][0]), scale
+
+
+def test(analysis: Analysis, quantities: Sequence[Quantity], values: Array, method: Method) -> Test:
+    """Test that each quantity has its value."""
+    optimum, names = analysis.optimum, [q.name for q in quantities]
+    hypothesis = ", ".join(f"{name} = {value:g}" for name, value in zip(names, values))
+    targets = free_targets(analysis, quantities)
+    for name, value, low, high in zip(names, values, targets.lower, targets.upper):
+        if not (low <= value <= high and np.isfinite(value)):
+            raise WilksError(f"{name!r} cannot be {value:g}: a value to test must be finite and within ({low:g}, {high:g}).")
+    if len(quantities) > 1:
+        return Joint(analysis, targets, names, method).test(values, hypothesis)
+
+    if single := _of_one(analysis, quantities[0], method):
+        inference = infer(analysis, Linear.named(optimum, np.array(single[:1])), method)
+        p = _p_through(inference, *single[1:], values[0])
+    else:
+        inference = infer(analysis, targets, method)
+        p = float(inference.p_values(values)[0])
+    used, df = inference.method[0], float(inference.df[0])
+    if used == "profile" and not single and values[0] in (targets.lower[0], targets.upper[0]) and p < 1:
+        statistic = special.stdtrit(df, p) ** 2
+    else:
+        statistic = special.stdtrit(df, p / 2) ** 2
+    return Test(hypothesis, float(statistic), (1, df), p, used, guarantee(analysis, targets, used, method), inference.reason[0])
+
+
+def free_targets(analysis: Analysis, quantities: Sequence[Quantity]) -> Targets:
+    """Targets for a test or a region, each of which the fit must be able to move."""
+    for q in quantities:
+        if not analysis.optimum.parameters.free[q.indices].any():
+            raise WilksError(f"{q.name!r} is fixed or was dropped, so the fit says nothing about it.")
+    return as_targets(quantities, analysis.optimum)
+
+
+def _p_through(inference: Inference, function: Function, centre: float, scale: float, value: float) -> float:
+    """The larger p-value of the nearest parameter values, one on each side, at which the function has ``value``."""
+    best = 0.0
+    for side, bound in ((-1, inference.targets.lower[0]), (1, inference.targets.upper[0])):
+
+        def reaches(distance: float, side: int = side) -> bool:
+            return any(low <= value <= high for low, high in image(function, *sorted((centre, centre + side * distance)), centre, scale))
+
+        near, distances = 0.0, np.minimum(scale * 4.0 ** np.arange(12), abs(bound - centre))
+        if (far := next((d for d in distances if reaches(d)), None)) is None:
+            continue
+        for _ in range(40):
+            middle = (near + far) / 2
+            near, far = (near, middle) if reaches(middle) else (middle, far)
+        best = max(best, float(inference.p_values(np.array([centre + side * far]))[0]))
+    return best

@@ -1,0 +1,106 @@
+"""What the user asks about (a name, a function of parameters, an expression) as targets."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wilks.core.arrays import Array
+from wilks.core.optimum import Optimum
+from wilks.errors import RowNames, WilksError, listing, unknown
+from wilks.inference.targets import Derived, Linear, Targets
+
+What = str | Callable[..., float]
+
+
+class Quantity(NamedTuple):
+    """A named parameter, or a function of some of them that maps (B, k) values to (B,)."""
+
+    name: str
+    indices: list[int]
+    function: Callable[[Array], Array] | None = None
+
+
+def quantity(what: What, optimum: Optimum) -> Quantity:
+    """Look up a name, or prepare a function."""
+    names = optimum.parameters.names
+    if isinstance(what, str) and what in names:
+        found = Quantity(what, [names.index(what)])
+    elif isinstance(what, str):
+        found = _from_text(what, names)
+    elif callable(what):
+        found = _from_function(what, names)
+    else:
+        raise WilksError(f"Expected a parameter's name, or a function of parameters; got {what!r}.")
+    values = optimum.parameters(optimum.theta)[found.indices]
+    if np.isnan(values).any() and found.function:
+        raise WilksError(f"{listing(np.array(names)[found.indices][np.isnan(values)].tolist())} was dropped as collinear and has no estimate.")
+    if found.function and not optimum.limits and optimum.found and not np.isfinite(found.function(values[None])[0]):
+        raise WilksError(f"{found.name} is not finite at the estimate, so it has no interval.")
+    return found
+
+
+def _from_function(function: Callable[..., float], names: Sequence[str]) -> Quantity:
+    try:
+        arguments = [a for a in inspect.signature(function).parameters.values() if a.name in names or a.default is a.empty]
+    except ValueError:
+        arguments = []
+    wanted = [name for a in arguments for name in (names if a.kind == a.VAR_KEYWORD else [a.name])]
+    wanted = list(dict.fromkeys(wanted))
+    if not wanted:
+        raise WilksError(f"The function's arguments must be named after parameters: {listing(names)}.")
+    for name in wanted:
+        if name not in names:
+            raise unknown("parameter to match the argument", name, names)
+    label = f"{getattr(function, '__name__', 'f').replace('<lambda>', 'f')}({', '.join(wanted)})"
+
+    def one(values: Array) -> Any:
+        try:
+            result = function(**dict(zip(wanted, values)))
+        except (ArithmeticError, ValueError):
+            return np.nan
+        if np.size(result) != 1 or np.asarray(result).dtype.kind not in "biuf":
+            raise WilksError(f"{label} must return one real number, not {result!r}.")
+        return np.asarray(result).item()
+
+    return Quantity(label, [names.index(name) for name in wanted], lambda points: np.array([one(row) for row in points], float))
+
+
+def _from_text(text: str, names: Sequence[str]) -> Quantity:
+    spelled = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True))
+    code = re.sub(rf"`?(?<![\w.])({spelled})(?![\w.\[])`?", lambda match: f"_{names.index(match[1])}", text).replace("^", "**")
+    if code == text or not re.search(r"[-+*/(]", code):
+        raise unknown("parameter", text, names)
+
+    from wilks.data.expression import Expression
+
+    expression = Expression(code, text, {f"_{k}": name for k, name in enumerate(names)})
+    for name in expression.columns:
+        if name not in names:
+            raise unknown("parameter", name, names)
+
+    def function(points: Array) -> Array:
+        return np.asarray(expression.evaluate(dict(zip(expression.columns, points.T)), {}, RowNames()), float)
+
+    return Quantity(text, [names.index(name) for name in expression.columns], function)
+
+
+def as_targets(quantities: Sequence[Quantity], optimum: Optimum) -> Targets:
+    """Several quantities as one set of targets."""
+    if not any(q.function for q in quantities):
+        return Linear.named(optimum, np.array([q.indices[0] for q in quantities]))
+    indices = sorted({index for q in quantities for index in q.indices})
+
+    def evaluate(points: Array, labels: Array) -> Array:
+        values = np.empty(len(points))
+        for label, q in enumerate(quantities):
+            if (rows := labels == label).any():
+                arguments = points[rows][:, [indices.index(index) for index in q.indices]]
+                values[rows] = q.function(arguments) if q.function else arguments[:, 0]
+        return values
+
+    return Derived.of(evaluate, len(quantities), optimum, np.array(indices))

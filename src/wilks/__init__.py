@@ -19,7 +19,20 @@ if TYPE_CHECKING:
     from wilks.models.likelihood import Likelihood
     from wilks.results.fit import Fit
 
-__all__ = ["ConfidenceSet", "Curve", "End", "Fit", "Likelihood", "Note", "Region", "Summary", "Test", "WilksError", "WilksWarning", "fit"]
+__all__ = [
+    "ConfidenceSet",
+    "Curve",
+    "End",
+    "Fit",
+    "Likelihood",
+    "Note",
+    "Region",
+    "Summary",
+    "Test",
+    "WilksError",
+    "WilksWarning",
+    "fit",
+]
 
 _HOMES = {
     "fit": "api",

@@ -59,7 +59,9 @@ def fit(
         from wilks.models.families import family_named
         from wilks.models.regression import Regression
 
-        return Fit(Regression(model, data, family_named(family or "gaussian", link), rows | {"trials": trials, "sigma": sigma}))
+        return Fit(
+            Regression(model, data, family_named(family or "gaussian", link), rows | {"trials": trials, "sigma": sigma})
+        )
     if isinstance(model, Curve):
         _refuse("a Curve", family=family, link=link, trials=trials)
         return Fit(CurveProblem(model, data, rows | {"sigma": sigma}))

@@ -14,7 +14,8 @@ from wilks.core.solver import Solution, Status, solve
 
 _ITERATIONS = 1500
 # Rounding levels to assume in turn: heavy cancellation, then a solver or single precision inside the function.
-_NOISE = (1e5, 1e9)
+# Each comes with the accuracy that the curvature should then have.
+_NOISE = ((1e4, 1e-3), (1e9, 1e-2))
 
 
 class Climb(NamedTuple):
@@ -32,23 +33,32 @@ def climb(objective: RowObjective, start: Array) -> Climb:
     sound = holds_up(objective, solution)
     theta, free = solution.theta[0], interior(objective, solution)
     if sound and well_conditioned(objective, solution.at, free):
-        return Climb(objective, solution, plain=bool(solution.rate[0] < 0.3))
+        return Climb(objective, solution, plain=quick(solution))
 
-    if solution.at.finite()[0] and not well_conditioned(objective, solution.at, free):
-        identified = not len(flat_directions(objective, theta, solution.at, free))
-        if identified and (rebased := decorrelated(objective, theta, solution.at)):
+    if solution.at.finite()[0]:
+        if len(flat_directions(objective, theta, solution.at, free)):
+            if solution.converged[0]:
+                return Climb(objective, solution)
+        elif not well_conditioned(objective, solution.at, free) and (
+            rebased := decorrelated(objective, theta, solution.at)
+        ):
             again = solve(rebased[0], rebased[1][None], iterations=_ITERATIONS)
-            if holds_up(rebased[0], again):
+            if holds_up(rebased[0], again, 1e-3):
                 return Climb(rebased[0], again)
-    if sound or solution.status[0] == Status.ITERATIONS:
+    if sound or solution.status[0] == Status.ITERATIONS or not np.isfinite(solution.at.value[0]):
         return Climb(objective, solution)
 
-    for noise in _NOISE:
+    for noise, tolerance in _NOISE:
         noisy = objective.changed(noise=noise)
         again = solve(noisy, solution.theta, iterations=60)
-        if holds_up(noisy, again, tolerance=1e-2) and _is_peak(noisy, again):
+        if holds_up(noisy, again, tolerance) and _is_peak(noisy, again):
             return Climb(noisy, again)
-    return _across_kinks(objective, solution)
+    return _across_kinks(objective, solution.theta)
+
+
+def quick(solution: Solution) -> bool:
+    """Whether it ended as Newton's method does at a finite optimum. A run towards infinity is long and steady."""
+    return bool(solution.rate[0] < 0.3 and solution.iterations[0] <= 18)
 
 
 def interior(objective: Objective, solution: Solution) -> Array:
@@ -56,8 +66,8 @@ def interior(objective: Objective, solution: Solution) -> Array:
     return (solution.theta[0] > objective.lower) & (solution.theta[0] < objective.upper)
 
 
-def holds_up(objective: Objective, solution: Solution, tolerance: float = 1e-3) -> bool:
-    """Whether the solver converged and the curvature is the same over steps four times as long.
+def holds_up(objective: Objective, solution: Solution, tolerance: float = 3e-5) -> bool:
+    """Whether the solver converged and the curvature is there, and the same over steps four times as long.
 
     Noise in the function, or a kink, makes it differ. A factor comes from slopes alone and needs no check.
     """
@@ -66,6 +76,8 @@ def holds_up(objective: Objective, solution: Solution, tolerance: float = 1e-3) 
     theta, hessian = solution.theta[0], solution.at.curvature[0]
     move = solution.at.steps[0] * (4.0 + np.arange(objective.p) * 0.618 % 1)
     move *= (theta - move > objective.lower) & (theta + move < objective.upper)
+    if (diagonal(hessian) * move**2 < 100 * solution.at.rounding[0])[move != 0].any():
+        return False
     above, here, below = objective.value(theta + np.array([[1.0], [0.0], [-1.0]]) * move)
     error = abs(2 * here - above - below - move @ hessian @ move)
     return bool(error <= tolerance * np.abs(diagonal(hessian)) @ move**2 + 1e-15 * abs(here))
@@ -78,11 +90,31 @@ def _is_peak(objective: RowObjective, solution: Solution) -> bool:
     return bool((pull <= 1e-4 * at.unit[0] * np.abs(diagonal(objective.hessian(at)[0]))[free]).all())
 
 
-def _across_kinks(objective: RowObjective, stalled: Solution) -> Climb:
+def _across_kinks(objective: RowObjective, theta: Array) -> Climb:
     rough = objective.changed(smooth=False, kinks=np.ones(objective.p, bool))
-    solution = solve(rough, stalled.theta)
-    if objective.factored or not solution.at.finite()[0]:
-        return Climb(rough, solution)
-    ratio = diagonal(objective.expand(solution.theta).curvature)[0] / diagonal(solution.at.curvature)[0]
-    rough = rough.changed(kinks=~((ratio > 0.6) & (ratio < 1.6)))
-    return Climb(rough, solution._replace(at=rough.expand(solution.theta)))
+    for _ in range(2):
+        rough = rough.changed(spread=_half_widths(objective, theta[0]))
+        solution = solve(rough, theta)
+        theta = solution.theta
+    at = rough.expand(theta, steps=None if objective.factored else 2 * rough.spread[None])
+    if not objective.factored and at.finite()[0]:
+        ratio = diagonal(objective.expand(theta).curvature)[0] / diagonal(at.curvature)[0]
+        rough = rough.changed(kinks=~((ratio > 0.6) & (ratio < 1.6)))
+        at = rough.expand(theta, steps=at.steps)
+    return Climb(rough, solution._replace(at=at))
+
+
+def _half_widths(objective: Objective, theta: Array) -> Array:
+    """How far each coordinate can move alone, on its easier side, before the value changes by a half."""
+    distances = np.geomspace(1e-15, 1e6, 43)[:, None] * np.where(theta, np.abs(theta), 1.0)
+    top = objective.value(theta[None])
+    changes = np.abs(along(objective, theta, np.vstack([distances, -distances])) - top) / objective.unit(top)
+    room = np.array([objective.upper - theta, theta - objective.lower])[:, None]
+    near = np.logical_and.accumulate((changes.reshape(2, *distances.shape) < 0.5) & (distances <= room), axis=1)
+    return np.where(near.any(0), distances, distances[0]).max(0)
+
+
+def along(objective: Objective, theta: Array, moves: Array) -> Array:
+    """The value after moving each coordinate alone by each row of ``moves``, within bounds, as (k, p)."""
+    points = theta + (moves[:, :, None] * np.eye(len(theta))).reshape(-1, len(theta))
+    return objective.value(np.clip(points, objective.lower, objective.upper)).reshape(moves.shape)

@@ -64,7 +64,9 @@ def condition(n: int, columns: Sequence[Array], sparse: Any = None) -> Condition
 def _gram(design: Design) -> Array:
     def block_gram(rows: slice) -> list[Array]:
         block = design.block(rows)
-        return [block.dense @ block.dense.T if block.sparse is None else block.gram(np.ones((1, rows.stop - rows.start)))[0]]
+        return [
+            block.dense @ block.dense.T if block.sparse is None else block.gram(np.ones((1, rows.stop - rows.start)))[0]
+        ]
 
     with np.errstate(all="ignore"):
         return total(block_gram, design.blocks)[0]

@@ -94,7 +94,10 @@ class Design:
             return Block(self._kept[:, rows], sparse)
         dense = self._gather(rows)
         # Intervals are computed on demand, and these columns still belong to the user.
-        if isinstance(rows, slice) and self._checksums.setdefault(rows.start + rows.stop * self.n, s := np.vdot(dense, dense)) != s:
+        if (
+            isinstance(rows, slice)
+            and self._checksums.setdefault(rows.start + rows.stop * self.n, s := np.vdot(dense, dense)) != s
+        ):
             raise WilksError("The table has changed since it was fitted. Fit it again, or fit a copy.")
         return Block(dense, sparse)
 

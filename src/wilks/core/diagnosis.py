@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from wilks.core.arrays import Array, diagonal
-from wilks.core.climb import Climb, interior
+from wilks.core.climb import Climb, along, interior
 from wilks.core.objective import Objective
 from wilks.core.optimum import Optimum
 from wilks.core.parameters import Parameters
@@ -22,13 +22,18 @@ def settled(objective: Objective, parameters: Parameters, solution: Solution) ->
     theta, at, status = solution.theta[0], solution.at, Status(solution.status[0])
     stiffness = np.abs(diagonal(objective.hessian(at)[0]))
     spread = np.where(stiffness > 0, np.sqrt(at.unit[0] / stiffness), 0.1 * np.where(theta, np.abs(theta), 1.0))
+    spread = spread if objective.smooth else objective.spread
     at_bound = ~interior(objective, solution)
     found = status == Status.CONVERGED
-    optimum = Optimum(objective, parameters, theta, at, found, np.zeros((0, len(theta))), at_bound, at_bound & False, spread, found)
+    optimum = Optimum(
+        objective, parameters, theta, at, found, np.zeros((0, len(theta))), at_bound, at_bound & False, spread, found
+    )
     if not found:
         pull = np.nan_to_num(np.abs(parameters.basis) @ np.abs(at.gradient[0] * spread * ~at_bound), nan=np.inf)
         worst = parameters.names[np.argmax(np.where(parameters.free, pull / np.abs(parameters.basis).sum(1), -1))]
-        return _failed(optimum, "not_converged", f"The fit did not converge: {status.reason}, most of all in {worst!r}. {_RETRY}")
+        return _failed(
+            optimum, "not_converged", f"The fit did not converge: {status.reason}, most of all in {worst!r}. {_RETRY}"
+        )
     return _with_bounds(optimum, at_bound) if at_bound.any() else optimum
 
 
@@ -74,9 +79,20 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
     if rising.any():
         text = f"There is no finite optimum: the fit keeps improving as {course}. Intervals come from the profile."
         limits = dict(zip(np.flatnonzero(natural.parameters.free)[rising].tolist(), heading[rising]))
-        near = settled(natural, natural.parameters, solution._replace(theta=theta[None], at=natural.expand(theta[None]), status=np.zeros(1, int)))
+        near = settled(
+            natural,
+            natural.parameters,
+            solution._replace(theta=theta[None], at=natural.expand(theta[None]), status=np.zeros(1, int)),
+        )
         spread = np.where(rising, np.abs(theta - start) / 4, near.spread)
-        return replace(near, regular=False, spread=spread, limits=limits, notes=(*near.notes, Note("no_optimum", text)))
+        return replace(
+            near,
+            regular=False,
+            spread=spread,
+            limits=limits,
+            start=start,
+            notes=(*near.notes, Note("no_optimum", text)),
+        )
     if not optimum.found:
         return optimum
 
@@ -98,7 +114,9 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
     optimum = _with_bounds(optimum, optimum.at_bound | (gap < 1e-5 * optimum.spread))
     if not objective.smooth:
         text = "The function has kinks or noise at the optimum, so it was maximised without derivatives."
-        optimum = replace(optimum, regular=bool(solution.at.finite()[0]), notes=(*optimum.notes, Note("kink", text, False)))
+        optimum = replace(
+            optimum, regular=bool(solution.at.finite()[0]), notes=(*optimum.notes, Note("kink", text, False))
+        )
     if objective.smooth or objective.factored:
         null = flat_directions(objective, optimum.theta, solution.at, ~optimum.at_bound)
         if len(null):
@@ -115,20 +133,14 @@ def _not_identified(parameters: Parameters, null: Array) -> Note:
     return Note("not_identified", f"{text} Fix {len(null)} of them, or rewrite the model." if len(names) > 1 else text)
 
 
-def _along(objective: Objective, theta: Array, moves: Array) -> Array:
-    """The value after moving each coordinate alone by each row of ``moves``, within bounds, as (k, p)."""
-    points = theta + (moves[:, :, None] * np.eye(len(theta))).reshape(-1, len(theta))
-    return objective.value(np.clip(points, objective.lower, objective.upper)).reshape(moves.shape)
-
-
 def _singularity(objective: Objective, theta: Array, start: Array) -> int | None:
     """A coordinate at a pole of the likelihood, where each factor of ten nearer gains as much again."""
     top = objective.value(theta[None])[0]
     pole = np.where(np.isfinite(objective.lower), objective.lower, 0.0)
-    gains = np.diff(_along(objective, theta, (pole - theta) * np.array([[0.0], [0.9], [0.99]])), axis=0)
+    gains = np.diff(along(objective, theta, (pole - theta) * np.array([[0.0], [0.9], [0.99]])), axis=0)
     collapsed = (np.abs(theta - pole) < 1e-9 * np.abs(start - pole)) & (gains[0] > 0.01) & (gains[1] > 0.5 * gains[0])
     sides = np.array([[1e-13], [-1e-13], [1e-10], [-1e-10]])
-    falls = top - _along(objective, theta, sides * np.maximum(np.abs(theta), 1e-3 * np.abs(theta - start)))
+    falls = top - along(objective, theta, sides * np.maximum(np.abs(theta), 1e-3 * np.abs(theta - start)))
     logarithmic = ((falls[:2] > 1e-3) & (falls[2:] < 30 * falls[:2])).any(0)
     narrower_than_rounding = (falls[:2] > 1).all(0) & np.isfinite(falls[:2]).all(0)
     shrunk = np.abs(theta - pole) < 1e-9 * np.abs(start - pole)
@@ -158,5 +170,7 @@ def _runaway(objective: Objective, theta: Array, start: Array) -> tuple[Array, b
 
 def _beyond(objective: Objective, theta: Array, start: Array) -> Array:
     """For each coordinate, the value just beside ``theta`` if that is not finite, else 0."""
-    beside = _along(objective, theta, 1e-7 * np.array([[1.0], [-1.0]]) * np.maximum(np.abs(theta), np.abs(theta - start)))
+    beside = along(
+        objective, theta, 1e-7 * np.array([[1.0], [-1.0]]) * np.maximum(np.abs(theta), np.abs(theta - start))
+    )
     return np.where(np.isfinite(beside), 0.0, beside).sum(0)

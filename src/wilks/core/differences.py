@@ -46,7 +46,7 @@ class Stencil(NamedTuple):
             above, below = upper - theta, theta - lower
             inward = np.minimum(steps, np.maximum(above, below) / 2.001) * np.where(above > below, 1.0, -1.0)
             cramped = (first > upper) | (second < lower)
-            first, second = np.where(cramped, theta + inward, first), np.where(cramped, theta + 2 * inward, second)
+            first, second = (np.where(cramped, theta + inward, first), np.where(cramped, theta + 2 * inward, second))
         return cls(np.array([theta, first, second]), first - theta, second - theta)
 
     def take(self, problems: slice | Array) -> Stencil:

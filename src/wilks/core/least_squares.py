@@ -48,11 +48,14 @@ class LeastSquares(RowObjective):
         rss, size, bend, gradient, factor = self._sweep(sums, *self._points(stencil, 1), weights, _merged)
         slope = np.sqrt((factor * factor).sum(1))
         size, bend = np.sqrt(size), np.sqrt(bend)
-        rounding = self._rounding(stencil, size, slope)
+        rounding = self._rounding(size, slope, np.abs(stencil.levels[0]))
         tuned = retuned(np.abs(stencil.a), slope, bend, rounding, np.cbrt(rounding * rounding * size))
         tuned[~np.isfinite(gradient + bend)] = np.nan
         error = rounding * (np.sqrt(rss / self.n) + 4 * rounding) + 1e-15 * rss
-        return Expansion(-0.5 * rss, gradient, factor, error, rss / self.n + TINY, tuned)
+        return Expansion(-0.5 * rss, gradient, factor, error, self.unit(-0.5 * rss), tuned)
+
+    def unit(self, value: Array) -> Array:
+        return -2 * value / self.n + TINY
 
     def residuals(self, theta: Array) -> Array:
         """``y - f`` at one point."""
@@ -67,7 +70,7 @@ class LeastSquares(RowObjective):
         stencil = Stencil.around(theta[None], _LONGER * at.steps, self.lower, self.upper)
 
         def derivatives(rows: slice) -> tuple[Array, Array]:
-            slope, second = jacobian[:, rows], stencil.derivatives(self._changes(stencil, 2, rows)[1])[1][:, :, 0]
+            slope, second = (jacobian[:, rows], stencil.derivatives(self._changes(stencil, 2, rows)[1])[1][:, :, 0])
             curvature = w[rows] * slope[:, None] * slope - pull[rows] * np.nan_to_num(second, posinf=0, neginf=0)
             return (slope * pull[rows]).T, curvature.transpose(2, 0, 1)
 

@@ -82,8 +82,10 @@ class LinearIndex(Objective):
             return tiles[0] if len(tiles) == 1 else [np.concatenate(parts) for parts in zip(*tiles)]
 
         value, gradient, hessian, size = total(sums, self.design.blocks)
-        unit = 2 * np.abs(value) / self.n + TINY if self.loss.dispersed else np.ones(len(value))
-        return Expansion(value, gradient, hessian, EPS * size, unit, np.zeros((len(value), 0)))
+        return Expansion(value, gradient, hessian, EPS * size, self.unit(value), np.zeros((len(value), 0)))
+
+    def unit(self, value: Array) -> Array:
+        return 2 * np.abs(value) / self.n + TINY if self.loss.dispersed else super().unit(value)
 
     def units(self, theta: Array, at: Expansion, *, expected: bool = False) -> Units:
         eta = self.index(theta)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from wilks.core.arrays import Array, diagonal
+from wilks.core.arrays import EPS, Array, diagonal
 from wilks.core.differences import Stencil, retuned
 from wilks.core.objective import Expansion, combined, weighted
 from wilks.core.rowwise import RowObjective
@@ -42,16 +42,19 @@ class LogLikelihood(RowObjective):
 
         steps = np.abs(stencil.a)
         size, slope = np.maximum(magnitude / self.mass, 1.0), np.sqrt(squares / self.mass) / steps
-        rounding = self._rounding(stencil, size, slope)
+        rounding = self._rounding(size, slope)
         bend = np.maximum(np.abs(pure) / self.mass, slope * slope / size[:, None])
         tuned = retuned(steps, slope, bend, rounding, np.sqrt(0.01 * rounding * size))
         if self.kinks is not None:
             tuned = np.where(self.kinks, _WIDE / np.sqrt(self.mass * bend), tuned)
         tuned[~np.isfinite(pure + hessian.sum(2) if curvature else pure)] = np.nan
-        return Expansion(totals[:, 0], gradient[..., 0].T, hessian, self.mass * rounding, np.ones(len(totals)), tuned)
+        # No step can be finer than the last digit of a coordinate.
+        floor = self.mass * (rounding + np.vecdot(bend, (EPS * stencil.levels[0]) ** 2))
+        return Expansion(totals[:, 0], gradient[..., 0].T, hessian, floor, np.ones(len(totals)), tuned)
 
     def units(self, theta: Array, at: Expansion, *, expected: bool = False) -> Units:
-        stencil = Stencil.around(theta[None], at.steps, self.lower, self.upper)
+        # One row's curvature has no others to average out its rounding, so it needs longer steps than a sum.
+        stencil = Stencil.around(theta[None], at.steps * (4 if self.smooth else 1), self.lower, self.upper)
         narrow = Stencil.around(theta[None], 1e-3 * at.steps, self.lower, self.upper)
 
         def derivatives(rows: slice) -> tuple[Array, Array]:

@@ -52,6 +52,8 @@ class Objective(abc.ABC):
     quadratic = False
     #: There are no kinks, so that derivatives can lead the solver.
     smooth = True
+    #: If there are kinks, a natural step for each coordinate.
+    spread: Array
 
     @abc.abstractmethod
     def value(self, theta: Array, weights: Array | None = None) -> Array:
@@ -70,6 +72,10 @@ class Objective(abc.ABC):
     def information(self, theta: Array, at: Expansion, *, expected: bool = False) -> Array:
         """The summed curvature of ``units``. In both, ``at`` is the expansion at ``theta``."""
         return self.hessian(at)[0]
+
+    def unit(self, value: Array) -> Array:
+        """Twice the fall from ``value`` over one standard error: 1, unless a dispersion was left out of ℓ."""
+        return np.ones(len(value))
 
     def hessian(self, at: Expansion) -> Array:
         """The curvature as a square matrix, whether or not the objective is factored."""

@@ -33,6 +33,8 @@ class Optimum:
     regular: bool = True
     #: Named parameters with no finite estimate: the infinity they tend to, or NaN if either will do.
     limits: Mapping[int, float] = field(default_factory=dict)
+    #: Where the search began, if it ended somewhere that makes a poor start for refits.
+    start: Array | None = None
     notes: tuple[Note, ...] = ()
 
     @property

@@ -115,9 +115,9 @@ class RowObjective(Objective):
     def _centres(self, theta: Array) -> tuple[Array, Array]:
         return self.parameters(theta)[None], np.zeros((len(self.parameters.names), 1), int)
 
-    def _rounding(self, stencil: Stencil, size: Array, slope: Array) -> Array:
-        """One row's rounding error: from its own size, or from the last digit of a parameter."""
-        return self.noise * EPS * np.maximum(size, ((np.abs(stencil.levels[0]) + self.reach) * slope).max(1))
+    def _rounding(self, size: Array, slope: Array, sizes: Array | float = 0.0) -> Array:
+        """One row's rounding error: from its own size, or from terms as large as ``slope * sizes`` that cancel."""
+        return self.noise * EPS * np.maximum(size, ((sizes + self.reach) * slope).max(1))
 
     def changed(self, **attributes: Any) -> Self:
         """A copy with some attributes replaced."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from wilks.core.arrays import BLOCK, Array, spaced_rows
-from wilks.core.climb import climb, holds_up, interior
+from wilks.core.climb import climb, holds_up, interior, quick
 from wilks.core.diagnosis import diagnose, settled
 from wilks.core.loglikelihood import LogLikelihood
 from wilks.core.optimum import Optimum
@@ -44,7 +44,11 @@ def _traced(plain: LogLikelihood, start: Array) -> Optimum | None:
     objective = Traced(plain)
     solution = solve(objective, pilot.theta if pilot.converged[0] else start[None], iterations=40)
     sound = holds_up(objective, solution) if tape.program.branches else solution.converged[0]
-    if sound and not solution.rate[0] > 0.3 and well_conditioned(objective, solution.at, interior(objective, solution)):
+    if (
+        sound
+        and (quick(solution) or not solution.iterations[0])
+        and well_conditioned(objective, solution.at, interior(objective, solution))
+    ):
         return settled(objective, plain.parameters, solution)
     return None
 
@@ -71,7 +75,9 @@ def look_elsewhere(objective: RowObjective, start: Array, optimum: Optimum) -> O
             return optimum
         other = diagnose(climb(objective, best), objective, start)
     unbounded = any(note.kind == "unbounded" for note in optimum.notes)
-    if other.found and (other.value > needed or (not optimum.found and other.value > optimum.value - 1e-2 * other.at.unit[0])):
+    if other.found and (
+        other.value > needed or (not optimum.found and other.value > optimum.value - 1e-2 * other.at.unit[0])
+    ):
         return other
     # A mixture's likelihood has useless poles beside its proper maxima.
     return other if unbounded and other.regular and not len(other.null) and not other.at_bound.any() else optimum

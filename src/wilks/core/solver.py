@@ -108,21 +108,28 @@ def solve(
         at = objective.expand(points, weights and weights(problems), near)
         return term(at, points, problems) if term else at
 
-    def value(point: Array, problem: Array) -> float:
-        if term:
-            return expand(point[None], problem, steps).value[0]
-        return objective.value(point[None], weights and weights(problem))[0]
+    def evaluate(point: Array, problem: Array) -> Expansion:
+        value, flat = (
+            objective.value(point[None], weights and weights(problem)),
+            np.zeros((1, objective.p, objective.p)),
+        )
+        at = Expansion(value, flat[:, 0], flat, 1e-15 * np.abs(value), objective.unit(value), flat[:, 0, :0])
+        return term(at, point[None], problem) if term else at
 
-    parts = []
+    parts: list[tuple[Array, Solution]] = []
     with np.errstate(all="ignore"):
+        if not objective.smooth:
+            return _gather(
+                [
+                    _without_derivatives(evaluate, np.array([b]), theta[b], objective.spread, lower[b], upper[b])
+                    for b in range(len(theta))
+                ]
+            )
         for chunk in blocks(len(theta), _BATCH_CELLS // (objective.p**2 + (objective.n if weights else 0))):
             problems, here = np.arange(chunk.start, chunk.stop), theta[chunk]
             at = expand(here, problems, None if steps is None else steps.repeat(len(here), 0))
             state = _begin(objective, problems, here, at, lower[chunk], upper[chunk])
-            if objective.smooth:
-                parts += _newton(objective, expand, state, tolerance, iterations)
-            else:
-                parts.append(_without_derivatives(value, expand, state))
+            parts += _newton(objective, expand, state, tolerance, iterations)
     return _gather(parts)
 
 
@@ -170,12 +177,13 @@ def _newton(
         at = state.at
         step = bounded_step(at, objective.factored, state.scale, state.radius, state.theta, state.lower, state.upper)
         contraction = step.decrement / state.last
-        precise = step.decrement * np.fmin(contraction, 1.0) <= tolerance**2 * at.unit
+        # The last step is not evaluated, so it must also be too short to change the curvature.
+        precise = step.decrement * np.fmin(np.maximum(contraction, 0.01 / objective.n), 1.0) <= tolerance**2 * at.unit
         at_floor = (step.decrement <= 100 * at.rounding) & (contraction > 0.9)
         stalled = (step.slope <= at.rounding) & (step.slope < 0.5 * step.decrement) | ~(step.slope < np.inf)
         if (done := precise | at_floor | stalled | (count == iterations)).any():
             # A function noisier than its size suggests stalls a little short, which costs no accuracy in use.
-            close = step.decrement <= np.maximum(1e-8 * at.unit, 100 * at.rounding)
+            close = step.decrement <= np.maximum(tolerance * at.unit, 100 * at.rounding)
             failure = np.where(stalled, Status.STALLED, Status.ITERATIONS)
             state.theta = np.clip(state.theta + np.where(precise[:, None], step.move, 0.0), state.lower, state.upper)
             state.at = at._replace(value=at.value + np.where(precise, step.slope / 2, 0.0))
@@ -187,7 +195,9 @@ def _newton(
     return finished
 
 
-def _advance(objective: Objective, expand: Callable[[Array, Array, Array], Expansion], state: _Running, step: Step) -> None:
+def _advance(
+    objective: Objective, expand: Callable[[Array, Array, Array], Expansion], state: _Running, step: Step
+) -> None:
     """Try the step, keep it where it helps, and resize each trust region by how well it was predicted."""
     at, trial = state.at, state.theta + step.move
     share: Array | float = 1.0
@@ -220,22 +230,19 @@ def _advance(objective: Objective, expand: Callable[[Array, Array, Array], Expan
 
 
 def _without_derivatives(
-    value: Callable[[Array, Array], float], expand: Callable[[Array, Array, Array], Expansion], state: _Running
+    evaluate: Callable[[Array, Array], Expansion],
+    problem: Array,
+    start: Array,
+    spread: Array,
+    lower: Array,
+    upper: Array,
 ) -> tuple[Array, Solution]:
-    theta, status = state.theta.copy(), np.zeros(len(state.theta), int)
-    for row, problem in enumerate(state.problems[:, None]):
-        unit = state.at.unit[row]
-        theta[row], settled = simplex(
-            lambda point: value(point, problem) / unit,  # noqa: B023
-            theta[row],
-            np.sqrt(unit) / state.scale[row],
-            state.lower[row],
-            state.upper[row],
-        )
-        status[row] = Status.CONVERGED if settled else Status.ITERATIONS
-    at = expand(theta, state.problems, state.at.steps)
-    status[~np.isfinite(at.value)] = Status.NOT_FINITE
-    return state.problems, Solution(theta, at, status, 0 * status, 0.0 * status)
+    """One problem by the simplex method. The expansion that it returns has zeros for derivatives."""
+    unit = np.nan_to_num(evaluate(start, problem).unit[0], nan=1.0, posinf=1.0)
+    theta, settled = simplex(lambda point: evaluate(point, problem).value[0] / unit, start, spread, lower, upper)
+    at = evaluate(theta, problem)
+    status = Status.NOT_FINITE if not np.isfinite(at.value[0]) else Status.CONVERGED if settled else Status.ITERATIONS
+    return problem, Solution(theta[None], at, np.array([status]), np.zeros(1, int), np.zeros(1))
 
 
 def _gather(parts: list[tuple[Array, Solution]]) -> Solution:

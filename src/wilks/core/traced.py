@@ -103,7 +103,10 @@ class Traced(Objective):
         self.blocks = blocks(self.n, TRACED_BLOCK)
         # Copies, because JAX may hold a float32 version of an array that it has seen before.
         with jax.enable_x64(True):
-            shared = [None if by_row else jax.device_put(np.array(v)) for v, by_row in zip(tape.constants, tape.program.by_row)]
+            shared = [
+                None if by_row else jax.device_put(np.array(v))
+                for v, by_row in zip(tape.constants, tape.program.by_row)
+            ]
             self.constants = [
                 [jax.device_put(_padded(v, v[0])) if s is None else s for v, s in zip(tape.on(rows), shared)]
                 for rows in self.blocks

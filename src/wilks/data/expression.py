@@ -29,9 +29,14 @@ _STATEFUL: dict[str, Callable[..., Any]] = {
     name: transforms.TRANSFORMS[name]  # type: ignore[misc]
     for name in ("center", "scale", "standardize", "poly", "bs", "cr", "cc")
 }
-_SUMMARIES: dict[str, Callable[..., Any]] = {name: getattr(np, name) for name in ("mean", "median", "std", "min", "max")}
+_SUMMARIES: dict[str, Callable[..., Any]] = {
+    name: getattr(np, name) for name in ("mean", "median", "std", "min", "max")
+}
 _CONTRASTS: dict[str, Callable[..., contrasts.Contrasts]] = {
-    **{f"contr.{name}": getattr(contrasts.ContrastsRegistry, name) for name in ("treatment", "SAS", "sum", "helmert", "diff", "poly")},
+    **{
+        f"contr.{name}": getattr(contrasts.ContrastsRegistry, name)
+        for name in ("treatment", "SAS", "sum", "helmert", "diff", "poly")
+    },
     **{name: transforms.TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")},  # type: ignore[misc]
 }
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -58,7 +63,9 @@ class Expression:
         try:
             self.tree = ast.parse(code.strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            raise WilksError(f"{label!r} is not a valid expression. Put a name with spaces or symbols in `backticks`.") from None
+            raise WilksError(
+                f"{label!r} is not a valid expression. Put a name with spaces or symbols in `backticks`."
+            ) from None
         self.columns = list(dict.fromkeys(self._names(self.tree, 0)))
 
     @property
@@ -86,11 +93,15 @@ class Expression:
             case ast.Call(func=function, args=arguments, keywords=keywords) if _dotted(function):
                 known = [*_ELEMENTWISE, *_STATEFUL, *_SUMMARIES, *_CONTRASTS, "C"]
                 if _dotted(function).removeprefix("np.") not in known:
-                    raise WilksError(f"{unknown('formula function', _dotted(function), known)} Or compute the column beforehand.")
+                    raise WilksError(
+                        f"{unknown('formula function', _dotted(function), known)} Or compute the column beforehand."
+                    )
                 if any(not k.arg or k.arg.startswith("_") or k.arg == "out" for k in keywords):
                     raise WilksError(f"{self.label!r} has an option that formulas do not take.")
                 children = [*arguments, *(keyword.value for keyword in keywords)]
-            case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in _OPERATORS:
+            case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]) if (
+                type(op) in _OPERATORS
+            ):
                 children = [left, right]
             case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
                 children = [operand]
@@ -119,12 +130,20 @@ class Expression:
                     return constant
                 case ast.Name() | ast.Attribute():
                     name = _dotted(node)
-                    return _CONTRASTS[name]() if name in _CONTRASTS else np.pi if name == "np.pi" else columns[self.aliases.get(name, name)]
+                    return (
+                        _CONTRASTS[name]()
+                        if name in _CONTRASTS
+                        else np.pi
+                        if name == "np.pi"
+                        else columns[self.aliases.get(name, name)]
+                    )
                 case ast.Compare(left=left, ops=[op], comparators=[ast.Constant(value=str() as text)]):
                     labels = value(left)
                     if isinstance(labels, Categories) and text not in state.setdefault(ast.dump(left), labels.levels):
                         raise unknown(f"level of {ast.unparse(left)!r} named", text, map(str, labels.levels))
-                    return _OPERATORS[type(op)](*((labels.labels(), text) if isinstance(labels, Categories) else (labels, np.datetime64(text))))
+                    return _OPERATORS[type(op)](
+                        *((labels.labels(), text) if isinstance(labels, Categories) else (labels, np.datetime64(text)))
+                    )
                 case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]):
                     return _OPERATORS[type(op)](number(left), number(right))
                 case ast.UnaryOp(op=op, operand=operand):
@@ -132,7 +151,12 @@ class Expression:
                 case ast.List(elts=items) | ast.Tuple(elts=items):
                     return [value(item) for item in items]
                 case ast.Call(func=function, args=arguments, keywords=keywords):
-                    return call(node, _dotted(function).removeprefix("np."), arguments, {str(k.arg): value(k.value) for k in keywords})
+                    return call(
+                        node,
+                        _dotted(function).removeprefix("np."),
+                        arguments,
+                        {str(k.arg): value(k.value) for k in keywords},
+                    )
 
         def call(node: ast.expr, name: str, arguments: list[ast.expr], options: dict[str, Any]) -> Any:
             if name in _ELEMENTWISE:
@@ -148,7 +172,9 @@ class Expression:
                 return _factor(*map(value, arguments), **options)
             rest = [value(argument) for argument in arguments[1:]]
             sizes = [*rest[:1], options.get("df"), options.get("degree"), len(options.get("knots") or ())]
-            if name in ("poly", "bs", "cr", "cc") and any(isinstance(size, int | float) and size > MOST_BASIS for size in sizes):
+            if name in ("poly", "bs", "cr", "cc") and any(
+                isinstance(size, int | float) and size > MOST_BASIS for size in sizes
+            ):
                 raise ValueError(f"a basis may have {MOST_BASIS} columns at most")
             if name in ("cr", "cc"):
                 options.setdefault("constraints", "center")  # or the basis would repeat the intercept

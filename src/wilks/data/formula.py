@@ -19,7 +19,9 @@ MOST_CHARACTERS = 100_000
 MOST_TERMS = 5000
 MOST_NESTING = 50
 
-_PIECE = re.compile(r"""Q\(\s*(?P<quote>["'])(?P<q>.*?)(?P=quote)\s*\)|"[^"]*"|'[^']*'|`(?P<ticked>[^`]+)`|(?<![\w.])(?P<name>[^\W\d][\w.]*+)(?!\s*\()|\^""")
+_PIECE = re.compile(
+    r"""Q\(\s*(?P<quote>["'])(?P<q>.*?)(?P=quote)\s*\)|"[^"]*"|'[^']*'|`(?P<ticked>[^`]+)`|(?<![\w.])(?P<name>[^\W\d][\w.]*+)(?!\s*\()|\^"""
+)
 _ALIAS = re.compile(r"_wilks\d+_")
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
 
@@ -64,21 +66,29 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
     def expression(code: str) -> Expression:
         code = code.strip()
         whole = code in aliases and not spellings[code].startswith("Q(")
-        return Expression(code, aliases[code] if whole else _ALIAS.sub(lambda m: spellings.get(m[0], m[0]), code), aliases)
+        return Expression(
+            code, aliases[code] if whole else _ALIAS.sub(lambda m: spellings.get(m[0], m[0]), code), aliases
+        )
 
     left, tilde, right = _PIECE.sub(substitute, text).partition("~")
     if not (tilde and left.strip() and right.strip()):
         raise WilksError(f"A formula reads 'response ~ predictors', such as 'y ~ x + z' or 'y ~ 1'; got {text!r}.")
     response = expression(left)
     others = [name for name in names if name not in response.columns and name not in reserved]
-    dot = [name if plain(name) else alias(name, f"`{name}`") for name in others] if re.search(r"(?<![\w.])\.(?!\w)", right) else []
+    dot = (
+        [name if plain(name) else alias(name, f"`{name}`") for name in others]
+        if re.search(r"(?<![\w.])\.(?!\w)", right)
+        else []
+    )
     try:
         context = {"__formulaic_variables_available__": dot}
         _check_size(_PARSER.get_ast(right, context=context), len(dot), lambda code: expression(code).label)
         parsed = sorted(_PARSER.get_terms(right, context=context).root, key=lambda term: term.degree)
     except (FormulaicError, SyntaxError, RecursionError, MemoryError) as error:
         reason = _ALIAS.sub(lambda m: spellings.get(m[0], m[0]), str(error).split("\n")[0])
-        raise WilksError(f"The formula {text[:200]!r} could not be read: {reason} Put a name with spaces or symbols in `backticks`.") from None
+        raise WilksError(
+            f"The formula {text[:200]!r} could not be read: {reason} Put a name with spaces or symbols in `backticks`."
+        ) from None
 
     shared: dict[str, Expression] = {}
     terms, offsets = [], []
@@ -115,13 +125,17 @@ def _check_size(tree: Any, dot: int, label: Any) -> None:
         sizes = [counts[id(argument)] for argument in arguments]
         if symbol == "**" and sizes[0] == 1:
             base = "x" if isinstance(arguments[0], ASTNode) else label(str(arguments[0]))
-            raise WilksError(f"In a formula, ** and ^ make interactions, not powers. For a power write I({base}**{arguments[1]}).")
+            raise WilksError(
+                f"In a formula, ** and ^ make interactions, not powers. For a power write I({base}**{arguments[1]})."
+            )
         if symbol == "-" and str(arguments[-1]).startswith("offset("):
             raise WilksError("Subtracting an offset would drop it. Write + offset(-x).")
         if symbol == "**":
             work = sizes[0] ** min(float(str(arguments[1])) if str(arguments[1]).isdigit() else 1, 30)
             counts[id(node)] = work / 20 if work > 20 * MOST_TERMS else min(work, 2 ** min(sizes[0], 30), MOST_TERMS)
         else:
-            counts[id(node)] = dot if symbol == "." else math.prod(sizes) * (symbol in "*:") + sum(sizes) * (symbol != ":")
+            counts[id(node)] = (
+                dot if symbol == "." else math.prod(sizes) * (symbol in "*:") + sum(sizes) * (symbol != ":")
+            )
         if counts[id(node)] > MOST_TERMS:
             raise WilksError(f"The formula expands to more than {MOST_TERMS:,} terms. Use fewer interactions.")

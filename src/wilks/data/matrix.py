@@ -77,7 +77,9 @@ class Encoder:
                         f"{MOST_CELLS:,} numbers for one term. Merge levels or drop the term."
                     )
                 places = range(len(names), len(names) + width)
-                names += [":".join(reversed(p)) or "Intercept" for p in itertools.product(*(p.names for p in reversed(parts)))]
+                names += [
+                    ":".join(reversed(p)) or "Intercept" for p in itertools.product(*(p.names for p in reversed(parts)))
+                ]
                 if thin:
                     sparse.append((places, _sparse_product(parts, n, width)))
                 else:
@@ -109,11 +111,16 @@ class Encoder:
         if learning:
             self._levels[label] = (value.labels.levels, value.contrasts) if isinstance(value, Factor) else None
             if isinstance(value, Factor) and len(value.labels.levels) < 2:
-                raise WilksError(f"{label!r} has the one level {listing(value.labels.levels)} in the rows used. Remove it from the formula.")
+                raise WilksError(
+                    f"{label!r} has the one level {listing(value.labels.levels)} in the rows used. Remove it from the formula."
+                )
         if known := self._levels[label]:
             return _codes(value.labels if isinstance(value, Factor) else value, known[0], label, row_names)
         if isinstance(value, dict) or getattr(value, "ndim", 1) == 2:
-            return {f"{label}[{key}]": _finite(np.asarray(v), expression, n, row_names) for key, v in as_columns(value).items()}
+            return {
+                f"{label}[{key}]": _finite(np.asarray(v), expression, n, row_names)
+                for key, v in as_columns(value).items()
+            }
         return {label: _finite(value, expression, n, row_names)}
 
     def _part(self, label: str, values: Any, reduced: bool) -> _Part:
@@ -124,7 +131,10 @@ class Encoder:
             fields = contrasts.get_coding_column_names(levels, reduced_rank=reduced)
         except (AttributeError, ValueError) as error:
             raise WilksError(f"{label!r} could not be coded: {error} Its levels are {listing(levels)}.") from None
-        names = [contrasts.get_factor_format(levels, reduced_rank=reduced).format(name=label, field=field) for field in fields]
+        names = [
+            contrasts.get_factor_format(levels, reduced_rank=reduced).format(name=label, field=field)
+            for field in fields
+        ]
         if reduced and not isinstance(contrasts, TreatmentContrasts):
             return _Part(names, list(np.asarray(contrasts.get_coding_matrix(levels), float).T[:, values]))
         place = {field: column for column, field in enumerate(fields)}
@@ -155,7 +165,9 @@ def _check_labels(column: Categories, label: str, row_names: RowNames) -> None:
     if many and not words:
         raise WilksError(f"{label!r} holds numbers stored as text. Convert it to numbers. {insist}")
     if len(column.levels) > max(20, n / 2):
-        raise WilksError(f"{label!r} is text with {len(column.levels):,} different values in {n:,} rows, such as {column.levels[0]!r}. {insist}")
+        raise WilksError(
+            f"{label!r} is text with {len(column.levels):,} different values in {n:,} rows, such as {column.levels[0]!r}. {insist}"
+        )
 
 
 def _codes(column: Column, levels: list[Any], label: str, row_names: RowNames) -> Array:
@@ -178,7 +190,11 @@ def _codings(labels: list[str], categorical: list[str], spanned: set[frozenset[s
     if len(categorical) > 10:
         raise WilksError("An interaction may have 10 factors at most.")
     pieces = [
-        {label: label in categorical for label in labels if label not in categorical or present[categorical.index(label)]}
+        {
+            label: label in categorical
+            for label in labels
+            if label not in categorical or present[categorical.index(label)]
+        }
         for present in itertools.product((True, False), repeat=len(categorical))
     ]
     pieces = [piece for piece in pieces if frozenset(piece) not in spanned]

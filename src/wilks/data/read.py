@@ -29,7 +29,9 @@ _NUMBER = {
 }
 
 
-def read_csv(path: Path, *, sep: str | None = None, decimal: str | None = None, encoding: str | None = None) -> tuple[pd.DataFrame, list[Note]]:
+def read_csv(
+    path: Path, *, sep: str | None = None, decimal: str | None = None, encoding: str | None = None
+) -> tuple[pd.DataFrame, list[Note]]:
     """The table in a file, indexed by line number, and notes on all that had to be assumed."""
     if decimal not in (None, ".", ","):
         raise WilksError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
@@ -48,22 +50,44 @@ def read_csv(path: Path, *, sep: str | None = None, decimal: str | None = None, 
     try:
         sep = "\t" if sep == r"\t" else sep or _separator(head)
         skipped, names = _header(head, sep, path)
-        options = {"header": None, "skip_blank_lines": False, "keep_default_na": False, "na_values": _MISSING, "low_memory": False}
+        options = {
+            "header": None,
+            "skip_blank_lines": False,
+            "keep_default_na": False,
+            "na_values": _MISSING,
+            "low_memory": False,
+        }
         body = io.StringIO(text, newline=None)
         for _ in range(skipped):
             body.readline()
-        table = pd.read_csv(body, sep=sep, names=range(len(names) + 1), index_col=False, skipinitialspace=True, float_precision="round_trip",
-                            dtype=None if decimal == "." or (decimal is None and sep == ",") else str, **options)
+        table = pd.read_csv(
+            body,
+            sep=sep,
+            names=range(len(names) + 1),
+            index_col=False,
+            skipinitialspace=True,
+            float_precision="round_trip",
+            dtype=None if decimal == "." or (decimal is None and sep == ",") else str,
+            **options,
+        )
     except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning, TypeError) as error:
-        raise WilksError(f"{path} is not a regular table: {str(error).split(': ')[-1].strip()}. Check its quotes, or name the separator with --sep.") from None
+        raise WilksError(
+            f"{path} is not a regular table: {str(error).split(': ')[-1].strip()}. Check its quotes, or name the separator with --sep."
+        ) from None
 
     table.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(table), name="line")
     if (overflow := table.pop(len(names)).notna()).any():
-        raise WilksError(f"Line {overflow.idxmax()} of {path} has more cells than the header. Quote any text that contains {sep!r}.")
+        raise WilksError(
+            f"Line {overflow.idxmax()} of {path} has more cells than the header. Quote any text that contains {sep!r}."
+        )
     table.columns = [name or f"column {k + 1}" for k, name in enumerate(names)]
     if repeated := [name for name, count in Counter(table.columns).items() if count > 1]:
         raise WilksError(f"{path} has more than one column named {listing(repeated)}. Rename all but one.")
-    notes = [f"The header is on line {skipped}; the lines above it were skipped."] if any(line.strip(sep + " \n") for line in head[: skipped - 1]) else []
+    notes = (
+        [f"The header is on line {skipped}; the lines above it were skipped."]
+        if any(line.strip(sep + " \n") for line in head[: skipped - 1])
+        else []
+    )
     table = _data_rows(_stripped(table), notes)
     if table.empty:
         raise WilksError(f"{path} has a header but no data rows.")
@@ -79,7 +103,11 @@ def _separator(head: list[str]) -> str:
 
     best = max(_SEPARATORS, key=regularity)
     lines = [line for line in head if line.strip()]
-    alone = regularity(best)[0] <= len(lines) / 2 or all(re.fullmatch(_NUMBER[","], line.strip()) for line in lines[1:]) and "," not in lines[0]
+    alone = (
+        regularity(best)[0] <= len(lines) / 2
+        or all(re.fullmatch(_NUMBER[","], line.strip()) for line in lines[1:])
+        and "," not in lines[0]
+    )
     return "\x1f" if alone else best
 
 
@@ -87,7 +115,11 @@ def _header(head: list[str], sep: str, path: Path) -> tuple[int, list[str]]:
     """The header's line and names: the first row about as full as the fullest."""
     reader = csv.reader(head, delimiter=sep, skipinitialspace=True)
     rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    rows = [(line, row) for line, row in rows if any(row) and not (row[0].startswith("#") and len(row[0]) > 1 and sum(map(bool, row)) == 1)]
+    rows = [
+        (line, row)
+        for line, row in rows
+        if any(row) and not (row[0].startswith("#") and len(row[0]) > 1 and sum(map(bool, row)) == 1)
+    ]
     if not rows:
         raise WilksError(f"{path} is empty.")
     filled = [sum(map(bool, row)) for _, row in rows]
@@ -113,9 +145,16 @@ def _stripped(table: pd.DataFrame) -> pd.DataFrame:
 def _data_rows(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Leave out a row of units under the header, and rows of totals at the end."""
     sample = table.iloc[1:_HEAD_LINES]
-    numeric = [name for name in table if name not in _text_columns(table) or sample[name].str.contains(r"^[+-]?[\d.,]+$").mean() > 0.8]
+    numeric = [
+        name
+        for name in table
+        if name not in _text_columns(table) or sample[name].str.contains(r"^[+-]?[\d.,]+$").mean() > 0.8
+    ]
     if len(table) > 2 and (first := table.iloc[0][numeric].dropna()).size:
-        wordy = [isinstance(cell, str) and not re.match(r"[+-]?[\d.,]", cell) and cell.lower() not in _NO_NUMBER for cell in first]
+        wordy = [
+            isinstance(cell, str) and not re.match(r"[+-]?[\d.,]", cell) and cell.lower() not in _NO_NUMBER
+            for cell in first
+        ]
         if all(wordy):
             notes.append(f"Line {table.index[0]} holds units or descriptions, and was left out.")
             table = table.iloc[1:]
@@ -124,7 +163,12 @@ def _data_rows(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         label = next((name for name, cell in last.items() if isinstance(cell, str) and _TOTAL.match(cell)), None)
         if label is not None and (table[label] == last[label]).sum() == 1:
             notes.append(f"Line {table.index[-1]} is a summary ({last[label]!r}), and was left out.")
-        elif len(last) == 1 and table.shape[1] > 1 and isinstance(last.iloc[0], str) and not re.fullmatch(r"[+-]?[\d.,]+", last.iloc[0]):
+        elif (
+            len(last) == 1
+            and table.shape[1] > 1
+            and isinstance(last.iloc[0], str)
+            and not re.fullmatch(r"[+-]?[\d.,]+", last.iloc[0])
+        ):
             notes.append(f"Line {table.index[-1]} is a remark ({last.iloc[0][:40]!r}), and was left out.")
         else:
             break
@@ -137,7 +181,10 @@ def _typed(table: pd.DataFrame, sep: str, decimal: str | None, notes: list[str])
     distinct = {name: pd.factorize(table[name]) for name in _text_columns(table)}
     spelled = {name: pd.Series(values).str.replace("−", "-") for name, (_, values) in distinct.items()}
     spelled = {name: values.mask(values.str.lower().isin(_NO_NUMBER)) for name, values in spelled.items()}
-    fits = {name: {mark for mark, pattern in _NUMBER.items() if values.dropna().str.fullmatch(pattern).all()} for name, values in spelled.items()}
+    fits = {
+        name: {mark for mark, pattern in _NUMBER.items() if values.dropna().str.fullmatch(pattern).all()}
+        for name, values in spelled.items()
+    }
     evidence = {next(iter(marks)) for marks in fits.values() if len(marks) == 1}
     if sep == "," and any(table[name].dtype.kind == "f" and (table[name].dropna() % 1).any() for name in table):
         evidence.add(".")
@@ -150,7 +197,9 @@ def _typed(table: pd.DataFrame, sep: str, decimal: str | None, notes: list[str])
         if len(marks) == 2 and (marked := spelled[name][spelled[name].str.contains("[.,]", na=False)]).size:
             marks = evidence if len(evidence) == 1 else {"."} if sep != ";" and "." in marked.iloc[0] else set()
             if not marks:
-                raise WilksError(f"In column {name!r}, {marked.iloc[0]!r} could have a decimal mark or a thousands separator. Say which mark is decimal with --decimal.")
+                raise WilksError(
+                    f"In column {name!r}, {marked.iloc[0]!r} could have a decimal mark or a thousands separator. Say which mark is decimal with --decimal."
+                )
         mark = max(marks)
         commas += [name] * (mark == "," and bool(spelled[name].str.contains("[.,]").any()))
         plain = spelled[name].str.replace(rf"[^\d{mark}eE+-]", "", regex=True).str.replace(",", ".")
@@ -163,7 +212,11 @@ def _typed(table: pd.DataFrame, sep: str, decimal: str | None, notes: list[str])
 def _whole(column: pd.Series) -> pd.Series:
     """Whole numbers as integers, so that a level is named 2 and not 2.0 whatever else the file holds."""
     values = column.dropna()
-    return column.astype("Int64") if column.dtype.kind == "f" and ((values % 1 == 0) & (values.abs() < 2**53)).all() else column
+    return (
+        column.astype("Int64")
+        if column.dtype.kind == "f" and ((values % 1 == 0) & (values.abs() < 2**53)).all()
+        else column
+    )
 
 
 def _labels(name: str, codes: Any, values: Any, notes: list[str]) -> Any:
@@ -180,6 +233,8 @@ def _labels(name: str, codes: Any, values: Any, notes: list[str]) -> Any:
         counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(cells)))
         usual = cells[counts.groupby(folded).transform("idxmax")].reset_index(drop=True)
         changed = cells[usual != cells]
-        notes.append(f"In {name!r}, {counted(len(changed), 'spelling')} such as {changed.iloc[0]!r} joined the level {usual[changed.index[0]]!r}.")
+        notes.append(
+            f"In {name!r}, {counted(len(changed), 'spelling')} such as {changed.iloc[0]!r} joined the level {usual[changed.index[0]]!r}."
+        )
         cells = usual
     return cells.array.take(codes, allow_fill=True)

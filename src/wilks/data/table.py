@@ -47,7 +47,9 @@ class Table:
 
     def __init__(self, data: Any) -> None:
         if not is_table(data):
-            raise WilksError(f"Expected a table (pandas, polars, Arrow or a dict of arrays), not {type(data).__name__}.")
+            raise WilksError(
+                f"Expected a table (pandas, polars, Arrow or a dict of arrays), not {type(data).__name__}."
+            )
         self.row_names = RowNames()
         pandas = sys.modules.get("pandas")
         if pandas and isinstance(data, pandas.DataFrame):
@@ -85,7 +87,9 @@ class Table:
         if self.n is None:
             self.n, self._first = shape[0], what
         if shape[0] != self.n:
-            raise WilksError(f"The lengths differ: {what} has {counted(shape[0], 'row')}, but {self._first} has {self.n:,}.")
+            raise WilksError(
+                f"The lengths differ: {what} has {counted(shape[0], 'row')}, but {self._first} has {self.n:,}."
+            )
         return values
 
     def column(self, name: str) -> Column:
@@ -112,7 +116,9 @@ def typed(values: Any) -> Column:
 
     series = pd.Series(values).infer_objects()
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return Categories(series.cat.codes.to_numpy(np.intp), series.cat.categories.tolist(), True).take(np.arange(len(series)))
+        return Categories(series.cat.codes.to_numpy(np.intp), series.cat.categories.tolist(), True).take(
+            np.arange(len(series))
+        )
     kind = pd.api.types.infer_dtype(series, skipna=True)
     if kind == "complex":
         raise WilksError("Complex numbers cannot be fitted. Use the real and imaginary parts as separate columns.")
@@ -174,7 +180,9 @@ def level_values(column: Categories) -> Array:
     return np.asarray(pd.to_numeric(np.array(column.levels, object), errors="coerce"), float)
 
 
-def require_finite(values: Array, what: str, row_names: RowNames, remedy: str = "Correct or remove those rows.") -> None:
+def require_finite(
+    values: Array, what: str, row_names: RowNames, remedy: str = "Correct or remove those rows."
+) -> None:
     """Raise if some value is NaN or infinite."""
     if not values.size or (np.isfinite(values.min()) and np.isfinite(values.max())):
         return
@@ -182,4 +190,6 @@ def require_finite(values: Array, what: str, row_names: RowNames, remedy: str = 
     rows = np.flatnonzero(bad.any(1))
     value = values.reshape(len(values), -1)[rows[0], bad[rows[0]].argmax()]
     spelled = "NaN" if np.isnan(value) else f"infinite ({value})"
-    raise WilksError(f"{what} is not finite in {counted(len(rows), 'row')}: it is {spelled} in {row_names(rows[0])}. {remedy}")
+    raise WilksError(
+        f"{what} is not finite in {counted(len(rows), 'row')}: it is {spelled} in {row_names(rows[0])}. {remedy}"
+    )

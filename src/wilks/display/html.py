@@ -13,7 +13,11 @@ def render(heading: Sequence[str], cells: Sequence[Sequence[str]], footing: Sequ
         tags = ["th" if header or k == 0 else "td" for k in range(len(values))]
         sides = ["left", *["right"] * (len(values) - 2), "left"]
         style = "padding:0.2em 0.6em;white-space:nowrap;text-align:"
-        return "<tr>" + "".join(f'<{t} style="{style}{side}">{escape(v)}</{t}>' for t, side, v in zip(tags, sides, values)) + "</tr>"
+        return (
+            "<tr>"
+            + "".join(f'<{t} style="{style}{side}">{escape(v)}</{t}>' for t, side, v in zip(tags, sides, values))
+            + "</tr>"
+        )
 
     body = "".join(row(values, False) for values in cells[1:])
     items = "".join(f"<li>{escape(note)}</li>" for note in notes)

@@ -31,8 +31,12 @@ class Summary:
 
     def columns(self) -> dict[str, list[Any]]:
         """The table by column. The method marks a set of several pieces, of which the ends show only the hull."""
-        numbers = {name: [getattr(found, name) for found in self.sets] for name in ("estimate", "se", "df", "lower", "upper")}
-        methods = [found.method + (f" ({len(found.pieces)} pieces)" if len(found.pieces) > 1 else "") for found in self.sets]
+        numbers = {
+            name: [getattr(found, name) for found in self.sets] for name in ("estimate", "se", "df", "lower", "upper")
+        }
+        methods = [
+            found.method + (f" ({len(found.pieces)} pieces)" if len(found.pieces) > 1 else "") for found in self.sets
+        ]
         return {**numbers, "p_value": list(self.p_values), "method": methods}
 
     def to_dict(self) -> dict[str, Any]:
@@ -43,7 +47,13 @@ class Summary:
             | {"ends": [end.name.lower() for end in found.ends], "guarantee": found.guarantee}
             for row, found in enumerate(self.sets)
         }
-        head = {"model": self.title, "converged": self.converged, "n": self.n, "dropped": self.dropped, "clusters": self.clusters}
+        head = {
+            "model": self.title,
+            "converged": self.converged,
+            "n": self.n,
+            "dropped": self.dropped,
+            "clusters": self.clusters,
+        }
         measures = {name: _plain(value) for name, value in self.measures.items()}
         return {**head, **measures, "level": self.level, "table": table, "notes": [str(note) for note in self.notes]}
 
@@ -51,8 +61,18 @@ class Summary:
         """The lines above the table."""
         rows = counted(self.n, "row") + (f" in {self.clusters:,} clusters" if self.clusters else "")
         rows += f" ({self.dropped:,} dropped)" if self.dropped else ""
-        names = {"loglik": "log-likelihood", "aic": "AIC", "bic": "BIC", "deviance": "deviance", "r_squared": "R-squared"}
-        measures = [f"{label} {value:.{4 if key == 'r_squared' else 6}g}" for key, label in names.items() if (value := self.measures.get(key)) is not None and not math.isnan(value)]
+        names = {
+            "loglik": "log-likelihood",
+            "aic": "AIC",
+            "bic": "BIC",
+            "deviance": "deviance",
+            "r_squared": "R-squared",
+        }
+        measures = [
+            f"{label} {value:.{4 if key == 'r_squared' else 6}g}"
+            for key, label in names.items()
+            if (value := self.measures.get(key)) is not None and not math.isnan(value)
+        ]
         status = [] if self.converged else ["NOT CONVERGED: see the notes."]
         return [self.title, *status, ", ".join([rows, *measures]), *([f"Noise: {self.noise}"] if self.noise else [])]
 
@@ -62,10 +82,16 @@ class Summary:
         rows = [["", "estimate", "se", "df", f"{percent} lower", f"{percent} upper", "p", "method"]]
         for found, p, method in zip(self.sets, self.p_values, self.columns()["method"]):
             precision = found.se if 0 < found.se < math.inf else (found.upper - found.lower) / 4
-            estimate, se, lower, upper = (_rounded(v, precision) for v in (found.estimate, found.se, found.lower, found.upper))
+            estimate, se, lower, upper = (
+                _rounded(v, precision) for v in (found.estimate, found.se, found.lower, found.upper)
+            )
             df = "" if not math.isfinite(found.df) else f"{found.df:.0f}" if found.df >= 100 else f"{found.df:.3g}"
             p_text = "" if math.isnan(p) else f"<{SMALLEST_P:g}" if p < SMALLEST_P else f"{p:.2g}"
-            shown = [estimate, "", "", "", "", ""] if found.method in ("fixed", "dropped") else [estimate, se, df, lower, upper, p_text]
+            shown = (
+                [estimate, "", "", "", "", ""]
+                if found.method in ("fixed", "dropped")
+                else [estimate, se, df, lower, upper, p_text]
+            )
             rows.append([found.name, *shown, method])
         return rows
 

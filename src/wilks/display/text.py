@@ -28,7 +28,9 @@ def render(heading: Sequence[str], cells: Sequence[Sequence[str]], footing: Sequ
         return "  ".join([row[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:-1], row[1:-1])), row[-1]])
 
     def wrapped(words: str, first: str = "") -> str:
-        return textwrap.fill(printable(words), _WIDTH, initial_indent=first, subsequent_indent="  ", break_on_hyphens=False)
+        return textwrap.fill(
+            printable(words), _WIDTH, initial_indent=first, subsequent_indent="  ", break_on_hyphens=False
+        )
 
     parts = [map(wrapped, heading), map(line, rows), map(wrapped, footing), (wrapped(note, "* ") for note in notes)]
     return "\n\n".join(block for part in parts if (block := "\n".join(part)))

@@ -63,6 +63,10 @@ class Analysis:
         scaled, flat = gradients * optimum.spread, np.linalg.qr((optimum.null / optimum.spread).T)[0]
         return np.linalg.norm(scaled @ flat, axis=1) > 1e-5 * np.linalg.norm(scaled, axis=1)
 
+    def unidentified(self, gradients: Array) -> Array:
+        """Which targets can take any value: they move along a flat ridge that no bound or infinite limit ends."""
+        return self.undetermined(gradients) & (not (self.optimum.limits or self.optimum.at_bound.any()))
+
     def on_bound(self, gradients: Array) -> Array:
         """Which targets move with a parameter that is on its bound."""
         optimum, named = self.optimum, self.optimum.parameters
@@ -94,4 +98,6 @@ class Analysis:
     def units(self, *, expected: bool = False) -> Units:
         """The rows' scores and curvatures at the optimum."""
         optimum = self.optimum
-        return self.cached(("units", expected), lambda: optimum.objective.units(optimum.theta, optimum.at, expected=expected))
+        return self.cached(
+            ("units", expected), lambda: optimum.objective.units(optimum.theta, optimum.at, expected=expected)
+        )

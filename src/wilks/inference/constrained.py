@@ -51,7 +51,14 @@ def constrained(analysis: Analysis, targets: Targets, which: Array, values: Arra
         lower, upper = np.tile(objective.lower, (len(start), 1)), np.tile(objective.upper, (len(start), 1))
         pins = (values - targets.offset[which]) / targets.matrix[which, coordinate]
         lower[problem, coordinate] = upper[problem, coordinate] = pins
-        fits = solve(objective, start, bounds=(lower, upper), steps=optimum.at.steps, tolerance=_TOLERANCE, iterations=_ITERATIONS)
+        fits = solve(
+            objective,
+            start,
+            bounds=(lower, upper),
+            steps=optimum.at.steps,
+            tolerance=_TOLERANCE,
+            iterations=_ITERATIONS,
+        )
         value, reached, met = fits.at.value, values, np.ones(len(start), bool)
     else:
         fits, value, reached, met = _tethered(analysis, targets, which, values, start)
@@ -65,8 +72,8 @@ def _tethered(
     """The method of multipliers: a spring pulls each target to an anchor, which moves until the target is right."""
     optimum, objective = analysis.optimum, analysis.optimum.objective
     batch, q = which.shape
-    estimate, gradients = targets.at(optimum.theta)
-    se = nonzero(yardstick(analysis, gradients))[which]
+    estimate = targets.at(optimum.theta)[0]
+    se = nonzero(yardstick(analysis, targets.expand(start.repeat(q, 0), which.ravel())[1])).reshape(batch, q)
     firm = 1e4 if isinstance(targets, Linear) else 1e2
     # Far from the estimate the profile is flatter, and a stiff spring would only make a narrow valley.
     reach = np.maximum(se, np.abs(values - estimate[which]) / 30)
@@ -75,7 +82,7 @@ def _tethered(
     def local(theta: Array, problems: Array) -> tuple[Array, Array, Array | None]:
         value, gradient, hessian = targets.expand(theta.repeat(q, 0), which[problems].ravel())
         shape = (len(theta), q, objective.p)
-        return value.reshape(-1, q), gradient.reshape(shape), None if hessian is None else hessian.reshape(*shape, -1)
+        return (value.reshape(-1, q), gradient.reshape(shape), None if hessian is None else hessian.reshape(*shape, -1))
 
     def spring(at: Expansion, theta: Array, problems: Array) -> Expansion:
         value, gradient, hessian = local(theta, problems)
@@ -96,7 +103,9 @@ def _tethered(
 
     everyone, theta, before = np.arange(batch), start, np.full((batch, q), np.inf)
     for _ in range(_ROUNDS):
-        fits = solve(objective, theta, term=spring, steps=optimum.at.steps, tolerance=_TOLERANCE / 100, iterations=_ITERATIONS)
+        fits = solve(
+            objective, theta, term=spring, steps=optimum.at.steps, tolerance=_TOLERANCE / 100, iterations=_ITERATIONS
+        )
         theta, reached = fits.theta, local(fits.theta, everyone)[0]
         force, miss = stiffness * (reached - anchor), reached - values
         # The force is the profile's slope, which makes up for a small miss.
@@ -107,7 +116,7 @@ def _tethered(
         slow = (np.abs(miss) > 0.25 * np.abs(before)) & ~met[:, None]
         stiffness, before = np.where(slow, 30 * stiffness, stiffness), miss
         anchor = np.where(np.isfinite(force), values - force / stiffness, anchor)
-    return fits, value - np.where(met, np.vecdot(force, miss), 0.0), np.where(met[:, None], values, reached), met
+    return (fits, value - np.where(met, np.vecdot(force, miss), 0.0), np.where(met[:, None], values, reached), met)
 
 
 def yardstick(analysis: Analysis, gradients: Array) -> Array:

@@ -83,7 +83,10 @@ class Covariance:
             changes = (self.refits - theta) @ targets.matrix.T
         else:
             points = np.vstack([theta, self.refits])
-            parts = [targets.value(points[some].repeat(m, 0), np.tile(np.arange(m), some.stop - some.start)) for some in blocks(len(points), 100_000 // m)]
+            parts = [
+                targets.value(points[some].repeat(m, 0), np.tile(np.arange(m), some.stop - some.start))
+                for some in blocks(len(points), 100_000 // m)
+            ]
             values = np.concatenate(parts).reshape(-1, m)
             changes = values[1:] - values[0]
         return changes * np.sqrt(self.refit_copies)[:, None]

@@ -98,8 +98,14 @@ class Inference(NamedTuple):
         arm = np.where(distance < 0, self.arms[:, 0], self.arms[:, 1])
         p = 2 * special.stdtr(self.df, -np.where(distance == 0, 0.0, np.abs(distance) / arm))
         inside = (null >= targets.lower) & (null <= targets.upper)
-        rows = np.flatnonzero((self.method == "profile") & inside)
-        if quick and len(far := rows[np.abs(distance[rows]) > 6 * self.se[rows]]) and not self.analysis.optimum.objective.concave:
+        anything = self.analysis.unidentified(targets.at(self.analysis.optimum.theta)[1])
+        p[anything] = 1.0
+        rows = np.flatnonzero((self.method == "profile") & inside & ~anything)
+        if (
+            quick
+            and len(far := rows[np.abs(distance[rows]) > 6 * self.se[rows]])
+            and not self.analysis.optimum.objective.concave
+        ):
             side = np.sign(distance[far])
             reach = shoot(self.analysis, targets, far, side, self.analysis.dispersion.fall(SMALLEST_P, 1), 1e-1)
             p[far[(null[far] - reach) * side > 0]] = 0.0
@@ -120,7 +126,7 @@ def methods_for(analysis: Analysis, targets: Targets, gradients: Array, method: 
     methods, reasons = np.full(len(targets), method.name, object), np.full(len(targets), "", object)
     if method.name == "jackknife":
         irregular = analysis.undetermined(gradients) | analysis.on_bound(gradients) | (analysis.whitener() is None)
-        methods[irregular], reasons[irregular] = "profile", "the jackknife needs a finite estimate inside the bounds"
+        methods[irregular], reasons[irregular] = ("profile", "the jackknife needs a finite estimate inside the bounds")
     return methods, reasons
 
 
@@ -129,7 +135,12 @@ def infer(analysis: Analysis, targets: Targets, method: Method) -> Inference:
     estimate, gradients = targets.at(analysis.optimum.theta)
     methods, reasons = methods_for(analysis, targets, gradients, method)
     m = len(targets)
-    se, df, arms, lone = np.full(m, np.nan), np.full(m, analysis.dispersion.df, float), np.full((m, 2), np.nan), np.full(m, -1)
+    se, df, arms, lone = (
+        np.full(m, np.nan),
+        np.full(m, analysis.dispersion.df, float),
+        np.full((m, 2), np.nan),
+        np.full(m, -1),
+    )
     if len(rows := np.flatnonzero(methods == "profile")):
         se[rows] = np.sqrt(covariance(analysis, "model").variance(targets.take(rows), gradients[rows]))
     if len(rows := np.flatnonzero(methods != "profile")):
@@ -152,7 +163,11 @@ def guarantee(analysis: Analysis, targets: Targets, used: str, method: Method) -
     if used == "jackknife" or (used == "wald" and cov not in ("model", "observed")):
         serial = cov == "hac" or (used == "jackknife" and sampling.serial is not None)
         clustered = sampling.cluster is not None and not cov.startswith("hc")
-        given = "the dependence is stationary and short" if serial else f"{'clusters' if clustered else 'rows'} are independent"
+        given = (
+            "the dependence is stationary and short"
+            if serial
+            else f"{'clusters' if clustered else 'rows'} are independent"
+        )
         return f"asymptotic, for the best-fitting value whether or not the model is right, if {given}"
     given = "the model and the stated noise are right" if analysis.stated else "the model is right"
     given += " and rows are independent" if sampling.dependent else ""

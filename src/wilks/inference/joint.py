@@ -49,7 +49,9 @@ class Joint:
         self.estimate, gradients = targets.at(analysis.optimum.theta)
         scaled = gradients * analysis.optimum.spread
         if np.linalg.matrix_rank(scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-300), 1e-7) < self.q:
-            raise WilksError(f"{listing(names)} are not {self.q} separate constraints. Leave out those that the others imply.")
+            raise WilksError(
+                f"{listing(names)} are not {self.q} separate constraints. Leave out those that the others imply."
+            )
         methods, reasons = methods_for(analysis, targets, gradients, method)
         chosen = int(np.argmax(methods == "profile"))
         self.method, self.reason = methods[chosen], reasons[chosen]
@@ -124,7 +126,9 @@ class Region:
             return np.full((points, 2), np.nan)
         angles = np.linspace(0, 2 * np.pi, points, endpoint=False)
         rays = np.column_stack([np.cos(angles), np.sin(angles)]) @ joint.axes.T * np.sqrt(2 * cutoff)
-        if joint.method != "profile" or (joint.analysis.optimum.objective.quadratic and isinstance(joint.targets, Linear)):
+        if joint.method != "profile" or (
+            joint.analysis.optimum.objective.quadratic and isinstance(joint.targets, Linear)
+        ):
             return joint.estimate + rays
         with np.errstate(all="ignore"):
             return joint.estimate + rays * self._radii(rays, cutoff)[:, None]
@@ -139,7 +143,7 @@ class Region:
         for count in range(40):
             r = radii[going]
             root = np.sqrt(joint.statistics(joint.estimate + rays[going] * r[:, None]) / cutoff)
-            inner[going], outer[going] = np.where(root < 1, r, inner[going]), np.where(root < 1, outer[going], r)
+            inner[going], outer[going] = (np.where(root < 1, r, inner[going]), np.where(root < 1, outer[going], r))
             done = (np.abs(root - 1) < 1e-6) | (inner[going] >= np.minimum(room, outer * (1 - 1e-7))[going])
             guess = np.minimum(r / np.maximum(root, 0.25), room[going])
             trusted = (guess > inner[going]) & (guess < outer[going]) & ((count < 4) | (count % 2 == 0))

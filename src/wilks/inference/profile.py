@@ -34,10 +34,7 @@ def profile_ends(analysis: Analysis, targets: Targets, cutoff: float, *, precisi
     ends.values[:] = shoot(analysis, targets, which, side, cutoff, precision).reshape(m, 2)
     ends.kinds[~np.isnan(ends.values)] = End.FOUND
 
-    # Along a flat ridge the set is everything, short of a bound or a limit at infinity to stop it.
-    unlimited = np.zeros((m, 2), bool)
-    if not (optimum.limits or optimum.at_bound.any()):
-        unlimited |= analysis.undetermined(gradients)[:, None]
+    unlimited = analysis.unidentified(gradients)[:, None].repeat(2, 1)
     if optimum.limits and isinstance(targets, Linear):
         for index, limit in optimum.limits.items():
             unlimited[(targets.matrix == optimum.parameters.basis[index]).all(1)] |= [not limit > 0, not limit < 0]
@@ -46,26 +43,35 @@ def profile_ends(analysis: Analysis, targets: Targets, cutoff: float, *, precisi
     constant &= ~unlimited.any(1)
     ends.values[constant], ends.kinds[constant] = estimate[constant, None], End.FOUND
 
+    # A function can have a pole, so far out it is followed through its reciprocal instead.
+    horizon = 10.0 if isinstance(targets, Derived) else 1e6
     for row, column in np.argwhere(ends.kinds == End.FAILED):
-        ends.values[row, column], ends.kinds[row, column] = walk(analysis, targets.take(np.array([row])), _SIDES[column], cutoff)
+        target = targets.take(np.array([row]))
+        ends.values[row, column], ends.kinds[row, column] = walk(analysis, target, _SIDES[column], cutoff, horizon)
     if isinstance(targets, Derived):
-        for row in np.flatnonzero(((ends.kinds == End.OPEN).sum(1) == 1) & (ends.kinds == End.FOUND).any(1)):
-            _second_ray(analysis, targets.take(np.array([row])), cutoff, ends, row)
+        stops = np.isfinite(ends.values)
+        for row in np.flatnonzero(stops.sum(1) == 1):
+            _through_infinity(analysis, targets.take(np.array([row])), cutoff, ends, row)
     return ends
 
 
-def _second_ray(analysis: Analysis, target: Derived, cutoff: float, ends: Ends, row: int) -> None:
-    """A set that runs to infinity through a pole, as a ratio's can, comes back from the other side."""
-    open_column = int(ends.kinds[row, 1] == End.OPEN)
-    side, end = _SIDES[open_column], ends.values[row, 1 - open_column]
-    outside = end - 0.05 * (target.at(analysis.optimum.theta)[0][0] - end)
-    # The reciprocal about a point outside the set is smooth at the pole.
-    reciprocal = replace(target, function=lambda values, labels: 1 / (target.function(values, labels) - outside))
-    far, kind = walk(analysis, reciprocal, -side, cutoff)
-    if kind != End.FAILED and far * side * abs(end - outside) < -1e-6:
+def _through_infinity(analysis: Analysis, target: Derived, cutoff: float, ends: Ends, row: int) -> None:
+    """Follow a set away from its one known end. Past a pole, as a ratio has, it comes back from the other side."""
+    column = int(np.isfinite(ends.values[row, 0]))
+    side, end = _SIDES[column], ends.values[row, 1 - column]
+    width = target.at(analysis.optimum.theta)[0][0] - end
+    # This is 1 at the estimate and falls smoothly through 0 as the target passes infinity.
+    reciprocal = replace(target, function=lambda values, labels: width / (target.function(values, labels) - end))
+    far, kind = walk(analysis, reciprocal, -1, cutoff, 1e3) if width else (np.nan, End.FAILED)
+    if kind == End.FAILED and ends.kinds[row, column] == End.FAILED:
+        return
+    if far > 1e-6:
+        ends.values[row, column], ends.kinds[row, column] = end + width / far, kind
+    elif far > -1e-6:
+        ends.values[row, column], ends.kinds[row, column] = side * np.inf, End.OPEN
+    else:
         ends.values[row], ends.kinds[row] = (-np.inf, np.inf), End.OPEN
-        if np.isfinite(far):
-            ends.gaps[row] = sorted([end, outside + 1 / far])
+        ends.gaps[row] = sorted([end, end + width / far]) if np.isfinite(far) else np.nan
 
 
 def shoot(analysis: Analysis, targets: Targets, which: Array, side: Array, cutoff: float, precision: float) -> Array:
@@ -84,20 +90,21 @@ def shoot(analysis: Analysis, targets: Targets, which: Array, side: Array, cutof
         return ends
     for some in blocks(len(chosen), _BATCH_CELLS // whitener.shape[1] ** 2):
         these = chosen[some]
-        ends[these] = _newton(analysis, whitener, targets, which[these], side[these], gradients[which[these]], cutoff, precision)
+        ends[these] = _newton(analysis, whitener, targets, which[these], side[these], cutoff, precision)
     return ends
 
 
 def _newton(
-    analysis: Analysis, whitener: Array, targets: Targets, which: Array, side: Array, gradient: Array, cutoff: float, precision: float
+    analysis: Analysis, whitener: Array, targets: Targets, which: Array, side: Array, cutoff: float, precision: float
 ) -> Array:
     """Everything is in whitened coordinates, where the Hessian at the optimum is the identity."""
     optimum, objective = analysis.optimum, analysis.optimum.objective
     unit, radius = np.sqrt(optimum.at.unit[0]), np.sqrt(2 * cutoff)
     ends, problems = np.full(len(which), np.nan), np.arange(len(which))
+    base, steps = np.tile(optimum.theta, (len(which), 1)), optimum.at.steps.repeat(len(which), 0)
+    estimate, gradient, _ = targets.expand(base, which)
     direction = gradient @ whitener.T
     move = (direction * (side * radius / np.linalg.norm(direction, axis=1))[:, None]) @ whitener
-    base, steps = np.tile(optimum.theta, (len(which), 1)), optimum.at.steps.repeat(len(which), 0)
     last, fresh = np.full(len(which), np.inf), False
 
     for _ in range(_PASSES):
@@ -106,7 +113,7 @@ def _newton(
         theta[outside] = base[outside]
         at = objective.expand(theta, None, steps, curvature=fresh)
         check_optimum(analysis, theta, at.value)
-        value, normal, bend = targets.expand(theta, which)
+        _, normal, bend = targets.expand(theta, which)
         pull, normal = at.gradient @ whitener.T, normal @ whitener.T
         length = np.sqrt(np.vecdot(normal, normal))
         normal = normal / length[:, None]
@@ -120,7 +127,9 @@ def _newton(
             peak &= np.isfinite(hessian).all((1, 2))
             sizes, axes = np.linalg.eigh(np.where(peak[:, None, None], hessian, 0.0))
             peak &= sizes[:, 0] > 0
-            towards, settle = ((axes / sizes[:, None, :]) @ axes.mT @ np.stack([normal, pull], axis=2)).transpose(2, 0, 1)
+            towards, settle = ((axes / sizes[:, None, :]) @ axes.mT @ np.stack([normal, pull], axis=2)).transpose(
+                2, 0, 1
+            )
         towards = towards / np.vecdot(towards, normal)[:, None]
         settle = settle - towards * np.vecdot(settle, normal)[:, None]
         gain, slope = np.vecdot(pull, settle), np.vecdot(pull, towards)
@@ -132,17 +141,22 @@ def _newton(
         # The error left is of second order in the step, and small if the curvature in use has proved good.
         done = usable & (size * size * np.fmin(size / last + (last == np.inf), 1.0) < precision)
         holds = (at.gradient * np.where(optimum.theta <= objective.lower, 1, -1))[:, optimum.at_bound] <= 0
-        ends[problems[done]] = np.where(holds.all(1), value + stride * length, np.nan)[done]
         fresh = fresh or not (usable & (size < 0.3 * np.minimum(last, 1.0))).all()
 
         base = np.where(usable[:, None], theta, base)
         onward = (settle + np.clip(stride, -radius, 2 * radius)[:, None] * towards) @ whitener
         move = np.where(usable[:, None], onward, move / 2)
+        if done.any():
+            end = targets.value((base + move)[done], which[done])
+            # An end on the wrong side has jumped a pole of the target.
+            ends[problems[done]] = np.where(holds.all(1)[done] & ((end - estimate[done]) * side[done] > 0), end, np.nan)
         steps, last = np.where(usable[:, None], at.steps, steps), np.where(usable, size, np.inf)
         going = ~done & (usable | (np.abs(move / optimum.spread).max(1) > 0.1))
         if not going.any():
             break
-        problems, which, side, base, move, steps, last = (v[going] for v in (problems, which, side, base, move, steps, last))
+        problems, which, side, estimate, base, move, steps, last = (
+            v[going] for v in (problems, which, side, estimate, base, move, steps, last)
+        )
     return ends
 
 

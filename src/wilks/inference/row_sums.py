@@ -51,7 +51,9 @@ class RowSums:
         """``Σ uᵢuᵢ'`` with ``uᵢ = (I - Pᵢ)^-power W sᵢ``."""
         if power not in self._meats:
             design = self.units.design
-            self._meats[power] = total(lambda rows: design.block(rows).gram(self._squares(rows, power)), design.blocks)[0]
+            self._meats[power] = total(lambda rows: design.block(rows).gram(self._squares(rows, power)), design.blocks)[
+                0
+            ]
         return self.whitener @ self._meats[power] @ self.whitener.T
 
     def df(self, directions: Array) -> Array:
@@ -67,7 +69,11 @@ class RowSums:
         heavy = np.ones(design.n, bool) if small else h > _HEAVY
 
         def weights(rows: slice) -> Array:
-            return share[rows] ** 2 / self.copies[rows] * np.array([1 - 2 * h[rows], h[rows] ** 2, h[rows], h[rows] * ~heavy[rows]])
+            return (
+                share[rows] ** 2
+                / self.copies[rows]
+                * np.array([1 - 2 * h[rows], h[rows] ** 2, h[rows], h[rows] * ~heavy[rows]])
+            )
 
         base, least, most, light = power_sums(design, slopes, lambda rows: (None, weights(rows)))[1].T
         if len(unsure := np.flatnonzero(small | (most - least > _CLOSE))):

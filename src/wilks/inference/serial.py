@@ -11,7 +11,9 @@ from wilks.core.units import IndexUnits, Units
 def whitened_scores(units: Units, whitener: Array) -> Array:
     """``W sᵢ`` for every row, as (r, n)."""
     if isinstance(units, IndexUnits):
-        return np.hstack([units.design.block(rows).times(whitener) * units.residual[rows] for rows in units.design.blocks])
+        return np.hstack(
+            [units.design.block(rows).times(whitener) * units.residual[rows] for rows in units.design.blocks]
+        )
     return np.hstack([whitener @ units.derivatives(rows)[0].T for rows in units.blocks])
 
 

@@ -97,4 +97,11 @@ class ConfidenceSet:
         digits = max(6, 3 + math.ceil(math.log10(abs(self.estimate) / width))) if fine else 6
         why = f", because {self.reason}" if self.reason else ""
         head = f"{self.name} = {self.estimate:.{digits}g}, {100 * self.level:g}% interval {self.spelled(digits)}"
-        return "\n".join([head, f"  method: {self.method}{why}", f"  guarantee: {self.guarantee}", *(f"  note: {n}" for n in self.notes)])
+        return "\n".join(
+            [
+                head,
+                f"  method: {self.method}{why}",
+                f"  guarantee: {self.guarantee}",
+                *(f"  note: {n}" for n in self.notes),
+            ]
+        )

@@ -57,7 +57,11 @@ class SpectralSums:
             self.spectra = lambda: [repaired]
         # Curvature from differences is less exact.
         self._threshold = LONE if isinstance(units, IndexUnits) else 1 - 1e-5
-        lone = [(part.units[g], part.vectors[g, :, k]) for part in self.spectra() for g, k in np.argwhere(part.values > self._threshold)]
+        lone = [
+            (part.units[g], part.vectors[g, :, k])
+            for part in self.spectra()
+            for g, k in np.argwhere(part.values > self._threshold)
+        ]
         self.lone_units = np.array([unit for unit, _ in lone], int)
         self.lone_directions = np.array([direction for _, direction in lone]).reshape(-1, r)
 
@@ -80,7 +84,9 @@ class SpectralSums:
 
         if (cluster := sampling.cluster) is None:
             index = np.arange(sampling.n)
-            heavy, *light = total(lambda rows: sort(index[rows], *units.derivatives(rows)), units.blocks, threads=units.threads)
+            heavy, *light = total(
+                lambda rows: sort(index[rows], *units.derivatives(rows)), units.blocks, threads=units.threads
+            )
         else:
             p = whitener.shape[1]
             scores, curvature = np.zeros((sampling.units, p)), np.zeros((sampling.units, p, p))
@@ -100,7 +106,11 @@ class SpectralSums:
         dropped = np.tensordot(self.copies[observed.units], assembled(np.maximum(-observed.values, 0)), 1)
         sizes, axes = np.linalg.eigh(np.eye(len(dropped)) + dropped)
         shrink = axes / np.sqrt(sizes) @ axes.T
-        return Spectra(observed.units, observed.scores, *np.linalg.eigh(shrink @ assembled(np.maximum(observed.values, 0)) @ shrink))
+        return Spectra(
+            observed.units,
+            observed.scores,
+            *np.linalg.eigh(shrink @ assembled(np.maximum(observed.values, 0)) @ shrink),
+        )
 
     def _gap(self, part: Spectra) -> Array:
         return np.where(part.values > self._threshold, np.inf, 1 - part.values)
@@ -150,13 +160,13 @@ class SpectralSums:
 def _clusters_of_rows(units: IndexUnits, whitener: Array, sampling: Sampling) -> Iterator[Spectra]:
     """Clusters of equal size together, each decomposed on the shorter side of its block of rows."""
     assert sampling.cluster is not None
-    r, order, sizes = len(whitener), np.argsort(sampling.cluster, kind="stable"), np.bincount(sampling.cluster)
+    r, order, sizes = (len(whitener), np.argsort(sampling.cluster, kind="stable"), np.bincount(sampling.cluster))
     firsts = np.cumsum(sizes) - sizes
     for size in np.unique(sizes):
         alike = np.flatnonzero(sizes == size)
         for some in blocks(len(alike), _CHUNK_CELLS // 8 // (size * r)):
             members = order[firsts[alike[some], None] + np.arange(size)]
-            scores, curvature = np.zeros((len(members), r)), np.zeros((len(members), r, r) if size >= r else 0)
+            scores, curvature = (np.zeros((len(members), r)), np.zeros((len(members), r, r) if size >= r else 0))
             for piece in blocks(size, max(_CHUNK_CELLS // r, r)):
                 rows = members[:, piece]
                 z = units.design.block(rows.ravel()).times(whitener).reshape(r, *rows.shape).transpose(1, 0, 2)
@@ -169,4 +179,9 @@ def _clusters_of_rows(units: IndexUnits, whitener: Array, sampling: Sampling) ->
             else:
                 values, turns = np.linalg.eigh(z.mT @ z)
                 real = values > 1e-14
-                yield Spectra(alike[some], scores, values * real, z @ turns * (real / np.sqrt(np.where(real, values, 1)))[:, None, :])
+                yield Spectra(
+                    alike[some],
+                    scores,
+                    values * real,
+                    z @ turns * (real / np.sqrt(np.where(real, values, 1)))[:, None, :],
+                )

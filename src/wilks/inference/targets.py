@@ -91,7 +91,9 @@ class Derived(Targets):
         return cls(function, np.arange(count), arguments, steps, np.full(count, -np.inf), np.full(count, np.inf))
 
     def _arguments(self, theta: Array) -> Array:
-        return np.clip(self.arguments.offset + theta @ self.arguments.matrix.T, self.arguments.lower, self.arguments.upper)
+        return np.clip(
+            self.arguments.offset + theta @ self.arguments.matrix.T, self.arguments.lower, self.arguments.upper
+        )
 
     def value(self, theta: Array, which: Array) -> Array:
         return self.function(self._arguments(theta), self.labels[which])
@@ -103,7 +105,9 @@ class Derived(Targets):
         values = values.reshape(len(points), -1, 1)
         gradient, hessian = stencil.derivatives(values[1:] - values[0])
         matrix = self.arguments.matrix
-        return values[0, :, 0], gradient[..., 0].T @ matrix, matrix.T @ hessian[..., 0].transpose(2, 0, 1) @ matrix
+        return (values[0, :, 0], gradient[..., 0].T @ matrix, matrix.T @ hessian[..., 0].transpose(2, 0, 1) @ matrix)
 
     def take(self, which: Array) -> Derived:
-        return Derived(self.function, self.labels[which], self.arguments, self.steps, self.lower[which], self.upper[which])
+        return Derived(
+            self.function, self.labels[which], self.arguments, self.steps, self.lower[which], self.upper[which]
+        )

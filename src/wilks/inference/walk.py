@@ -13,79 +13,102 @@ from wilks.inference.sets import End
 from wilks.inference.targets import Targets
 
 _REFITS = 150
-# A profile that has not crossed the cutoff at this many times its natural scale is taken never to.
-_HORIZON = 1e6
-_ONLY = np.zeros((2, 1), int)
+_FAILURES = 12
 
 
 class _Point(NamedTuple):
-    distance: float
-    root: float  # the signed root of the fall, as a share of the cutoff's; it is nearly linear in distance
+    """A refit. ``x`` is the target's value times the side, so that outwards is always upwards."""
+
+    x: float
+    root: float  # the root of the fall, as a share of the cutoff's; it is nearly linear in x
     theta: Array
+    met: bool = True
+    converged: bool = True
 
 
-def walk(analysis: Analysis, target: Targets, side: int, cutoff: float) -> tuple[float, End]:
-    """Where the profile of a single target first falls by ``cutoff``, going up (side 1) or down (side -1)."""
+def walk(analysis: Analysis, target: Targets, side: int, cutoff: float, horizon: float) -> tuple[float, End]:
+    """Where the profile of a single target first falls by ``cutoff``, going up (side 1) or down (side -1).
+
+    One that has not done so at ``horizon`` times its natural scale is taken never to.
+    """
+    x, kind = _walk(analysis, target, side, cutoff, horizon)
+    return side * x + 0.0, kind
+
+
+def _walk(analysis: Analysis, target: Targets, side: int, cutoff: float, horizon: float) -> tuple[float, End]:
     optimum = analysis.optimum
     (estimate,), gradient = target.at(optimum.theta)
-    bound = float(target.upper[0] if side > 0 else target.lower[0])
-    room = abs(bound - estimate)
-    if room == 0:
-        return bound, End.AT_BOUND
-    se = float(yardstick(analysis, gradient)[0]) or 1e-3 * abs(estimate) or 1e-3
-    scale = max(se, abs(estimate))
-    inner = before = _Point(0.0, 0.0, optimum.theta)
+    origin, bound = side * estimate, float(target.upper[0] if side > 0 else -target.lower[0])
+    se = float(yardstick(analysis, gradient)[0]) or 1e-3 * abs(origin) or 1e-3
+    scale, closeness = max(se, abs(origin)), 1e-8 + optimum.at.rounding[0] / cutoff
+    # A value that cannot be used itself is approached by factors: zero, seen from infinity, or a singular bound.
+    pole = 0.0 if optimum.start is not None and origin < 0 < bound else np.inf
+    inner = before = _Point(origin, 0.0, optimum.theta)
     outer: _Point | None = None
-    stride, history = se * np.sqrt(2 * cutoff / optimum.at.unit[0]), []
+    stride, history, failures = se * np.sqrt(2 * cutoff / optimum.at.unit[0]), [inner], 0
 
     for count in range(_REFITS):
-        distance = min(inner.distance + stride, room)
+        if pole - inner.x < 1e-13 * abs(pole - origin) < np.inf:
+            inner, pole = (inner._replace(x=bound) if pole == bound else inner), np.inf
+        if inner.x >= bound:
+            return bound, End.AT_BOUND
+        x = min(inner.x + stride, bound, inner.x + 0.97 * (pole - inner.x))
         if outer is not None:
-            distance = min(distance, _between(inner, outer, history, count))
-        slope = (inner.theta - before.theta) / ((inner.distance - before.distance) or 1.0)
-        starts = np.array([inner.theta, inner.theta + slope * (distance - inner.distance)])[: 1 + slope.any()]
-        value = bound if distance == room else estimate + side * distance
-        fits = constrained(analysis, target, _ONLY[: len(starts)], np.full((len(starts), 1), value), starts)
-        best = int(np.argmin(fits.fall + np.where(fits.met, 0.0, 1e100)))
-        point = _Point(side * (fits.reached[best, 0] - estimate), np.sqrt(max(fits.fall[best], 0) / cutoff), fits.theta[best])
-        resolution = 1e-9 * min(se, max(distance, 1e-6 * se)) + 1e-15 * abs(value)
+            x = min(x, _between(inner, outer, history, count, pole))
+        point = _refit(analysis, target, side, cutoff, x, inner, before)
+        resolution = 1e-9 * min(se, max(abs(x), 1e-6 * se * (optimum.start is None))) + 1e-15 * abs(x)
 
-        if point.root < 1 and not fits.met[best] and fits.converged[best] and point.distance < inner.distance + 1e-3 * (distance - inner.distance):
-            return estimate + side * max(point.distance, inner.distance), End.AT_BOUND
-        if abs(point.root - 1) < 1e-8 + optimum.at.rounding[0] / cutoff and fits.converged[best]:
-            return estimate + side * point.distance, End.FOUND
-        if point.root < 1 and point.distance > inner.distance:
-            before, inner = inner, point
-            if inner.distance >= room * (1 - 1e-12):
-                return bound, End.AT_BOUND
-            levelled = inner.distance > 1e3 * scale and inner.root - before.root < 1e-3 * (1 - inner.root)
-            if outer is None and room == np.inf and (levelled or inner.distance > _HORIZON * scale):
-                return side * np.inf, End.OPEN
-            stride = min(max(1.1 * inner.distance * (1 / max(inner.root, 0.2) - 1), 2 * stride * (count > 0)), 4 * inner.distance)
+        if point.root < 1 and not point.met and point.converged and point.x < inner.x + 1e-3 * (x - inner.x):
+            return max(point.x, inner.x), End.AT_BOUND  # the target's own range ends here
+        if abs(point.root - 1) < closeness and point.converged:
+            return point.x, End.FOUND
+        if point.root < 1 and point.x > inner.x:
+            before, inner, gone = inner, point, point.x - origin
+            levelled = gone > 1e3 * scale and inner.root - before.root < 1e-3 * (1 - inner.root)
+            if outer is None and bound == np.inf and (levelled or gone > horizon * scale):
+                return np.inf, End.OPEN
+            stride = min(max(1.1 * gone * (1 / max(inner.root, 0.2) - 1), 2 * stride * (count > 0)), 4 * gone)
             history.append(point)
-        elif fits.converged[best] and np.isfinite(point.root) and point.distance > inner.distance:
+        elif point.converged and np.isfinite(point.root) and point.x > inner.x:
             outer = point
             history.append(point)
+        elif x == bound != pole:
+            pole = bound
         else:
             # A refit that fails, or starts outside the model, may only have started too far away.
-            stride = (distance - inner.distance) / 4
-            if stride < resolution:
-                if room - inner.distance < 1e-6 * se:
-                    return bound, End.AT_BOUND
-                return (np.nan, End.FAILED) if np.isfinite(point.root) else (estimate + side * inner.distance, End.FOUND)
-        if outer is not None and outer.distance - inner.distance < resolution:
+            stride, failures = (x - inner.x) / 4, failures + bool(np.isfinite(point.root))
+            if stride < resolution or failures > _FAILURES:
+                return (np.nan, End.FAILED) if np.isfinite(point.root) else (inner.x, End.FOUND)
+        if outer is not None and outer.x - inner.x < resolution:
             if point is outer:
-                return estimate + side * outer.distance, End.FOUND
+                return outer.x, End.FOUND
             # The outer point may have been a poor local optimum. Look again from close by.
             outer, stride = None, 2 * resolution
     return np.nan, End.FAILED
 
 
-def _between(inner: _Point, outer: _Point, history: list[_Point], count: int) -> float:
+def _refit(
+    analysis: Analysis, target: Targets, side: int, cutoff: float, x: float, inner: _Point, before: _Point
+) -> _Point:
+    """The best of the refits that start at the last point inside the set and on the line through the last two."""
+    starts = [inner.theta]
+    if inner is not before:
+        starts.append(inner.theta + (inner.theta - before.theta) * (x - inner.x) / (inner.x - before.x))
+    if analysis.optimum.start is not None:
+        starts.append(analysis.optimum.start)
+    which = np.zeros((len(starts), 1), int)
+    fits = constrained(analysis, target, which, which + side * x, np.array(starts))
+    best = int(np.argmin(fits.fall + np.where(fits.met, 0.0, 1e100) - 1e-6 * cutoff * fits.converged))
+    root = np.sqrt(max(fits.fall[best], 0) / cutoff)
+    return _Point(side * fits.reached[best, 0], root, fits.theta[best], fits.met[best], fits.converged[best])
+
+
+def _between(inner: _Point, outer: _Point, history: list[_Point], count: int, pole: float) -> float:
     """The secant through the last two points if it stays in the bracket, with a bisection now and then."""
-    a, b = history[-2:] if len(history) > 1 else (inner, outer)
-    middle = (inner.distance + outer.distance) / 2
+    if pole - inner.x > 3 * (pole - outer.x) > 0:
+        return pole - np.sqrt((pole - inner.x) * (pole - outer.x))
+    (a, b), middle = history[-2:], (inner.x + outer.x) / 2
     if a.root == b.root or (count > 6 and count % 2):
         return middle
-    guess = b.distance + (1 - b.root) * (a.distance - b.distance) / (a.root - b.root)
-    return guess if inner.distance < guess < outer.distance else middle
+    guess = b.x + (1 - b.root) * (a.x - b.x) / (a.root - b.root)
+    return guess if inner.x < guess < outer.x else middle

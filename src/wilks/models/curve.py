@@ -51,11 +51,17 @@ class CurveProblem(Problem):
 
     def __init__(self, model: Curve, data: Any, options: Mapping[str, Any]) -> None:
         if not (isinstance(data, tuple | list) and len(data) == 2):
-            raise WilksError("A Curve's data are the pair (x, y). For several inputs, make x a tuple of arrays or a table.")
+            raise WilksError(
+                "A Curve's data are the pair (x, y). For several inputs, make x a tuple of arrays or a table."
+            )
         self.model = model
         self.arguments, parameters, self.start = model.layout()
         x = Data(data[0], self.arguments)
-        y = x.table.column(data[1]) if isinstance(data[1], str) and x.table.names else typed(x.table.checked(data[1], "y"))
+        y = (
+            x.table.column(data[1])
+            if isinstance(data[1], str) and x.table.names
+            else typed(x.table.checked(data[1], "y"))
+        )
         columns = {"y": numbers(y, "y", x.table.row_names), **option_columns(options, x.table)}
         self.rows = rows = select(columns, x.n, x.table.row_names, drop_missing=False)
         x.kept = rows.kept
@@ -64,7 +70,9 @@ class CurveProblem(Problem):
         self.noise = GaussianNoise(rows, stated_sigma(rows))
         if rows.sampling.rows < len(self.start) + (not self.noise.stated):
             remedy = "Fix some parameters" + ("" if self.noise.stated else ", or state the noise with sigma=")
-            raise WilksError(f"{counted(n, 'point')} cannot determine {counted(len(self.start), 'parameter')}{'' if self.noise.stated else ' and the noise'}. {remedy}.")
+            raise WilksError(
+                f"{counted(n, 'point')} cannot determine {counted(len(self.start), 'parameter')}{'' if self.noise.stated else ' and the noise'}. {remedy}."
+            )
 
         self.call = Call(model, parameters.names, x)
         function = self.call.prepared(parameters, self.start, n, constant=True)
@@ -98,7 +106,12 @@ class CurveProblem(Problem):
         if rejection := self.noise.rejection(optimum, _rank(optimum)):
             return rejection
         x, objective = self.call.data, self.objective
-        if len(x.parts) != 1 or (along := x.column(x.parts[0])).ndim != 1 or objective.n < 10 or self.rows.sampling.dependent:
+        if (
+            len(x.parts) != 1
+            or (along := x.column(x.parts[0])).ndim != 1
+            or objective.n < 10
+            or self.rows.sampling.dependent
+        ):
             return ()
         residuals = self._residuals(optimum)
         if objective.weights is not None:

@@ -31,7 +31,7 @@ class Family(abc.ABC):
         if link is not None and str(link).lower() not in self.links:
             raise unknown(f"{self.name} link", link, self.links)
         self.link: Link = LINKS[(link or self.links[0]).lower()]
-        self.concave, self.canonical = self.link.name in self.concave_links, self.link.name == self.canonical_link
+        self.concave, self.canonical = (self.link.name in self.concave_links, self.link.name == self.canonical_link)
         self.quadratic = self.name == "gaussian" and self.canonical
 
     @abc.abstractmethod
@@ -77,7 +77,7 @@ class Family(abc.ABC):
 class Gaussian(Family):
     """Least squares."""
 
-    name, links, concave_links, canonical_link = "gaussian", ("identity", "log", "inverse"), ("identity",), "identity"
+    name, links, concave_links, canonical_link = ("gaussian", ("identity", "log", "inverse"), ("identity",), "identity")
     support, dispersed = "any number", True
 
     def possible(self, y: Array) -> Array:
@@ -120,9 +120,11 @@ class Binomial(Family):
             odds = np.exp(-size)
             larger = 1 / (1 + odds)
             smaller, excess = odds * larger, y - (eta > 0)
-            return excess * eta - np.log1p(odds), excess + np.where(eta > 0, smaller, -smaller), smaller * larger
+            return (excess * eta - np.log1p(odds), excess + np.where(eta > 0, smaller, -smaller), smaller * larger)
         assert self.link.log_complement
-        value, r, bend = (y * hit + (1 - y) * miss for hit, miss in zip(self.link.log_mean(eta), self.link.log_complement(eta)))
+        value, r, bend = (
+            y * hit + (1 - y) * miss for hit, miss in zip(self.link.log_mean(eta), self.link.log_complement(eta))
+        )
         return value, r, -bend
 
     def variance(self, mean: Array) -> Array:
@@ -139,7 +141,9 @@ class Binomial(Family):
         return (y + np.clip(y.mean(), 0.01, 0.99)) / 2
 
     def escapes(self, y: Array) -> Array:
-        return (y == 1) * float(self.link.name not in ("log", "identity")) - (y == 0) * float(self.link.name != "identity")
+        return (y == 1) * float(self.link.name not in ("log", "identity")) - (y == 0) * float(
+            self.link.name != "identity"
+        )
 
 
 class Poisson(Family):

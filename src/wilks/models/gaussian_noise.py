@@ -58,7 +58,13 @@ class GaussianNoise:
             loglik = -(n * (np.log(2 * np.pi * squares / n) + 1) - self.log_determinant) / 2
         variance = analysis.dispersion.value * self.rows.scale
         statistics = {"rss": squares * self.rows.scale, "df": df, "sigma": np.sqrt(variance)}
-        return Fitted(analysis, loglik, variance, statistics, f"estimated from the residuals; sigma = {np.sqrt(variance):.4g} on {df:,} df")
+        return Fitted(
+            analysis,
+            loglik,
+            variance,
+            statistics,
+            f"estimated from the residuals; sigma = {np.sqrt(variance):.4g} on {df:,} df",
+        )
 
     def standardised(self, residuals: Array, optimum: Optimum) -> Array | None:
         """Residuals over their maximum-likelihood sd, if that was estimated."""

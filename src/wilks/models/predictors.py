@@ -47,8 +47,12 @@ class Predictors:
         origin = np.where(basis.any(1), 0.0, np.nan)
         self.parameters = Parameters.unbounded(tuple(names), origin[places], basis[places])
         #: For each dropped coefficient, the others of which its column is a combination.
-        self.collinear = {names[matrix.order[j]]: [names[k] for k in matrix.order[others]] for j, others in collinear.items()}
-        dated = [name for name in formula.predictors if getattr(rows.columns[name], "dtype", np.dtype(int)).kind in "Mm"]
+        self.collinear = {
+            names[matrix.order[j]]: [names[k] for k in matrix.order[others]] for j, others in collinear.items()
+        }
+        dated = [
+            name for name in formula.predictors if getattr(rows.columns[name], "dtype", np.dtype(int)).kind in "Mm"
+        ]
         self.notes = (
             *rows.notes,
             *(_collinear(name, others) for name, others in self.collinear.items()),
@@ -61,4 +65,7 @@ class Predictors:
 
 def _collinear(name: str, others: list[str]) -> Note:
     cause = f"is collinear with {listing(others)}" if others else "is zero in every row"
-    return Note("collinear", f"{name!r} {cause}, so it was dropped and has no estimate. The other coefficients are those of the model without it.")
+    return Note(
+        "collinear",
+        f"{name!r} {cause}, so it was dropped and has no estimate. The other coefficients are those of the model without it.",
+    )

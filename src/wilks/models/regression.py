@@ -74,12 +74,23 @@ class Regression(Problem):
 
     def _least_squares(self, optimum: Optimum) -> Fitted:
         noise, rank, weights = self.noise, self.objective.p, self.objective.weights
-        analysis = Analysis(optimum, noise.dispersion(optimum, rank), self.rows.sampling, stated=noise.stated, exact=self.family.quadratic)
+        analysis = Analysis(
+            optimum,
+            noise.dispersion(optimum, rank),
+            self.rows.sampling,
+            stated=noise.stated,
+            exact=self.family.quadratic,
+        )
         fitted = noise.fitted(analysis, rank)
         y = self.y if self.x.offset is None or not self.family.quadratic else self.y - self.x.offset
         centred = y - np.average(y, weights=weights) * (() in self.x.formula.terms)
-        statistics = {**(fitted.statistics or {}), "r_squared": 1 + 2 * optimum.value / weighted(centred**2, weights).sum()}
-        return fitted._replace(statistics=statistics, notes=(*self.notes, *noise.exact_fit(optimum), *noise.rejection(optimum, rank)))
+        statistics = {
+            **(fitted.statistics or {}),
+            "r_squared": 1 + 2 * optimum.value / weighted(centred**2, weights).sum(),
+        }
+        return fitted._replace(
+            statistics=statistics, notes=(*self.notes, *noise.exact_fit(optimum), *noise.rejection(optimum, rank))
+        )
 
     def _counts(self, optimum: Optimum) -> Fitted:
         rows, y, weights = self.rows, self.y, self.objective.weights
@@ -95,7 +106,10 @@ class Regression(Problem):
                 counts, terms = rows.total(y), -special.gammaln(y + 1)
             else:
                 hits, misses = self.trials * y, self.trials * (1 - y)
-                counts, terms = min(rows.total(hits), rows.total(misses)), -np.log1p(self.trials) - special.betaln(hits + 1, misses + 1)
+                counts, terms = (
+                    min(rows.total(hits), rows.total(misses)),
+                    -np.log1p(self.trials) - special.betaln(hits + 1, misses + 1),
+                )
             constant = weighted(terms, rows.weights).sum()
         df = rows.sampling.rows - self.objective.p
         few = counts < _FEW_COUNTS and bool(self.trials is not None or (y == np.round(y)).all())
@@ -126,7 +140,9 @@ def _start(objective: LinearIndex, family: Family) -> Array:
     design, means = objective.design, family.first_means(objective.y)
     eta = family.link.index(means)
     weights = weighted(family.expected(eta), objective.weights)[None]
-    goals = np.array([eta, np.full(len(eta), family.link.index(means.mean()))]) - (0 if objective.offset is None else objective.offset)
+    goals = np.array([eta, np.full(len(eta), family.link.index(means.mean()))]) - (
+        0 if objective.offset is None else objective.offset
+    )
 
     def sums(rows: slice) -> list[Array]:
         block = design.block(rows)

@@ -20,7 +20,9 @@ def numeric_response(x: Predictors) -> Array:
     label, names = repr(x.formula.response.label), x.rows.sampling.row_names
     values = x.response.labels if isinstance(x.response, Factor) else x.response
     if isinstance(values, Categories) and len(values.levels) == 2 and np.isnan(level_values(values)).all():
-        raise WilksError(f"The response {label} is text, with the levels {listing(values.levels)}. Use family='binomial'.")
+        raise WilksError(
+            f"The response {label} is text, with the levels {listing(values.levels)}. Use family='binomial'."
+        )
     if not isinstance(values, Categories) and np.shape(values) != (x.design.n,):
         raise WilksError(f"The response {label} must give one number for each row.")
     y = np.array(numbers(values, f"The response {label}", names))
@@ -45,8 +47,14 @@ def response(x: Predictors, family: Family) -> tuple[Array, Array | None, list[N
     if impossible.any():
         row = int(impossible.argmax())
         of = "" if trials is None else f" of {trials[row]:g} trials"
-        hint = "For a share, give the count of successes and trials=." if isinstance(family, Binomial) else "If that value means 'missing', leave the cell empty."
-        raise WilksError(f"A {family.name} response must be {family.support}, but {label} is {y[row]:g}{of} in {names(row)}. {hint}")
+        hint = (
+            "For a share, give the count of successes and trials=."
+            if isinstance(family, Binomial)
+            else "If that value means 'missing', leave the cell empty."
+        )
+        raise WilksError(
+            f"A {family.name} response must be {family.support}, but {label} is {y[row]:g}{of} in {names(row)}. {hint}"
+        )
     if isinstance(family, Poisson) and fractional.any():
         text = f"{label} is not a whole number in {names(fractional.argmax())}. The default intervals hold; model-based ones and AIC do not."
         notes.append(Note("not_counts", text))

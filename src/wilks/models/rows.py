@@ -20,11 +20,15 @@ def option_columns(options: Mapping[str, Any], table: Table) -> dict[str, Column
     for option, value in options.items():
         if isinstance(value, str):
             if not table.names:
-                raise WilksError(f"{option}={value!r} names a column, but the data are not a table. Pass the values instead.")
+                raise WilksError(
+                    f"{option}={value!r} names a column, but the data are not a table. Pass the values instead."
+                )
             columns[f"{option}="] = table.column(value)
         elif value is not None:
             constant = np.ndim(value) == 0 if isinstance(value, int | float | np.number | np.ndarray) else False
-            columns[f"{option}="] = np.full(table.n or 0, float(value)) if constant else typed(table.checked(value, f"{option}="))
+            columns[f"{option}="] = (
+                np.full(table.n or 0, float(value)) if constant else typed(table.checked(value, f"{option}="))
+            )
     return columns
 
 
@@ -65,12 +69,16 @@ def select(columns: dict[str, Column], n: int, row_names: RowNames, *, drop_miss
     gaps = {name: absent for name, column in columns.items() if (absent := missing(column)) is not None}
     if gaps and not drop_missing:
         name, absent = next(iter(gaps.items()))
-        raise WilksError(f"{name} is missing (NaN) in {counted(absent.sum(), 'row')}, first in {row_names(absent.argmax())}. Correct or remove those rows.")
+        raise WilksError(
+            f"{name} is missing (NaN) in {counted(absent.sum(), 'row')}, first in {row_names(absent.argmax())}. Correct or remove those rows."
+        )
     unused = np.any(list(gaps.values()), axis=0) if gaps else np.zeros(n, bool)
     dropped, notes = int(unused.sum()), []
     where = ", ".join(f"{name!r} in {absent.sum():,}" for name, absent in gaps.items())
     if dropped == n:
-        raise WilksError(f"No row is complete. Values are missing from {where}. Fill them in, or leave out that column.")
+        raise WilksError(
+            f"No row is complete. Values are missing from {where}. Fill them in, or leave out that column."
+        )
     if dropped:
         notes.append(Note("dropped_rows", f"{dropped:,} of {n:,} rows dropped for missing values: {where}."))
 
@@ -104,7 +112,9 @@ def _sampling(columns: dict[str, Column], n: int, row_names: RowNames) -> Sampli
     frequency = np.array(columns["frequency="]) if "frequency=" in columns else None
     if "serial=" in columns:
         if other := [name for name in ("cluster=", "frequency=") if name in columns]:
-            raise WilksError(f"serial= cannot be combined with {other[0]}. For repeated measures of separate subjects, cluster= alone is enough.")
+            raise WilksError(
+                f"serial= cannot be combined with {other[0]}. For repeated measures of separate subjects, cluster= alone is enough."
+            )
         times = columns["serial="]
         if isinstance(times, Categories) and not times.declared:
             times = numbers(times, "serial= orders the rows in time, so it", row_names)

@@ -24,7 +24,11 @@ def with_separation(optimum: Optimum, objective: LinearIndex, escapes: Array) ->
     residual = objective.loss.derivatives(objective.y, objective.index(theta))[1]
     perfect = (escapes != 0) & (np.abs(residual) < 1e-7)
     while perfect.any():
-        size = np.sqrt(total(lambda rows: design.block(rows).gram(np.ones((1, rows.stop - rows.start))), design.blocks)[0].diagonal())
+        size = np.sqrt(
+            total(lambda rows: design.block(rows).gram(np.ones((1, rows.stop - rows.start))), design.blocks)[
+                0
+            ].diagonal()
+        )
         gram = total(lambda rows: design.block(rows).gram(1.0 - perfect[None, rows]), design.blocks)[0]
         sizes, axes = np.linalg.eigh(gram / size / size[:, None])
         null = axes.T[sizes < 1e-12] / size
@@ -50,7 +54,9 @@ def with_separation(optimum: Optimum, objective: LinearIndex, escapes: Array) ->
             f"estimate for {listing(blamed)}. Its interval comes from the profile and is open on one side or both."
         )
         spread = 2 / size
-        return replace(optimum, found=True, regular=True, null=null, spread=spread, limits=limits, notes=(Note("separated", text),))
+        return replace(
+            optimum, found=True, regular=True, null=null, spread=spread, limits=limits, notes=(Note("separated", text),)
+        )
     return optimum
 
 
@@ -81,7 +87,9 @@ def _best_direction(margins: Array, gain: Array) -> Array:
     unit = margins[lengths > 0] / lengths[lengths > 0, None]
     active = np.arange(len(unit)) < _ACTIVE_ROWS
     while True:
-        direction = linprog(-gain / (np.abs(gain).max() or 1), A_ub=-unit[active], b_ub=np.zeros(active.sum()), bounds=(-1, 1)).x
+        direction = linprog(
+            -gain / (np.abs(gain).max() or 1), A_ub=-unit[active], b_ub=np.zeros(active.sum()), bounds=(-1, 1)
+        ).x
         slack = np.where(active, 0.0, unit @ direction)
         if slack.min(initial=0.0) > -1e-7:
             return direction

@@ -40,8 +40,13 @@ class UserFunction:
         if not callable(self.function):
             raise WilksError(f"Expected a function, not {type(self.function).__name__}.")
         fixed, bounds = self.fixed or {}, self.bounds or {}
-        if not all(isinstance(option, Mapping) or hasattr(option, "to_dict") for option in (self.start if len(self.start) else {}, fixed, bounds)):
-            raise WilksError("start=, bounds= and fixed= are dicts by parameter name, such as start={'mu': 0, 'sd': 1}.")
+        if not all(
+            isinstance(option, Mapping) or hasattr(option, "to_dict")
+            for option in (self.start if len(self.start) else {}, fixed, bounds)
+        ):
+            raise WilksError(
+                "start=, bounds= and fixed= are dicts by parameter name, such as start={'mu': 0, 'sd': 1}."
+            )
         values = {**self.start, **fixed}
         arguments = inspect.signature(self.function).parameters.values()
         named = [a.name for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
@@ -63,19 +68,27 @@ class UserFunction:
 
         start, lower, upper = np.array([_checked(name, values[name], bounds.get(name)) for name in names]).T
         parameters = Parameters(tuple(names), np.where(free, 0.0, start), np.eye(len(names))[:, free], lower, upper)
-        return [name for name in named[:first] if name in required or name == named[0]], parameters, start[free]
+        return ([name for name in named[:first] if name in required or name == named[0]], parameters, start[free])
 
 
 def _checked(name: str, value: Any, bounds: Any) -> tuple[float, float, float]:
     try:
         low, high = (None, None) if bounds is None else bounds
-        low, high, value = -np.inf if low is None else float(low), np.inf if high is None else float(high), float(value)
+        low, high, value = (
+            -np.inf if low is None else float(low),
+            np.inf if high is None else float(high),
+            float(value),
+        )
     except (TypeError, ValueError):
-        raise WilksError(f"{name!r} needs one number as its value, and any bounds as a pair such as (0, None); got {value!r} and {bounds!r}.") from None
+        raise WilksError(
+            f"{name!r} needs one number as its value, and any bounds as a pair such as (0, None); got {value!r} and {bounds!r}."
+        ) from None
     if not low < high:
         raise WilksError(f"The bounds of {name!r}, ({low:g}, {high:g}), leave no room. Order them, or use fixed=.")
     if not (low <= value <= high and np.isfinite(value)):
-        raise WilksError(f"The start value of {name!r}, {value:g}, must be finite and within its bounds ({low:g}, {high:g}).")
+        raise WilksError(
+            f"The start value of {name!r}, {value:g}, must be finite and within its bounds ({low:g}, {high:g})."
+        )
     return value, low, high
 
 
@@ -119,14 +132,21 @@ class Data:
             if len(arguments) == 1 and self.table.names == list(arguments):
                 self.parts = list(arguments)
             return
-        self.many = isinstance(data, tuple | list) and len(data) > 0 and (isinstance(data, tuple) or len(arguments) > 1) and np.ndim(data[0]) > 0
+        self.many = (
+            isinstance(data, tuple | list)
+            and len(data) > 0
+            and (isinstance(data, tuple) or len(arguments) > 1)
+            and np.ndim(data[0]) > 0
+        )
         items = list(data) if self.many else [data]
         if len(arguments) > 1 and len(arguments) != len(items):
             raise WilksError(
                 f"The function takes {listing(arguments)} without start values, but the data hold "
                 f"{counted(len(items), 'array')}. Give each parameter a value in start=, and pass a tuple for the rest."
             )
-        self.parts = list(arguments) if len(arguments) == len(items) else [f"{arguments[0]}[{k}]" for k in range(len(items))]
+        self.parts = (
+            list(arguments) if len(arguments) == len(items) else [f"{arguments[0]}[{k}]" for k in range(len(items))]
+        )
         for name, item in zip(self.parts, items):
             self._keep(name, item)
 
@@ -137,7 +157,9 @@ class Data:
 
     def _keep(self, name: str, values: Any) -> None:
         try:
-            array = np.atleast_1d(np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else np.asarray(values))
+            array = np.atleast_1d(
+                np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else np.asarray(values)
+            )
         except ValueError:
             raise WilksError(f"The parts of {name!r} have different lengths.") from None
         if array.dtype.kind == "O" and array.ndim == 1:
@@ -196,12 +218,18 @@ class Call:
             raise
         except Exception as error:
             hint = " It must not change its data: write x = x - a, not x -= a." if "read-only" in str(error) else ""
-            raise WilksError(f"{self.name} raised {type(error).__name__} at {self._spelled(values)}: {error}.{hint}") from error
+            raise WilksError(
+                f"{self.name} raised {type(error).__name__} at {self._spelled(values)}: {error}.{hint}"
+            ) from error
         if array.dtype.kind not in "biuf":
-            raise WilksError(f"{self.name} must return real numbers, but it returned {'None' if result is None else array.dtype}.")
+            raise WilksError(
+                f"{self.name} must return real numbers, but it returned {'None' if result is None else array.dtype}."
+            )
         if array.shape != (n,) and not (array.shape == () and (n == 1 or constant)):
             hint = " Return the terms, not their sum." if array.shape == () else ""
-            raise WilksError(f"{self.name} must return one value a row, of shape ({n},), but it returned shape {array.shape}.{hint}")
+            raise WilksError(
+                f"{self.name} must return one value a row, of shape ({n},), but it returned shape {array.shape}.{hint}"
+            )
         return np.broadcast_to(array.astype(float), n)
 
     def prepared(self, parameters: Parameters, start: Array, n: int, *, constant: bool = False) -> RowFunction:
@@ -209,7 +237,9 @@ class Call:
         values = parameters(start)
         with np.errstate(all="ignore"):
             # On large data a recorded function is checked block by block as the fit begins.
-            first = None if n > 4 * BLOCK and self._works_on_a_few(values) else self.checked(values, n, constant=constant)
+            first = (
+                None if n > 4 * BLOCK and self._works_on_a_few(values) else self.checked(values, n, constant=constant)
+            )
             nudged = values + 1e-3 * np.where(values, np.abs(values), 1.0) * np.cos(np.arange(len(values)))
             function = row_function(self, n, values, np.clip(nudged, parameters.lower, parameters.upper), first)
             if first is not None or function.tape is None:
@@ -225,7 +255,9 @@ class Call:
     def require_finite(self, result: Array, values: Array) -> None:
         """Raise unless ``result``, the function at the start, is finite in every row."""
         remedy = "Choose start values at which every row is possible, or remove rows that cannot occur."
-        require_finite(result, f"At the start values ({self._spelled(values)}), {self.name}", self.data.row_names, remedy)
+        require_finite(
+            result, f"At the start values ({self._spelled(values)}), {self.name}", self.data.row_names, remedy
+        )
 
     def _spelled(self, values: Array) -> str:
         return ", ".join(f"{name}={value:g}" for name, value in zip(self.names, values))

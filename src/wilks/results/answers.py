@@ -31,18 +31,31 @@ def parameter_sets(
     sets, p = {}, np.full(len(indices), np.nan)
     if len(moved := np.array(indices, int)[free]):
         inference = infer(analysis, Linear.named(optimum, moved), method)
-        sets = dict(zip(moved.tolist(), _sets(inference, [named.names[k] for k in moved], estimates[moved], alpha, method)))
+        sets = dict(
+            zip(moved.tolist(), _sets(inference, [named.names[k] for k in moved], estimates[moved], alpha, method))
+        )
         if tested:
             p[free] = inference.p_values(np.zeros(len(moved)), quick=True)
     for k in np.array(indices, int)[~free].tolist():
         value, dropped = float(estimates[k]), np.isnan(estimates[k])
         ends = (End.FAILED,) * 2 if dropped else (End.FOUND,) * 2
         why = "none: dropped as collinear" if dropped else "none: held at this value"
-        sets[k] = ConfidenceSet(named.names[k], value, ((value, value),), ends, 1 - alpha, "dropped" if dropped else "fixed", why, se=0 * value)
+        sets[k] = ConfidenceSet(
+            named.names[k],
+            value,
+            ((value, value),),
+            ends,
+            1 - alpha,
+            "dropped" if dropped else "fixed",
+            why,
+            se=0 * value,
+        )
     return [sets[k] for k in indices], p
 
 
-def _sets(inference: Inference, names: Sequence[str], estimates: Array, alpha: float, method: Method) -> list[ConfidenceSet]:
+def _sets(
+    inference: Inference, names: Sequence[str], estimates: Array, alpha: float, method: Method
+) -> list[ConfidenceSet]:
     ends, analysis, sets = inference.ends(alpha), inference.analysis, []
     for row, name in enumerate(names):
         used, kinds = inference.method[row], (ends.kinds[row, 0], ends.kinds[row, 1])
@@ -66,10 +79,16 @@ def _findings(found: ConfidenceSet, inference: Inference, row: int) -> tuple[Not
         )
         return (Note("lone_unit", text),)
     if found.method == "wald" and End.FAILED in found.ends:
-        return (Note("failed_end", f"{name!r} has no standard error here, and so no Wald interval. Use method='profile'."),)
+        return (
+            Note("failed_end", f"{name!r} has no standard error here, and so no Wald interval. Use method='profile'."),
+        )
     for kind, end, text in (
         ("no_limit", End.OPEN, f"The data set no {{}} limit on {name!r} at the {100 * found.level:g}% level."),
-        ("failed_end", End.FAILED, f"The {{}} limit of {name!r} is unknown: refits failed before reaching it. Bounds may help."),
+        (
+            "failed_end",
+            End.FAILED,
+            f"The {{}} limit of {name!r} is unknown: refits failed before reaching it. Bounds may help.",
+        ),
     ):
         if sides := [side for side, actual in zip(("lower", "upper"), found.ends) if actual == end]:
             notes.append(Note(kind, text.replace("{}", " or ".join(sides), 1), end == End.FAILED))
@@ -96,7 +115,9 @@ def confidence_set(analysis: Analysis, what: Quantity, alpha: float, method: Met
     ends = base.ends if not slope < 0 else base.ends[::-1]
     hull = (pieces[0][0], pieces[-1][1]) if pieces else (np.nan, np.nan)
     lower, upper = (End.OPEN if np.isinf(value) else end for value, end in zip(hull, ends))
-    return replace(base, name=what.name, estimate=float(estimate[0]), pieces=pieces, ends=(lower, upper), se=abs(slope) * base.se)
+    return replace(
+        base, name=what.name, estimate=float(estimate[0]), pieces=pieces, ends=(lower, upper), se=abs(slope) * base.se
+    )
 
 
 def _of_one(analysis: Analysis, what: Quantity, method: Method) -> tuple[int, Function, float, float] | None:
@@ -117,7 +138,9 @@ def test(analysis: Analysis, quantities: Sequence[Quantity], values: Array, meth
     targets = free_targets(analysis, quantities)
     for name, value, low, high in zip(names, values, targets.lower, targets.upper):
         if not (low <= value <= high and np.isfinite(value)):
-            raise WilksError(f"{name!r} cannot be {value:g}: a value to test must be finite and within ({low:g}, {high:g}).")
+            raise WilksError(
+                f"{name!r} cannot be {value:g}: a value to test must be finite and within ({low:g}, {high:g})."
+            )
     if len(quantities) > 1:
         return Joint(analysis, targets, names, method).test(values, hypothesis)
 
@@ -132,7 +155,9 @@ def test(analysis: Analysis, quantities: Sequence[Quantity], values: Array, meth
         statistic = special.stdtrit(df, p) ** 2
     else:
         statistic = special.stdtrit(df, p / 2) ** 2
-    return Test(hypothesis, float(statistic), (1, df), p, used, guarantee(analysis, targets, used, method), inference.reason[0])
+    return Test(
+        hypothesis, float(statistic), (1, df), p, used, guarantee(analysis, targets, used, method), inference.reason[0]
+    )
 
 
 def free_targets(analysis: Analysis, quantities: Sequence[Quantity]) -> Targets:
@@ -149,7 +174,10 @@ def _p_through(inference: Inference, function: Function, centre: float, scale: f
     for side, bound in ((-1, inference.targets.lower[0]), (1, inference.targets.upper[0])):
 
         def reaches(distance: float, side: int = side) -> bool:
-            return any(low <= value <= high for low, high in image(function, *sorted((centre, centre + side * distance)), centre, scale))
+            return any(
+                low <= value <= high
+                for low, high in image(function, *sorted((centre, centre + side * distance)), centre, scale)
+            )
 
         near, distances = 0.0, np.minimum(scale * 4.0 ** np.arange(12), abs(bound - centre))
         if (far := next((d for d in distances if reaches(d)), None)) is None:

@@ -27,9 +27,17 @@ def table_findings(analysis: Analysis, sets: Sequence[ConfidenceSet]) -> list[No
     for kind, alike in by_kind.items():
         first, *_ = alike
         rest = list(alike.values())[1:]
-        notes += list(alike) if len(alike) < _MOST_ALIKE else [Note(kind, f"{first} Likewise for {listing(rest)}.", first.serious)]
+        notes += (
+            list(alike)
+            if len(alike) < _MOST_ALIKE
+            else [Note(kind, f"{first} Likewise for {listing(rest)}.", first.serious)]
+        )
     robust = [found for found in sets if found.method == "jackknife" and np.isfinite(found.se)]
-    if analysis.sampling.dependent and analysis.optimum.found and (naive := [s.name for s in sets if s.method == "profile"]):
+    if (
+        analysis.sampling.dependent
+        and analysis.optimum.found
+        and (naive := [s.name for s in sets if s.method == "profile"])
+    ):
         text = f"The profile intervals for {listing(naive)} treat the rows as independent, so they may be too short."
         notes.append(Note("ignores_dependence", text))
     return [*notes, *(_sandwich_findings(analysis, robust) if robust else ())]

@@ -156,7 +156,9 @@ class Fit:
         self._warn_of(found.notes)
         return replace(found, level=level)
 
-    def table(self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, lags: int | None = None) -> pd.DataFrame:
+    def table(
+        self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, lags: int | None = None
+    ) -> pd.DataFrame:
         """A row for each parameter: estimate, se, df, lower, upper, p_value (against 0) and method."""
         import pandas as pd
 
@@ -164,12 +166,19 @@ class Fit:
         self._warn_of(summary.notes)
         return pd.DataFrame(summary.columns(), index=self._index())
 
-    def summary(self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, lags: int | None = None) -> Summary:
+    def summary(
+        self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, lags: int | None = None
+    ) -> Summary:
         """The table with its heading and notes. It prints as text, shows as HTML, and has ``to_dict()`` for JSON."""
         return self._summary(level, Method.of(method, cov, lags))
 
     def test(
-        self, null: Mapping[Any, float] | str | Sequence[str], method: str = "auto", *, cov: str | None = None, lags: int | None = None
+        self,
+        null: Mapping[Any, float] | str | Sequence[str],
+        method: str = "auto",
+        *,
+        cov: str | None = None,
+        lags: int | None = None,
     ) -> Test:
         """Test that quantities have given values, as in ``{"age": 0}``. Several are tested jointly.
 
@@ -177,7 +186,11 @@ class Fit:
         formula's term stands for all of its coefficients.
         """
         how = Method.of(method, cov, lags)
-        pairs = null.items() if hasattr(null, "items") else [(name, 0.0) for name in ([null] if isinstance(null, str) or callable(null) else null)]
+        pairs = (
+            null.items()
+            if hasattr(null, "items")
+            else [(name, 0.0) for name in ([null] if isinstance(null, str) or callable(null) else null)]
+        )
         values = {name: value for key, value in pairs for name in self._expanded(key)}
         try:
             numbers = np.array([float(value) for value in values.values()])
@@ -186,7 +199,13 @@ class Fit:
         return self._run(how, list(values), lambda analysis, q: answers.test(analysis, q, numbers, how))
 
     def region(
-        self, quantities: Sequence[What] | None = None, level: float = 0.95, method: str = "auto", *, cov: str | None = None, lags: int | None = None
+        self,
+        quantities: Sequence[What] | None = None,
+        level: float = 0.95,
+        method: str = "auto",
+        *,
+        cov: str | None = None,
+        lags: int | None = None,
     ) -> Region:
         """A joint confidence region: the points that `test` does not reject. By default, for all free parameters."""
         how, named = Method.of(method, cov, lags), self._analysis.optimum.parameters
@@ -235,7 +254,10 @@ class Fit:
         return [named.names[k] for k in places if named.free[k]] if places else [key]
 
     def _covariance(self, kind: str | None, lags: int | None) -> Array:
-        how, k = Method() if kind is None and lags is None else Method.of("wald", kind, lags), len(self._analysis.optimum.parameters.names)
+        how, k = (
+            Method() if kind is None and lags is None else Method.of("wald", kind, lags),
+            len(self._analysis.optimum.parameters.names),
+        )
         with np.errstate(all="ignore"):
             return parameter_covariance(how.suited(self._analysis), how)[:k, :k]
 
@@ -259,7 +281,13 @@ class Fit:
             dropped=self.dropped,
             clusters=sampling.units if sampling.cluster is not None else None,
             noise=self._fitted.noise,
-            measures={"loglik": self.loglik, "aic": self.aic, "bic": self.bic, "dispersion": self.dispersion, **self.statistics},
+            measures={
+                "loglik": self.loglik,
+                "aic": self.aic,
+                "bic": self.bic,
+                "dispersion": self.dispersion,
+                **self.statistics,
+            },
             level=level,
             sets=tuple(sets),
             p_values=tuple(p.tolist()),
@@ -279,9 +307,15 @@ class Fit:
     def _restart(self, values: Array) -> None:
         before, earlier = self.loglik, self._own_notes()
         fitted = self._problem.fit(values[: len(self._analysis.optimum.parameters.names)])
-        note = Note("restarted", f"A profile found a better optimum, and the fit moved there: the log-likelihood rose from {before:.6g} to {fitted.loglik:.6g}. Estimates read before that are out of date.")
+        note = Note(
+            "restarted",
+            f"A profile found a better optimum, and the fit moved there: the log-likelihood rose from {before:.6g} to {fitted.loglik:.6g}. Estimates read before that are out of date.",
+        )
         if len(self._restarts) == _RESTARTS or (fitted.analysis.optimum.found and not fitted.loglik > before):
-            note = Note("not_converged", "The fit did not converge: profiles keep finding better values. Try other start values, or add bounds.")
+            note = Note(
+                "not_converged",
+                "The fit did not converge: profiles keep finding better values. Try other start values, or add bounds.",
+            )
             fitted = fitted._replace(analysis=fitted.analysis.failed())
         self._fitted, self._restarts = fitted, (*self._restarts, note)
         warn(note for note in self._own_notes() if note not in earlier)

@@ -38,7 +38,9 @@ def quantity(what: What, optimum: Optimum) -> Quantity:
         raise WilksError(f"Expected a parameter's name, or a function of parameters; got {what!r}.")
     values = optimum.parameters(optimum.theta)[found.indices]
     if np.isnan(values).any() and found.function:
-        raise WilksError(f"{listing(np.array(names)[found.indices][np.isnan(values)].tolist())} was dropped as collinear and has no estimate.")
+        raise WilksError(
+            f"{listing(np.array(names)[found.indices][np.isnan(values)].tolist())} was dropped as collinear and has no estimate."
+        )
     if found.function and not optimum.limits and optimum.found and not np.isfinite(found.function(values[None])[0]):
         raise WilksError(f"{found.name} is not finite at the estimate, so it has no interval.")
     return found
@@ -46,7 +48,9 @@ def quantity(what: What, optimum: Optimum) -> Quantity:
 
 def _from_function(function: Callable[..., float], names: Sequence[str]) -> Quantity:
     try:
-        arguments = [a for a in inspect.signature(function).parameters.values() if a.name in names or a.default is a.empty]
+        arguments = [
+            a for a in inspect.signature(function).parameters.values() if a.name in names or a.default is a.empty
+        ]
     except ValueError:
         arguments = []
     wanted = [name for a in arguments for name in (names if a.kind == a.VAR_KEYWORD else [a.name])]
@@ -67,12 +71,16 @@ def _from_function(function: Callable[..., float], names: Sequence[str]) -> Quan
             raise WilksError(f"{label} must return one real number, not {result!r}.")
         return np.asarray(result).item()
 
-    return Quantity(label, [names.index(name) for name in wanted], lambda points: np.array([one(row) for row in points], float))
+    return Quantity(
+        label, [names.index(name) for name in wanted], lambda points: np.array([one(row) for row in points], float)
+    )
 
 
 def _from_text(text: str, names: Sequence[str]) -> Quantity:
     spelled = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True))
-    code = re.sub(rf"`?(?<![\w.])({spelled})(?![\w.\[])`?", lambda match: f"_{names.index(match[1])}", text).replace("^", "**")
+    code = re.sub(rf"`?(?<![\w.])({spelled})(?![\w.\[])`?", lambda match: f"_{names.index(match[1])}", text).replace(
+        "^", "**"
+    )
     if code == text or not re.search(r"[-+*/(]", code):
         raise unknown("parameter", text, names)
 

@@ -83,9 +83,10 @@ def fit(
     """
     from dataclasses import replace
 
-    from wilks.data.read import read_csv
+    from wilks.data.read import read_csv, spelled_as_in
 
     table, assumed = read_csv(file, sep=sep, decimal=decimal, encoding=encoding)
+    table = spelled_as_in(table, " + ".join(filter(None, (formula, trials, sigma, weights, frequency, cluster, serial))))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", wilks.WilksWarning)  # every note is printed below
         result = wilks.fit(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -18,14 +21,35 @@ Merge = Callable[[Sequence[Any], Sequence[Any]], list[Any]]
 EPS = float(np.finfo(float).eps)
 TINY = 1e-300
 BLOCK = 8192
+GOLDEN = 0.6180339887498949
 # Blocks are added in this many fixed runs, so the number of threads cannot change a sum's rounding.
 _RUNS = 12
+_ONE_PASS = threading.Lock()
 
 
 def blocks(n: int, size: int = BLOCK) -> list[slice]:
     """Cut ``range(n)`` into consecutive slices of at most ``size``."""
     size = max(size, 1)
     return [slice(first, min(first + size, n)) for first in range(0, n, size)]
+
+
+# Once glibc has freed a block this large, it recycles smaller ones instead of mapping fresh pages for each
+# temporary array, which would cost more than the arithmetic. The block itself is never touched.
+np.empty(2_000_000)
+
+
+def frozen(values: Any, dtype: Any = None) -> Array:
+    """A read-only copy, aligned so that compiled code can use it in place."""
+    values = np.asarray(values)
+    dtype = np.dtype(dtype or values.dtype)
+    if values.ndim != 1 or dtype.kind != "f":
+        copy = owner = np.array(values, dtype)
+    else:
+        owner = np.empty(len(values) + 8, dtype)
+        copy = owner[-owner.ctypes.data % 64 // dtype.itemsize :][: len(values)]
+        copy[:] = values
+    copy.flags.writeable = owner.flags.writeable = False
+    return copy
 
 
 def added(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
@@ -50,8 +74,25 @@ def total(
     if len(items) < 4 or not threads:
         return add(work, items)
     runs = [items[run] for run in blocks(len(items), -(-len(items) // _RUNS))]
-    with ThreadPoolExecutor(min(len(runs), _cores())) as pool:
+    with _serial_blas(), ThreadPoolExecutor(min(len(runs), _cores())) as pool:
         return add(lambda sums: sums, list(pool.map(lambda run: add(work, run), runs)))
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def _serial_blas() -> Iterator[None]:
+    """Keep BLAS to one thread while ours run: the two kinds together are several times slower than either.
+
+    The setting is shared by the process, so passes take turns, and each restores it.
+    """
+    with _ONE_PASS, _blas().limit(limits=1):
+        yield
 
 
 def _cores() -> int:
@@ -62,12 +103,23 @@ def spaced_rows(n: int, count: int) -> Array:
     """About ``count`` rows spread over ``range(n)`` by the golden ratio, which no periodic layout matches."""
     stride = n // count
     turns = np.arange(count)
-    return turns * stride + (turns * 0.6180339887498949 % 1 * stride).astype(int)
+    return turns * stride + (turns * GOLDEN % 1 * stride).astype(int)
+
+
+def all_finite(values: Array) -> bool:
+    """Whether no value is NaN or infinite, in one quick pass where none is huge."""
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(values.sum()) or np.isfinite(values).all())
 
 
 def diagonal(matrices: Array) -> Array:
     """The diagonal of a matrix, or of each in a stack."""
     return matrices.diagonal(0, -2, -1)
+
+
+def triangular(matrices: Array) -> Array:
+    """The R of a matrix's QR decomposition, or of each in a stack."""
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
 
 
 def nonzero(scale: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import Array, diagonal
+from wilks.core.arrays import GOLDEN, Array, diagonal
 from wilks.core.objective import Objective
 from wilks.core.rank import decorrelated, flat_directions, well_conditioned
 from wilks.core.rowwise import RowObjective
@@ -29,23 +29,31 @@ class Climb(NamedTuple):
 
 def climb(objective: RowObjective, start: Array) -> Climb:
     """Newton's method, and then the first remedy that gives an optimum whose curvature holds up."""
-    solution = solve(objective, start[None], iterations=_ITERATIONS)
+    solution = solve(objective, start[None], iterations=_ITERATIONS // 10)
+    if solution.status[0] == Status.ITERATIONS and not beyond(objective, solution.theta[0], start).any():
+        solution = solve(objective, solution.theta, steps=solution.at.steps, iterations=_ITERATIONS)
+        solution = solution._replace(iterations=solution.iterations + _ITERATIONS // 10)
     sound = holds_up(objective, solution)
     theta, free = solution.theta[0], interior(objective, solution)
     if sound and well_conditioned(objective, solution.at, free):
         return Climb(objective, solution, plain=quick(solution))
+    if not np.isfinite(solution.at.value[0]):
+        return Climb(objective, solution)
+    if beyond(objective, theta, start).any():
+        return _across_kinks(objective, solution.theta)
 
     if solution.at.finite()[0]:
         if len(flat_directions(objective, theta, solution.at, free)):
-            if solution.converged[0]:
-                return Climb(objective, solution)
+            # Noise also hides a parameter from short steps, but not from long ones.
+            coarse = objective.changed(noise=_NOISE[-1][0])
+            sound = solution.converged[0] and len(flat_directions(coarse, theta, coarse.expand(theta[None]), free)) > 0
         elif not well_conditioned(objective, solution.at, free) and (
             rebased := decorrelated(objective, theta, solution.at)
         ):
             again = solve(rebased[0], rebased[1][None], iterations=_ITERATIONS)
             if holds_up(rebased[0], again, 1e-3):
                 return Climb(rebased[0], again)
-    if sound or solution.status[0] == Status.ITERATIONS or not np.isfinite(solution.at.value[0]):
+    if sound or solution.status[0] == Status.ITERATIONS:
         return Climb(objective, solution)
 
     for noise, tolerance in _NOISE:
@@ -74,7 +82,7 @@ def holds_up(objective: Objective, solution: Solution, tolerance: float = 3e-5) 
     if solution.status[0] != Status.CONVERGED or objective.factored:
         return solution.status[0] == Status.CONVERGED
     theta, hessian = solution.theta[0], solution.at.curvature[0]
-    move = solution.at.steps[0] * (4.0 + np.arange(objective.p) * 0.618 % 1)
+    move = solution.at.steps[0] * (4.0 + np.arange(objective.p) * GOLDEN % 1)
     move *= (theta - move > objective.lower) & (theta + move < objective.upper)
     if (diagonal(hessian) * move**2 < 100 * solution.at.rounding[0])[move != 0].any():
         return False
@@ -112,6 +120,16 @@ def _half_widths(objective: Objective, theta: Array) -> Array:
     room = np.array([objective.upper - theta, theta - objective.lower])[:, None]
     near = np.logical_and.accumulate((changes.reshape(2, *distances.shape) < 0.5) & (distances <= room), axis=1)
     return np.where(near.any(0), distances, distances[0]).max(0)
+
+
+def beyond(objective: Objective, theta: Array, start: Array) -> Array:
+    """For each coordinate, the value just beside ``theta`` if that is not finite, else 0."""
+    reach = 1e-7 * np.maximum(np.abs(theta), np.abs(theta - start))
+    moves = np.array(
+        [np.minimum(reach, (objective.upper - theta) / 2), -np.minimum(reach, (theta - objective.lower) / 2)]
+    )
+    beside = along(objective, theta, moves)
+    return np.where(np.isfinite(beside), 0.0, beside).sum(0)
 
 
 def along(objective: Objective, theta: Array, moves: Array) -> Array:

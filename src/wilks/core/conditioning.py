@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import BLOCK, Array, blocks, nonzero, spaced_rows, total
+from wilks.core.arrays import BLOCK, Array, blocks, nonzero, spaced_rows, triangular
 from wilks.core.design import Design
 
 # Above this smallest eigenvalue of the columns' correlations, normal equations keep 10 digits or more.
@@ -27,7 +27,6 @@ class Conditioned(NamedTuple):
 
     design: Design
     basis: Array  # (columns of X, columns of Z); a dropped column has a row of zeros
-    gram: Array  # Z'Z
     #: Each dropped column, with the earlier ones of which it is a combination.
     collinear: dict[int, list[int]]
 
@@ -40,17 +39,19 @@ def condition(n: int, columns: Sequence[Array], sparse: Any = None) -> Condition
         sample = spaced_rows(n, min(n, 512))
         centre[1:] = [column[sample].mean() for column in columns[1:]]
         basis[0] -= centre
-    design = Design(n, columns, centre, sparse)
-    gram, d = _gram(design), len(columns)
+    design, d = Design(n, columns, centre, sparse), len(columns)
+    # If some of the rows have full rank, so have all.
+    if sparse is None and n > 16 * BLOCK and _is_benign(design.subset(spaced_rows(n, BLOCK)).gram(), BLOCK, centre):
+        return Conditioned(design, basis, {})
+    gram = design.gram()
     size = np.sqrt(gram.diagonal()[:d])
     collinear: dict[int, list[int]] = {}
-    varies = (size > 100 * _COLLINEAR * np.sqrt(n) * np.abs(centre)).all() and np.isfinite(gram).all()
-    if d and not (varies and np.linalg.eigvalsh(gram[:d, :d] / size / size[:, None])[0] > _WELL_CONDITIONED):
+    if d and not _is_benign(gram[:d, :d], n, centre):
         rotated, basis, collinear = _orthonormal(n, columns)
         design = Design.of(rotated, sparse)
-        gram = _gram(design)
+        gram = gram if sparse is None else design.gram()
     if sparse is None:
-        return Conditioned(design, basis, gram, collinear)
+        return Conditioned(design, basis, collinear)
 
     rank, s = basis.shape[1], sparse.shape[1]
     basis = np.block([[basis, np.zeros((d, s))], [np.zeros((s, rank)), np.eye(s)]])
@@ -58,18 +59,14 @@ def condition(n: int, columns: Sequence[Array], sparse: Any = None) -> Condition
     for j, weights in combinations.items():
         collinear[j - rank + d] = _involved(basis @ weights, np.r_[size, np.sqrt(gram.diagonal()[rank:])])
     design.sparse, design.p = sparse[:, kept[rank:]], int(kept.sum())
-    return Conditioned(design, basis[:, kept], gram[kept][:, kept], collinear)
+    return Conditioned(design, basis[:, kept], collinear)
 
 
-def _gram(design: Design) -> Array:
-    def block_gram(rows: slice) -> list[Array]:
-        block = design.block(rows)
-        return [
-            block.dense @ block.dense.T if block.sparse is None else block.gram(np.ones((1, rows.stop - rows.start)))[0]
-        ]
-
-    with np.errstate(all="ignore"):
-        return total(block_gram, design.blocks)[0]
+def _is_benign(gram: Array, n: int, centre: Array) -> bool:
+    size = np.sqrt(gram.diagonal())
+    if not (np.isfinite(gram).all() and (size > 100 * _COLLINEAR * np.sqrt(n) * np.abs(centre)).all()):
+        return False
+    return bool(np.linalg.eigvalsh(gram / size / size[:, None])[0] > _WELL_CONDITIONED)
 
 
 def _orthonormal(n: int, columns: Sequence[Array]) -> tuple[Array, Array, dict[int, list[int]]]:
@@ -82,7 +79,7 @@ def _orthonormal(n: int, columns: Sequence[Array]) -> tuple[Array, Array, dict[i
 
     factor = np.zeros((len(columns), len(columns)))
     for rows in blocks(n):
-        factor = np.linalg.qr(np.vstack([factor, block(rows).T]), "r")
+        factor = triangular(np.vstack([factor, block(rows).T]))
 
     size = np.linalg.norm(factor, axis=0)
     kept, collinear = list(range(len(columns))), {}
@@ -94,7 +91,7 @@ def _orthonormal(n: int, columns: Sequence[Array]) -> tuple[Array, Array, dict[i
             position += 1
             continue
         collinear[kept.pop(position)] = [kept[k] for k in _involved(weights, earlier)]
-        factor = np.linalg.qr(np.delete(factor, position, axis=1), "r")
+        factor = triangular(np.delete(factor, position, axis=1))
 
     inverse = np.zeros((len(columns), len(kept)))
     inverse[kept] = np.linalg.inv(factor) * np.sqrt(n)

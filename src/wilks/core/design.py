@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from wilks.core.arrays import BLOCK, Array, Rows, blocks
+from wilks.core.arrays import BLOCK, Array, Rows, blocks, total
 from wilks.errors import WilksError
 
 # Up to this many numbers a design keeps its own copy.
@@ -70,22 +71,25 @@ class Block(NamedTuple):
 class Design:
     """The columns ``column - centre``, followed by those of a sparse matrix."""
 
-    def __init__(self, n: int, columns: Sequence[Array] | Array, centre: Array, sparse: Any = None) -> None:
-        self.n, self.columns, self.centre, self.sparse = n, columns, centre, sparse
+    def __init__(self, n: int, columns: Sequence[Array] | Array, centre: Array | None, sparse: Any = None) -> None:
+        """Without a ``centre``, ``columns`` is a (d, n) array that the design now owns."""
+        self.n, self.sparse = n, sparse
         self.p = len(columns) + (0 if sparse is None else sparse.shape[1])
-        self.blocks = blocks(n, int(np.clip(_BLOCK_CELLS // max(len(columns), 1), 1024, BLOCK)))
-        self._checksums: dict[int, float] = {}
+        self.blocks = blocks(n, min(max(_BLOCK_CELLS // max(len(columns), 1), 1024), BLOCK))
         self._kept: Array | None = None
-        if n * len(columns) <= _KEPT_CELLS:
-            self._kept = self.columns = self._gather(slice(0, n))
-            self.centre = np.zeros(len(columns))
+        if centre is None:
+            self._kept = np.asarray(columns)
+        elif n * len(columns) <= _KEPT_CELLS:
+            self._kept = np.array(columns, float).reshape(-1, n)
+            self._kept -= centre[:, None]
+        else:
+            self.centre, self._runs = centre, _runs(list(columns))
+            self._checksums: dict[tuple[int, int], int] = {}
 
     @classmethod
     def of(cls, columns: Array, sparse: Any = None) -> Design:
         """A design that owns this (d, n) array."""
-        design = cls(columns.shape[1], columns, np.zeros(len(columns)), sparse)
-        design._kept = columns
-        return design
+        return cls(columns.shape[1], columns, None, sparse)
 
     def block(self, rows: Rows) -> Block:
         """Some of the rows. The caller must not write to them."""
@@ -93,20 +97,61 @@ class Design:
         if self._kept is not None:
             return Block(self._kept[:, rows], sparse)
         dense = self._gather(rows)
-        # Intervals are computed on demand, and these columns still belong to the user.
-        if (
-            isinstance(rows, slice)
-            and self._checksums.setdefault(rows.start + rows.stop * self.n, s := np.vdot(dense, dense)) != s
-        ):
-            raise WilksError("The table has changed since it was fitted. Fit it again, or fit a copy.")
+        if isinstance(rows, slice):
+            # Intervals are computed on demand, and these columns still belong to the user.
+            checksum = int(dense.view(np.int64).sum())
+            if self._checksums.setdefault((rows.start, rows.stop), checksum) != checksum:
+                raise WilksError("The table has changed since it was fitted. Fit it again, or fit a copy.")
         return Block(dense, sparse)
+
+    def gram(self, weights: Array | None = None) -> Array:
+        """``X' diag(w) X``."""
+
+        def part(rows: slice) -> list[Array]:
+            return [
+                self.block(rows).gram(np.ones((1, rows.stop - rows.start)) if weights is None else weights[None, rows])[
+                    0
+                ]
+            ]
+
+        with np.errstate(all="ignore"):
+            return total(part, self.blocks)[0]
 
     def subset(self, rows: Array) -> Design:
         """A design of some of the rows."""
         return Design.of(*self.block(rows))
 
     def _gather(self, rows: Rows) -> Array:
-        dense = np.empty((len(self.columns), rows.stop - rows.start if isinstance(rows, slice) else len(rows)))
-        for column, centre, target in zip(self.columns, self.centre, dense):
-            np.subtract(column[rows], centre, out=target)
+        dense = np.empty((len(self.centre), rows.stop - rows.start if isinstance(rows, slice) else len(rows)))
+        first = 0
+        for run in self._runs:
+            places = slice(first, first := first + len(run))
+            np.subtract(run[:, rows], self.centre[places, None], out=dense[places])
         return dense
+
+
+def _runs(columns: Sequence[Array]) -> list[Array]:
+    """Consecutive columns that lie evenly spaced in one array, as a table's often do, as two-dimensional views."""
+    runs: list[list[Array]] = []
+    for column in columns:
+        run = runs[-1] if runs else []
+        alike = (
+            run
+            and column.base is not None
+            and column.base is run[0].base
+            and (column.dtype, column.strides) == (run[0].dtype, run[0].strides)
+        )
+        if alike and (len(run) == 1 or _distance(run[-1], column) == _distance(run[0], run[1])):
+            run.append(column)
+        else:
+            runs.append([column])
+    return [
+        as_strided(run[0], (len(run), len(run[0])), (_distance(*run[:2]), *run[0].strides), writeable=False)
+        if len(run) > 1
+        else run[0][None]
+        for run in runs
+    ]
+
+
+def _distance(first: Array, second: Array) -> int:
+    return second.ctypes.data - first.ctypes.data

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from wilks.core.arrays import Array, diagonal
-from wilks.core.climb import Climb, along, interior
+from wilks.core.climb import Climb, along, beyond, interior
 from wilks.core.objective import Objective
 from wilks.core.optimum import Optimum
 from wilks.core.parameters import Parameters
@@ -96,18 +96,18 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
     if not optimum.found:
         return optimum
 
-    if not objective.smooth and (beyond := _beyond(natural, theta, start)).any():
-        if np.isnan(beyond).any():
+    if not objective.smooth and (outside := beyond(natural, theta, start)).any():
+        if np.isnan(outside).any():
             text = (
-                f"The fit did not converge: it ran into values of {listing(np.array(names)[np.isnan(beyond)])} at "
+                f"The fit did not converge: it ran into values of {listing(np.array(names)[np.isnan(outside)])} at "
                 f"which the function is NaN. {_RETRY}"
             )
             return _failed(optimum, "not_converged", text)
         text = (
-            f"The support of the data depends on {listing(np.array(names)[beyond != 0])}, and the estimate lies on "
+            f"The support of the data depends on {listing(np.array(names)[outside != 0])}, and the estimate lies on "
             "its edge. There are no standard errors; intervals come from the profile."
         )
-        return replace(optimum, regular=False, at_edge=beyond != 0, notes=(*optimum.notes, Note("support", text)))
+        return replace(optimum, regular=False, at_edge=outside != 0, notes=(*optimum.notes, Note("support", text)))
 
     # A bound at which the function is singular can be approached but not reached.
     gap = np.minimum(theta - natural.lower, natural.upper - theta)
@@ -125,7 +125,7 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
 
 
 def _not_identified(parameters: Parameters, null: Array) -> Note:
-    names = parameters.named(null.any(0))
+    names = parameters.named(np.abs(null).sum(0) > 0)
     if len(names) == len(null):
         text = f"The fit does not depend on {listing(names)} here: not identified, so the value shown is arbitrary."
     else:
@@ -156,7 +156,7 @@ def _runaway(objective: Objective, theta: Array, start: Array) -> tuple[Array, b
     p, travel = len(theta), theta - start
     far = theta + 3 * travel
     held = np.tile(np.eye(p, dtype=bool), (3, 1))
-    pins = np.repeat([far, far, start], p, axis=0)
+    pins = np.clip(np.repeat([far, far, start], p, axis=0), objective.lower, objective.upper)
     bounds = (np.where(held, pins, objective.lower), np.where(held, pins, objective.upper))
     refits = solve(objective, np.repeat([far, theta, theta], p, axis=0), bounds=bounds, iterations=40, tolerance=1e-4)
     here = objective.expand(theta[None])
@@ -164,13 +164,8 @@ def _runaway(objective: Objective, theta: Array, start: Array) -> tuple[Array, b
     onward, back = falls[:2].min(0), falls[2]
     unlimited = np.isinf(np.where(travel > 0, objective.upper, objective.lower))
     rising = unlimited & (back > 1e-3) & (onward < 1e-3 * np.minimum(back, 1.0)) & (onward > -1e-2)
-    endless = unlimited & (back > 1e-3) & (onward < -back) & (not objective.factored)
+    steady = (onward < -back) | ((onward < -1e-2) & (np.abs(travel) > 1e12 * np.maximum(np.abs(start), 1e-6)))
+    # The end of the floating-point numbers looks like a plateau with nothing beyond it.
+    overflowed = np.isinf(onward) & (here.gradient[0] == 0) & (diagonal(objective.hessian(here))[0] == 0)
+    endless = unlimited & (back > 1e-3) & (steady | overflowed) & (not objective.factored)
     return (endless, True) if endless.any() else (rising, False)
-
-
-def _beyond(objective: Objective, theta: Array, start: Array) -> Array:
-    """For each coordinate, the value just beside ``theta`` if that is not finite, else 0."""
-    beside = along(
-        objective, theta, 1e-7 * np.array([[1.0], [-1.0]]) * np.maximum(np.abs(theta), np.abs(theta - start))
-    )
-    return np.where(np.isfinite(beside), 0.0, beside).sum(0)

@@ -13,7 +13,7 @@ from wilks.core.arrays import BLOCK, Array, Rows, blocks
 from wilks.core.tape import Tape, record, replay
 
 #: ``call(parameters, rows)`` gives one value for each of those rows.
-Call = Callable[[Sequence[Any], Rows], Any]
+Call = Callable[[Sequence[Any] | Array, Rows], Any]
 EVERY_ROW = slice(None)
 
 
@@ -78,7 +78,7 @@ class _Opaque(RowFunction):
         return values.reshape(*points.shape[:2], -1)
 
     def subset(self, rows: Array) -> RowFunction:
-        def call(parameters: Sequence[Any], part: Rows) -> Any:
+        def call(parameters: Sequence[Any] | Array, part: Rows) -> Any:
             return self.call(parameters, rows[part])
 
         return _Opaque(call, len(rows), broadcasts=self.broadcasts, divisible=True)
@@ -124,5 +124,5 @@ def _agree(attempt: Callable[[], Any], expected: Array) -> bool:
     if got.shape != expected.shape:
         return False
     finite = np.isfinite(expected)
-    close = np.abs(got - expected) <= 1e-12 * (np.abs(expected) + np.abs(expected).mean(where=finite))
+    close = np.abs(got - expected) <= 1e-12 * (np.abs(expected) + np.abs(expected).sum(where=finite) / expected.size)
     return bool(close.all() or (finite.any(-1).all() and (close | ~(finite | np.isfinite(got))).all()))

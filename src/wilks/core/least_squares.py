@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from wilks.core.arrays import TINY, Array, added, total
+from wilks.core.arrays import TINY, Array, added, total, triangular
 from wilks.core.design import Design
 from wilks.core.differences import Stencil, retuned
 from wilks.core.functions import RowFunction
@@ -42,7 +42,7 @@ class LeastSquares(RowObjective):
             slope, bend = stencil.take(problems).slopes(weighted(values[1:] - values[0], root))
             curve = weighted(values[0], root)
             gradient = np.vecdot(slope, residual).T
-            factor = np.linalg.qr(np.where(np.isfinite(gradient.T[..., None]), slope, 0.0).transpose(1, 2, 0), "r")
+            factor = triangular(np.where(np.isfinite(gradient.T[..., None]), slope, 0.0).transpose(1, 2, 0))
             return [np.vecdot(residual, residual), np.vecdot(curve, curve), np.vecdot(bend, bend).T, gradient, factor]
 
         rss, size, bend, gradient, factor = self._sweep(sums, *self._points(stencil, 1), weights, _merged)
@@ -87,4 +87,4 @@ class LeastSquares(RowObjective):
 
 def _merged(first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
     """The sums of two blocks of rows. The last entry is a triangular factor, which merges by stacking."""
-    return [*added(first[:-1], second[:-1]), np.linalg.qr(np.concatenate([first[-1], second[-1]], axis=1), "r")]
+    return [*added(first[:-1], second[:-1]), triangular(np.concatenate([first[-1], second[-1]], axis=1))]

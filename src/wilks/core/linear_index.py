@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
 
-from wilks.core.arrays import EPS, TINY, Array, blocks, total
+from wilks.core.arrays import EPS, TINY, Array, Rows, blocks, total
 from wilks.core.design import Block, Design
 from wilks.core.objective import Expansion, Objective, combined, weighted
 from wilks.core.units import GeneralUnits, IndexUnits, Units
@@ -51,16 +52,20 @@ class LinearIndex(Objective):
         eta = block.times(theta)
         return eta if self.offset is None else eta + self.offset[rows]
 
-    def index(self, theta: Array) -> Array:
-        """η in every row, at one point."""
-        eta = np.empty(self.n)
+    def _by_row(self, theta: Array, count: int, work: Callable[[slice, Array], Sequence[Array]]) -> Array:
+        """``count`` values for every row, from each block's η at one point."""
+        values = np.empty((count, self.n))
 
         def fill(rows: slice) -> tuple[()]:
-            eta[rows] = self._index(self.design.block(rows), theta[None], rows)[0]
+            values[:, rows] = work(rows, self._index(self.design.block(rows), theta[None], rows)[0])
             return ()
 
         total(fill, self.design.blocks)
-        return eta
+        return values
+
+    def index(self, theta: Array) -> Array:
+        """η in every row, at one point."""
+        return self._by_row(theta, 1, lambda _, eta: [eta])[0]
 
     def value(self, theta: Array, weights: Array | None = None) -> Array:
         return self.expand(theta, weights, curvature=False).value
@@ -88,11 +93,14 @@ class LinearIndex(Objective):
         return 2 * np.abs(value) / self.n + TINY if self.loss.dispersed else super().unit(value)
 
     def units(self, theta: Array, at: Expansion, *, expected: bool = False) -> Units:
-        eta = self.index(theta)
-        _, r, k = self.loss.derivatives(self.y, eta)
-        r, k = weighted(r, self.weights), weighted(self.loss.expected(eta) if expected else k, self.weights)
+        def local(rows: slice, eta: Array) -> list[Array]:
+            _, r, k = self.loss.derivatives(self.y[rows], eta)
+            w = None if self.weights is None else self.weights[rows]
+            return [eta, weighted(r, w), weighted(self.loss.expected(eta) if expected else k, w)]
 
-        def drift(rows: slice) -> tuple[Array, Array]:
+        eta, r, k = self._by_row(theta, 3, local)
+
+        def drift(rows: Rows) -> tuple[Array, Array]:
             step = 1e-3 * (1.0 if self.concave else np.abs(eta[rows]))
             sides = self.loss.derivatives(self.y[rows], eta[rows] + step * np.array([[1.0], [-1.0]]))[2]
             above, below = weighted(sides, combined(self.weights, None, rows))
@@ -109,8 +117,7 @@ class LinearIndex(Objective):
     def information(self, theta: Array, at: Expansion, *, expected: bool = False) -> Array:
         if not expected or self.loss.canonical:
             return at.curvature[0]
-        k = weighted(self.loss.expected(self.index(theta)), self.weights)
-        return total(lambda rows: self.design.block(rows).gram(k[None, rows]), self.design.blocks)[0]
+        return self.design.gram(weighted(self.loss.expected(self.index(theta)), self.weights))
 
     def subset(self, rows: Array) -> LinearIndex:
         """The same objective on some of the rows."""

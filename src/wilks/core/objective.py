@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, Rows
 from wilks.core.units import Units
 
 
@@ -88,7 +88,7 @@ class Objective(abc.ABC):
         return other
 
 
-def combined(own: Array | None, method: Array | None, rows: slice) -> Array | None:
+def combined(own: Array | None, method: Array | None, rows: Rows) -> Array | None:
     """The user's weights times a method's, for one block of rows; None when all are 1."""
     if method is None:
         return None if own is None else own[None, rows]

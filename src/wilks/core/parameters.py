@@ -32,7 +32,7 @@ class Parameters:
     @property
     def free(self) -> Array:
         """Which named parameters the fit moves."""
-        return self.basis.any(axis=1)
+        return np.asarray(self.basis.any(axis=1))
 
     def __call__(self, theta: Array) -> Array:
         """The named parameters at one point or a stack of points."""

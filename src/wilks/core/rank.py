@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from wilks.core.arrays import Array, diagonal, nonzero
+from wilks.core.arrays import Array, diagonal, nonzero, triangular
 from wilks.core.objective import Expansion, Objective
 from wilks.core.rowwise import RowObjective
 
@@ -27,14 +27,14 @@ def flat_directions(objective: RowObjective, theta: Array, at: Expansion, free: 
         return np.zeros((0, objective.p))
     hessian = objective.hessian(at)[0][free][:, free]
     size = nonzero(np.sqrt(np.maximum(np.vecdot(fine, fine), np.abs(diagonal(hessian)))))
-    factor = np.linalg.qr((fine / size[:, None]).T, "r")
+    factor = triangular((fine / size[:, None]).T)
     singular, axes = np.linalg.svd(np.vstack([factor, np.zeros((len(size) - len(factor), len(size)))]))[1:]
     error = np.linalg.norm(axes @ (np.nan_to_num(coarse - fine) / size[:, None]), axis=1)
-    candidates = axes[(singular < 3 * error + 1e-13) & ((singular < 1e-4) | objective.factored)]
+    candidates = axes[(singular < 3 * error + 1e-13) & ((singular < 1e-4 * objective.noise**0.25) | objective.factored)]
     if not objective.factored:
         # Scores also vanish where every row is at its own optimum, as with a single row. Curvature remains.
         bends, turns = np.linalg.eigh(candidates @ (hessian / size / size[:, None]) @ candidates.T)
-        candidates = turns.T[np.abs(bends) < 1e-4] @ candidates
+        candidates = turns.T[np.abs(bends) < 1e-4 * objective.noise**0.25] @ candidates
     null = np.zeros((len(candidates), objective.p))
     null[:, free] = np.where(np.abs(candidates) > 1e-5, candidates, 0.0) / size
     return null
@@ -50,7 +50,7 @@ def decorrelated(objective: RowObjective, theta: Array, at: Expansion) -> tuple[
     if not (loose.any() and objective.n > objective.p and np.isfinite(jacobian).all()):
         return None
     order = np.argsort(~loose, kind="stable")
-    factor = np.linalg.qr(jacobian[order].T, "r")[: loose.sum()]
+    factor = triangular(jacobian[order].T)[: loose.sum()]
     if (np.abs(diagonal(factor)) <= 1e-13 * np.linalg.norm(jacobian[loose], axis=1)).any():
         return None
     forward = np.eye(objective.p)

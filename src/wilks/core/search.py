@@ -38,7 +38,7 @@ def _traced(plain: LogLikelihood, start: Array) -> Optimum | None:
     if (tape := plain.function.tape) is None or not Traced.supports(tape):
         return None
     sample = plain.subset(spaced_rows(plain.n, TRACED_BLOCK))
-    pilot = solve(Traced(sample), start[None], tolerance=1e-2, iterations=100)
+    pilot = solve(Traced(sample), start[None], tolerance=0.1, iterations=100)
     if not abs(sample.value(pilot.theta)[0] - pilot.at.value[0]) < 0.01:
         return None
     objective = Traced(plain)

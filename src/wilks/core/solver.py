@@ -92,7 +92,7 @@ def solve(
     bounds: tuple[Array, Array] | None = None,
     term: Term | None = None,
     steps: Array | None = None,
-    tolerance: float = 1e-8,
+    tolerance: float | None = None,
     iterations: int = 200,
 ) -> Solution:
     """Maximise from each row of ``start``, until the error left is under ``tolerance`` standard errors.
@@ -100,6 +100,8 @@ def solve(
     ``bounds`` gives each problem its own; equal bounds hold a coordinate. ``steps`` are the difference
     steps of an expansion nearby. A problem that fails has a status that says so; nothing is raised.
     """
+    # By default that is a fixed share of one row's own scale, as far as rounding allows.
+    tolerance = tolerance or 1e-9 * max(10, objective.n**0.5)
     zeros = np.zeros(start.shape)
     lower, upper = (zeros + side for side in bounds or (objective.lower, objective.upper))
     theta = np.minimum(np.maximum(start, lower), upper)
@@ -177,8 +179,10 @@ def _newton(
         at = state.at
         step = bounded_step(at, objective.factored, state.scale, state.radius, state.theta, state.lower, state.upper)
         contraction = step.decrement / state.last
-        # The last step is not evaluated, so it must also be too short to change the curvature.
-        precise = step.decrement * np.fmin(np.maximum(contraction, 0.01 / objective.n), 1.0) <= tolerance**2 * at.unit
+        # Newton's steps shrink quadratically, Gauss-Newton's only linearly. The last one is not evaluated,
+        # so it must also be too short to change the curvature.
+        left = contraction if objective.factored else np.minimum(contraction, 100 * contraction**2)
+        precise = step.decrement * np.fmin(np.maximum(left, 0.01 / objective.n), 1.0) <= tolerance**2 * at.unit
         at_floor = (step.decrement <= 100 * at.rounding) & (contraction > 0.9)
         stalled = (step.slope <= at.rounding) & (step.slope < 0.5 * step.decrement) | ~(step.slope < np.inf)
         if (done := precise | at_floor | stalled | (count == iterations)).any():

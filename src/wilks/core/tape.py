@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from wilks.core.arrays import Array, Rows
+from wilks.core.arrays import Array, Rows, frozen
 
 _MOST_OPERATIONS = 1000
 _BRANCHES = frozenset({"absolute", "fabs", "where", "maximum", "minimum", "fmax", "fmin", "sign", "heaviside"})
@@ -101,7 +101,6 @@ class _Symbol(NDArrayOperatorsMixin):
     def _apply(self, operation: Any, inputs: tuple[Any, ...]) -> _Symbol:
         if operation is np.power and isinstance(inputs[1], int | float) and inputs[1] == 2:
             operation, inputs = np.square, inputs[:1]
-        # Arrays are copied: the user's code may write to them before the record is replayed.
         return _Symbol(self.log, operation, tuple(v if type(v) is _Symbol else _kept(v) for v in inputs))
 
     def _in_place(self, other: Any) -> Any:
@@ -111,7 +110,10 @@ class _Symbol(NDArrayOperatorsMixin):
 
 
 def _kept(value: Any) -> Any:
-    return value if isinstance(value, np.ndarray) and not value.flags.writeable else np.array(value)
+    """A constant that the user's code cannot write to before the record is replayed. Our own data are read-only."""
+    owner = getattr(value, "base", None)
+    safe = isinstance(value, np.ndarray) and not (value if owner is None else np.asarray(owner)).flags.writeable
+    return value if safe else frozen(value) if np.ndim(value) else np.array(value)
 
 
 def record(function: Callable[[Sequence[Any]], Any], parameters: int, n: int) -> Tape | None:
@@ -144,23 +146,32 @@ def record(function: Callable[[Sequence[Any]], Any], parameters: int, n: int) ->
 class _Plan(NamedTuple):
     inputs: list[Array]  # for each parameter, a point at which it takes each of its distinct values
     gathers: list[list[Array | None]]  # for each operation and argument, how to line it up with the result
-    spread: Array  # for each point, where its result is
+    spread: Array | None  # for each point, where its result is
+    spent: list[list[int]]  # for each operation, the slots that nothing later needs
 
 
 @functools.lru_cache(maxsize=256)
 def _plan(program: Program, moves: bytes, points: int) -> _Plan:
-    labels = list(np.frombuffer(moves, int).reshape(program.parameters, points))
-    firsts = [np.unique(label, return_index=True)[1] for label in labels]
-    labels = [np.unique(label, return_inverse=True)[1] for label in labels]
+
+    def distinct(keys: Array) -> tuple[Array, Array]:
+        """The first point with each key, and each point's place among those, in order of appearance."""
+        _, first, label = np.unique(keys, return_index=True, return_inverse=True)
+        return np.sort(first), np.argsort(np.argsort(first))[label]
+
+    def gather(wanted: Array) -> Array | None:
+        return None if not wanted.any() or (wanted == np.arange(len(wanted))).all() else wanted
+
+    firsts, labels = map(list, zip(*map(distinct, np.frombuffer(moves, int).reshape(program.parameters, points))))
     labels += [np.zeros(points, int)] * len(program.by_row)
     gathers = []
-    for _, arguments in program.operations:
-        joint = np.ravel_multi_index([labels[k] for k in arguments], [points] * len(arguments))
-        _, first, label = np.unique(joint, return_index=True, return_inverse=True)
-        wanted = [labels[k][first] for k in arguments]
-        gathers.append([None if not w.any() or (w == np.arange(len(w))).all() else w for w in wanted])
+    last_use: dict[int, int] = {}
+    for step, (_, arguments) in enumerate(program.operations):
+        first, label = distinct(np.ravel_multi_index([labels[k] for k in arguments], [points] * len(arguments)))
+        gathers.append([gather(labels[k][first]) for k in arguments])
         labels.append(label)
-    return _Plan(firsts, gathers, labels[-1])
+        last_use |= dict.fromkeys(arguments, step)
+    spent = [[slot for slot, last in last_use.items() if last == step] for step in range(len(gathers))]
+    return _Plan(firsts, gathers, None if (labels[-1] == np.arange(points)).all() else labels[-1], spent)
 
 
 def replay(tape: Tape, points: Array, moves: Array, rows: Rows) -> Array:
@@ -171,6 +182,8 @@ def replay(tape: Tape, points: Array, moves: Array, rows: Rows) -> Array:
     """
     plan = _plan(tape.program, moves.tobytes(), len(points))
     slots = [points[first, :, k, None] for k, first in enumerate(plan.inputs)] + tape.on(rows)
-    for (operation, arguments), gathers in zip(tape.program.operations, plan.gathers):
+    for (operation, arguments), gathers, spent in zip(tape.program.operations, plan.gathers, plan.spent):
         slots.append(operation(*[slots[k] if g is None else slots[k].take(g, 0) for k, g in zip(arguments, gathers)]))
-    return slots[-1].take(plan.spread, 0)
+        for slot in spent:
+            slots[slot] = None  # so that the next result reuses memory that is still in the cache
+    return slots[-1] if plan.spread is None else slots[-1].take(plan.spread, 0)

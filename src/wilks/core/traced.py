@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from wilks.core.arrays import EPS, Array, blocks, diagonal, nonzero, total
+from wilks.core.arrays import EPS, Array, blocks, diagonal, frozen, nonzero, total
 from wilks.core.loglikelihood import LogLikelihood
-from wilks.core.objective import Expansion, Objective
+from wilks.core.objective import Expansion, Objective, combined
 from wilks.core.tape import Program, Tape
 from wilks.core.units import Units
 
 #: From this many rows on, a fit and its intervals repay importing JAX and compiling.
 TRACED_ROWS = 50_000
 #: Every block has this size, padded with a valid row at weight zero, so a new n compiles nothing.
-TRACED_BLOCK = 16_384
+TRACED_BLOCK = 25_600
+_ONES = frozen(np.ones(TRACED_BLOCK))
 
 # Sums may be reordered, which lets them vectorise. NaN, infinity and the functions keep their meaning.
 _COMPILER = {
@@ -49,7 +50,11 @@ def _kernel(program: Program, free: tuple[int, ...]) -> Callable[..., Any]:
         # One parameter at a time, so that operations which do not depend on it cost nothing.
         return lambda at: jax.jvp(lambda v: function([*at[:k], v, *at[k + 1 :]]), (at[k],), (1.0,))[1]
 
-    def sums(values: Any, weights: Any, constants: list[Any]) -> Any:
+    def sums(numbers: Any, weights: Any, columns: list[Any]) -> Any:
+        # Each argument costs time at every call, so parameters and scalar constants come as one.
+        values, scalars, by_row = numbers[: program.parameters], iter(numbers[program.parameters :]), iter(columns)
+        constants = [next(by_row if varies else scalars) for varies in program.by_row]
+
         def rows(at: list[Any]) -> Any:
             return program.run([*at, *constants], _in_jax)
 
@@ -67,7 +72,9 @@ def _traceable(program: Program, dtypes: tuple[np.dtype[Any], ...]) -> bool:
     import jax
 
     def rows(values: Any) -> Any:
-        constants = [np.ones(2 if by_row else (), dtype) for by_row, dtype in zip(program.by_row, dtypes)]
+        constants = [
+            np.ones(2 if by_row else (), dtype if by_row else float) for by_row, dtype in zip(program.by_row, dtypes)
+        ]
         return program.run([*values, *constants], _in_jax)
 
     try:
@@ -79,6 +86,8 @@ def _traceable(program: Program, dtypes: tuple[np.dtype[Any], ...]) -> bool:
 
 
 def _padded(values: Array, fill: Any) -> Array:
+    if len(values) == TRACED_BLOCK:
+        return values
     block = np.full(TRACED_BLOCK, fill, values.dtype)
     block[: len(values)] = values
     return block
@@ -93,29 +102,15 @@ class Traced(Objective):
         return _traceable(tape.program, tuple(value.dtype for value in tape.constants))
 
     def __init__(self, plain: LogLikelihood) -> None:
-        import jax
-
         tape = plain.function.tape
         assert tape is not None
-        self.plain, self.tape, self.parameters = plain, tape, plain.parameters
+        self.plain, self.program, self.parameters = plain, tape.program, plain.parameters
         self.n, self.p, self.lower, self.upper = plain.n, plain.p, plain.lower, plain.upper
         self.free = tuple(np.flatnonzero(plain.parameters.free).tolist())
         self.blocks = blocks(self.n, TRACED_BLOCK)
-        # Copies, because JAX may hold a float32 version of an array that it has seen before.
-        with jax.enable_x64(True):
-            shared = [
-                None if by_row else jax.device_put(np.array(v))
-                for v, by_row in zip(tape.constants, tape.program.by_row)
-            ]
-            self.constants = [
-                [jax.device_put(_padded(v, v[0])) if s is None else s for v, s in zip(tape.on(rows), shared)]
-                for rows in self.blocks
-            ]
-            own = np.ones(self.n) if plain.weights is None else plain.weights
-            self.weights = [jax.device_put(_padded(own[rows], 0.0)) for rows in self.blocks]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Traced, (self.plain,), {"lower": self.lower, "upper": self.upper}
+        # These are the tape's own arrays. JAX could hold a float32 version of one that the user has shown it.
+        self.columns = [[_padded(v, v[0]) for v in tape.on(rows) if v.ndim] for rows in self.blocks]
+        self.scalars = np.array([v for v in tape.constants if not v.ndim], float)
 
     def value(self, theta: Array, weights: Array | None = None) -> Array:
         return self.expand(theta, weights).value
@@ -125,14 +120,15 @@ class Traced(Objective):
     ) -> Expansion:
         import jax
 
-        kernel, values = _kernel(self.tape.program, self.free), self.parameters(theta)
+        kernel, values = _kernel(self.program, self.free), [np.r_[v, self.scalars] for v in self.parameters(theta)]
 
         def block(k: int) -> list[Array]:
-            each = [self.weights[k]] * len(values)
-            if weights is not None:
-                each = [_padded(w[self.blocks[k]], 0.0) * np.asarray(self.weights[k]) for w in weights]
+            rows = self.blocks[k]
+            w = combined(self.plain.weights, weights, rows)
+            each = [_padded(row, 0.0) for row in (_ONES[None, : rows.stop - rows.start] if w is None else w)]
             with jax.enable_x64(True):
-                return [np.array([np.asarray(kernel(v, w, self.constants[k])) for v, w in zip(values, each)])]
+                pending = [kernel(v, each[b % len(each)], self.columns[k]) for b, v in enumerate(values)]
+                return [np.array([np.asarray(sums) for sums in pending])]
 
         (sums,) = total(block, range(len(self.blocks)))
         p, basis = self.p, self.parameters.basis[self.free,]

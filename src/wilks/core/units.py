@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, Rows
 from wilks.core.design import Design
 
 
@@ -16,8 +16,8 @@ class IndexUnits:
     design: Design
     residual: Array  # r
     stiffness: Array  # k
-    #: The first two derivatives of k along the index, for a block of rows. None where k is constant.
-    drift: Callable[[slice], tuple[Array, Array]] | None = None
+    #: The first two derivatives of k along the index, for some rows. None where k is constant.
+    drift: Callable[[Rows], tuple[Array, Array]] | None = None
 
 
 @dataclass(frozen=True)

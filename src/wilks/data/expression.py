@@ -26,8 +26,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 } | {"exp10": lambda x: 10.0**x, "I": lambda x: x, "offset": lambda x: x}
 # These learn from the rows that are fitted, and treat new rows in the same way.
 _STATEFUL: dict[str, Callable[..., Any]] = {
-    name: transforms.TRANSFORMS[name]  # type: ignore[misc]
-    for name in ("center", "scale", "standardize", "poly", "bs", "cr", "cc")
+    name: transforms.TRANSFORMS[name] for name in ("center", "scale", "standardize", "poly", "bs", "cr", "cc")
 }
 _SUMMARIES: dict[str, Callable[..., Any]] = {
     name: getattr(np, name) for name in ("mean", "median", "std", "min", "max")
@@ -37,7 +36,7 @@ _CONTRASTS: dict[str, Callable[..., contrasts.Contrasts]] = {
         f"contr.{name}": getattr(contrasts.ContrastsRegistry, name)
         for name in ("treatment", "SAS", "sum", "helmert", "diff", "poly")
     },
-    **{name: transforms.TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")},  # type: ignore[misc]
+    **{name: transforms.TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")},
 }
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power,

@@ -112,7 +112,8 @@ class Encoder:
             self._levels[label] = (value.labels.levels, value.contrasts) if isinstance(value, Factor) else None
             if isinstance(value, Factor) and len(value.labels.levels) < 2:
                 raise WilksError(
-                    f"{label!r} has the one level {listing(value.labels.levels)} in the rows used. Remove it from the formula."
+                    f"{label!r} has the one level {listing(value.labels.levels)} in the rows used. Remove it from "
+                    "the formula."
                 )
         if known := self._levels[label]:
             return _codes(value.labels if isinstance(value, Factor) else value, known[0], label, row_names)
@@ -166,7 +167,8 @@ def _check_labels(column: Categories, label: str, row_names: RowNames) -> None:
         raise WilksError(f"{label!r} holds numbers stored as text. Convert it to numbers. {insist}")
     if len(column.levels) > max(20, n / 2):
         raise WilksError(
-            f"{label!r} is text with {len(column.levels):,} different values in {n:,} rows, such as {column.levels[0]!r}. {insist}"
+            f"{label!r} is text with {len(column.levels):,} different values in {n:,} rows, such as "
+            f"{column.levels[0]!r}. {insist}"
         )
 
 
@@ -179,7 +181,8 @@ def _codes(column: Column, levels: list[Any], label: str, row_names: RowNames) -
     if (codes < 0).any():
         row = int(codes.argmin())
         raise WilksError(
-            f"{label!r} is {labels.levels[labels.codes[row]]!r} in {row_names(row)}, a level that the fit has not seen. "
+            f"{label!r} is {labels.levels[labels.codes[row]]!r} in {row_names(row)}, a level that the fit "
+            "has not seen. "
             f"Its levels are {listing(levels, most=20)}."
         )
     return codes

@@ -57,22 +57,24 @@ def read_csv(
             "na_values": _MISSING,
             "low_memory": False,
         }
-        body = io.StringIO(text, newline=None)
-        for _ in range(skipped):
-            body.readline()
+        # Blank lines stand in for the title and header, so that line numbers in errors are the file's.
+        body = io.StringIO("\n" * skipped + io.StringIO(text, newline=None).read()[len("".join(head[:skipped])) :])
         table = pd.read_csv(
             body,
             sep=sep,
+            skiprows=skipped,
             names=range(len(names) + 1),
             index_col=False,
             skipinitialspace=True,
-            float_precision="round_trip",
             dtype=None if decimal == "." or (decimal is None and sep == ",") else str,
             **options,
         )
-    except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning, TypeError) as error:
+    except pd.errors.EmptyDataError:
+        raise WilksError(f"{path} has a header but no data rows.") from None
+    except (csv.Error, pd.errors.ParserError, TypeError) as error:
         raise WilksError(
-            f"{path} is not a regular table: {str(error).split(': ')[-1].strip()}. Check its quotes, or name the separator with --sep."
+            f"{path} is not a regular table: {str(error).split(': ')[-1].strip()}. Check its quotes, or name the "
+            "separator with --sep."
         ) from None
 
     table.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(table), name="line")
@@ -88,10 +90,16 @@ def read_csv(
         if any(line.strip(sep + " \n") for line in head[: skipped - 1])
         else []
     )
-    table = _data_rows(_stripped(table), notes)
-    if table.empty:
+    if (table := _stripped(table)).empty:
         raise WilksError(f"{path} has a header but no data rows.")
-    return _typed(table, sep, decimal, notes), [Note("file", note, False) for note in notes]
+    return _typed(_data_rows(table, notes), sep, decimal, notes), [Note("file", note, False) for note in notes]
+
+
+def spelled_as_in(table: pd.DataFrame, text: str) -> pd.DataFrame:
+    """Rename each column that ``text`` mentions in another letter case, unless that spelling is a column too."""
+    mentions = {name: re.findall(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", text, re.IGNORECASE) for name in table}
+    alike = Counter(name.casefold() for name in table)
+    return table.rename(columns={name: found[0] for name, found in mentions.items() if found and name not in found and alike[name.casefold()] == 1})
 
 
 def _separator(head: list[str]) -> str:
@@ -103,10 +111,8 @@ def _separator(head: list[str]) -> str:
 
     best = max(_SEPARATORS, key=regularity)
     lines = [line for line in head if line.strip()]
-    alone = (
-        regularity(best)[0] <= len(lines) / 2
-        or all(re.fullmatch(_NUMBER[","], line.strip()) for line in lines[1:])
-        and "," not in lines[0]
+    alone = regularity(best)[0] <= len(lines) / 2 or (
+        all(re.fullmatch(_NUMBER[","], line.strip()) for line in lines[1:]) and "," not in lines[0]
     )
     return "\x1f" if alone else best
 
@@ -128,6 +134,8 @@ def _header(head: list[str], sep: str, path: Path) -> tuple[int, list[str]]:
     line, names = next(entry for entry, count in zip(rows, filled) if count + (not entry[1][0]) >= typical)
     if all(re.fullmatch(_NUMBER["."], name) or re.fullmatch(_NUMBER[","], name) for name in names if name):
         raise WilksError(f"{path} has no header: line {line} holds only numbers. Add a line of column names.")
+    if wide := [number for number, row in rows if number > line and any(row[len(names) + 1 :])]:
+        raise WilksError(f"The header of {path} has {len(names)} cells, but line {wide[0]} has more. Quote any text that contains {sep!r}.")
     return line, names
 
 
@@ -148,7 +156,7 @@ def _data_rows(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     numeric = [
         name
         for name in table
-        if name not in _text_columns(table) or sample[name].str.contains(r"^[+-]?[\d.,]+$").mean() > 0.8
+        if name not in _text_columns(table) or sample[name].dropna().str.contains(r"^[+-]?[\d.,]+$").astype(float).mean() > 0.8
     ]
     if len(table) > 2 and (first := table.iloc[0][numeric].dropna()).size:
         wordy = [
@@ -198,7 +206,8 @@ def _typed(table: pd.DataFrame, sep: str, decimal: str | None, notes: list[str])
             marks = evidence if len(evidence) == 1 else {"."} if sep != ";" and "." in marked.iloc[0] else set()
             if not marks:
                 raise WilksError(
-                    f"In column {name!r}, {marked.iloc[0]!r} could have a decimal mark or a thousands separator. Say which mark is decimal with --decimal."
+                    f"In column {name!r}, {marked.iloc[0]!r} could have a decimal mark or a thousands separator. Say "
+                    "which mark is decimal with --decimal."
                 )
         mark = max(marks)
         commas += [name] * (mark == "," and bool(spelled[name].str.contains("[.,]").any()))
@@ -220,11 +229,11 @@ def _whole(column: pd.Series) -> pd.Series:
 
 
 def _labels(name: str, codes: Any, values: Any, notes: list[str]) -> Any:
-    """Labels that differ only in case or spacing take their most common spelling. ISO dates become dates."""
+    """Labels that differ only in case, spacing or a full stop take their most common spelling. ISO dates become dates."""
     cells = pd.Series(values)
     if cells.str.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?").all():
         return pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce").array.take(codes, allow_fill=True)
-    folded = cells.str.casefold().str.replace(r"\s+", " ", regex=True)
+    folded = cells.str.normalize("NFKC").str.casefold().str.replace(r"\s+", " ", regex=True).str.rstrip(".\0")
     if folded.isin(["true", "false"]).all():
         return (folded == "true").array.take(codes, allow_fill=True)
     # Short codes, such as the genotypes AA, Aa and aa, may differ by case alone.
@@ -234,7 +243,8 @@ def _labels(name: str, codes: Any, values: Any, notes: list[str]) -> Any:
         usual = cells[counts.groupby(folded).transform("idxmax")].reset_index(drop=True)
         changed = cells[usual != cells]
         notes.append(
-            f"In {name!r}, {counted(len(changed), 'spelling')} such as {changed.iloc[0]!r} joined the level {usual[changed.index[0]]!r}."
+            f"In {name!r}, {counted(len(changed), 'spelling')} such as {changed.iloc[0]!r} joined the level "
+            f"{usual[changed.index[0]]!r}."
         )
         cells = usual
     return cells.array.take(codes, allow_fill=True)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, all_finite
 from wilks.errors import RowNames, WilksError, counted, unknown
 
 
@@ -108,7 +108,7 @@ def typed(values: Any) -> Column:
             return categories(values.to_numpy(), declared=True)
         values = values.to_numpy()
     if isinstance(values, np.ma.MaskedArray):
-        values = np.where(np.ma.getmaskarray(values), np.nan if values.dtype.kind in "biuf" else None, values.data)
+        values = values.tolist()  # with None for what is masked
     if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "biufMm":
         return np.asarray(values)
 
@@ -184,7 +184,7 @@ def require_finite(
     values: Array, what: str, row_names: RowNames, remedy: str = "Correct or remove those rows."
 ) -> None:
     """Raise if some value is NaN or infinite."""
-    if not values.size or (np.isfinite(values.min()) and np.isfinite(values.max())):
+    if all_finite(values):
         return
     bad = ~np.isfinite(values).reshape(len(values), -1)
     rows = np.flatnonzero(bad.any(1))

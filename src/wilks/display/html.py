@@ -25,6 +25,7 @@ def render(heading: Sequence[str], cells: Sequence[Sequence[str]], footing: Sequ
     return (
         '<div class="tex2jax_ignore mathjax_ignore" style="max-width:60em;overflow-x:auto">'
         f"<p><strong>{escape(heading[0])}</strong><br>{'<br>'.join(map(escape, heading[1:]))}</p>"
-        f'<table style="font-variant-numeric:tabular-nums"><thead>{row(cells[0], True)}</thead><tbody>{body}</tbody></table>'
+        f'<table style="font-variant-numeric:tabular-nums">'
+        f"<thead>{row(cells[0], True)}</thead><tbody>{body}</tbody></table>"
         f"<p><small>{'<br>'.join(map(escape, footing))}</small></p>{f'<ul>{items}</ul>' if items else ''}</div>"
     )

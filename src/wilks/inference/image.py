@@ -34,12 +34,9 @@ def image(function: Function, low: float, high: float, centre: float, scale: flo
     spread = np.ptp(y[np.isfinite(y)]) if np.isfinite(y).any() else 0.0
     for k in np.flatnonzero(turning)[:_MOST_TURNS]:
         sign = padded[k] if not np.isnan(padded[k]) else -padded[k + 1]
-        neighbours = x[[max(k - 1, 0), min(k + 1, len(x) - 1)]]
-        y[k] = (
-            _extreme(function, *np.where(np.isfinite(neighbours), neighbours, x[k]), sign, spread)
-            if abs(sign) == 1
-            else y[k]
-        )
+        if abs(sign) == 1:
+            left, right = (x[j] if np.isfinite(x[j]) else x[k] for j in (max(k - 1, 0), min(k + 1, len(x) - 1)))
+            y[k] = _extreme(function, left, right, sign, spread)
 
     y = y[~np.isnan(y)]
     poles = np.flatnonzero(np.isinf(y[1:]) & (y[1:] == -y[:-1])) + 1

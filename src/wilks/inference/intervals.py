@@ -92,8 +92,11 @@ class Inference(NamedTuple):
                 ends.put(rows, profile_ends(self.analysis, targets.take(rows), self.analysis.dispersion.fall(alpha, q)))
         return ends
 
-    def p_values(self, null: Array, *, quick: bool = False) -> Array:
-        """Two-sided p-values; NaN for a value outside the target's range."""
+    def p_values(self, null: Array, known: tuple[float, Ends] | None = None) -> Array:
+        """Two-sided p-values; NaN for a value outside the target's range.
+
+        Given a level's miscoverage and ends, as a table has them, a profile is not followed past ``SMALLEST_P``.
+        """
         targets, distance = self.targets, null - self.estimate
         arm = np.where(distance < 0, self.arms[:, 0], self.arms[:, 1])
         p = 2 * special.stdtr(self.df, -np.where(distance == 0, 0.0, np.abs(distance) / arm))
@@ -101,15 +104,9 @@ class Inference(NamedTuple):
         anything = self.analysis.unidentified(targets.at(self.analysis.optimum.theta)[1])
         p[anything] = 1.0
         rows = np.flatnonzero((self.method == "profile") & inside & ~anything)
-        if (
-            quick
-            and len(far := rows[np.abs(distance[rows]) > 6 * self.se[rows]])
-            and not self.analysis.optimum.objective.concave
-        ):
-            side = np.sign(distance[far])
-            reach = shoot(self.analysis, targets, far, side, self.analysis.dispersion.fall(SMALLEST_P, 1), 1e-1)
-            p[far[(null[far] - reach) * side > 0]] = 0.0
-            rows = rows[p[rows] != 0]
+        if known and not self.analysis.optimum.objective.quadratic and len(rows):
+            negligible = self._negligible(rows, null, *known)
+            p[rows[negligible]], rows = 0.0, rows[~negligible]
         if len(rows):
             fall = profile_fall(self.analysis, targets.take(rows), np.arange(len(rows))[:, None], null[rows, None])
             tail = self.analysis.dispersion.p_value(fall, self.q[rows])
@@ -117,6 +114,24 @@ class Inference(NamedTuple):
             on_bound = ((null == targets.lower) | (null == targets.upper))[rows] & (distance[rows] != 0)
             p[rows] = np.where(on_bound, tail / 2, tail)
         return np.where(inside, p, np.nan)
+
+    def _negligible(self, rows: Array, null: Array, alpha: float, ends: Ends) -> Array:
+        dispersion, distance = self.analysis.dispersion, (null - self.estimate)[rows]
+        z, usual, smallest = (
+            np.abs(distance) / self.se[rows],
+            *(np.sqrt(2 * dispersion.fall(p, 1) / dispersion.value) for p in (alpha, SMALLEST_P)),
+        )
+        # A profile this close to a parabola at the level in use does not level off until far beyond.
+        bent = np.abs(np.abs(ends.values - self.estimate[:, None]) / self.se[:, None] / usual - 1).max(1)[rows]
+        negligible = (bent < 0.08 * usual / smallest) & (z > 2.5 * smallest)
+        if (
+            len(far := np.flatnonzero(~negligible & (z > 0.7 * smallest)))
+            and not self.analysis.optimum.objective.concave
+        ):
+            side = np.sign(distance[far])
+            reach = shoot(self.analysis, self.targets, rows[far], side, dispersion.fall(SMALLEST_P, 1), 1.0)
+            negligible[far] = (null[rows[far]] - reach) * side > 0
+        return negligible
 
 
 def methods_for(analysis: Analysis, targets: Targets, gradients: Array, method: Method) -> tuple[Array, Array]:

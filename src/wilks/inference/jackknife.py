@@ -7,8 +7,9 @@ import numpy as np
 from wilks.core.arrays import Array
 from wilks.core.units import IndexUnits
 from wilks.inference.analysis import Analysis
+from wilks.inference.covariance import unit_sums
 from wilks.inference.profile import profile_ends
-from wilks.inference.row_sums import power_sums
+from wilks.inference.row_sums import RowSums, power_sums
 from wilks.inference.targets import Linear, Targets
 
 _Z = 1.959963984540054
@@ -32,16 +33,17 @@ def stretches(analysis: Analysis, targets: Targets) -> Array:
     scale, pending = np.sqrt(analysis.dispersion.value), length > 0
     large = optimum.objective.n * len(targets) > _SMALL
     if large and isinstance(targets, Linear) and isinstance(units := analysis.units(), IndexUnits) and units.drift:
-        drift = units.drift
-
-        def weights(rows: slice) -> tuple[Array, Array]:
-            first, second = drift(rows)
-            return first, np.fmax(first * first / units.stiffness[rows], np.abs(second))[None]
-
-        skew, measure = power_sums(units.design, directions @ whitener * (scale / length[:, None]), weights)
+        sums = unit_sums(analysis, clustered=False, expected=False)
+        assert isinstance(sums, RowSums)
+        design, rows, inflation = sums.sample(len(targets))
+        first, second = units.drift(rows)
+        bound = inflation * np.fmax(first * first / units.stiffness[rows], np.abs(second))
+        skew, measure = power_sums(
+            design, directions @ whitener * (scale / length[:, None]), inflation * first, bound[None]
+        )
         stretch += np.outer(skew / scale**2 * _Z / 6, [1, -1])
         pending &= ~(measure[:, 0] / scale**2 < _NEARLY_QUADRATIC)
     if len(rest := np.flatnonzero(pending)):
-        ends = profile_ends(analysis, targets.take(rest), (_Z * scale) ** 2 / 2, precision=1e-3 if large else 1e-7)
+        ends = profile_ends(analysis, targets.take(rest), (_Z * scale) ** 2 / 2, precision=1e-3 * large)
         stretch[rest] = np.abs(ends.values - estimate[rest, None]) / (_Z * scale * length[rest, None])
     return np.where(scale > 0, np.maximum(stretch, 1.0), 1.0)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, triangular
 from wilks.errors import WilksError, listing
 from wilks.inference.analysis import Analysis
 from wilks.inference.constrained import yardstick
@@ -66,7 +67,7 @@ class Joint:
             self.axes = np.diag(yardstick(analysis, gradients)) if self.method == "profile" else None
             return
         # Principal contrasts are taken relative to the model's covariance, so they ignore units and coding.
-        root = np.linalg.qr((gradients @ spread.whitener.T).T, "r").T
+        root = triangular((gradients @ spread.whitener.T).T).T
         sizes, turns = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, matrix).T))
         if sizes[0] <= 1e-12 * sizes[-1]:
             raise WilksError(f"There are too few independent units to judge {self.q} quantities together. Test fewer.")
@@ -108,9 +109,9 @@ class Region:
         q, df = self._joint.q, self._joint.df
         return special.fdtri(q, df, self.level) if df < 1e10 else special.chdtri(q, 1 - self.level) / q
 
-    def __contains__(self, point: Mapping[str, float] | Sequence[float]) -> bool:
+    def __contains__(self, point: Any) -> bool:
         try:
-            values = np.array([point[name] for name in self.names] if hasattr(point, "keys") else point, float)  # type: ignore[call-overload]
+            values = np.array([point[name] for name in self.names] if hasattr(point, "keys") else point, float)
             values = values.reshape(1, len(self.names))
         except (KeyError, TypeError, ValueError):
             raise WilksError(f"A point needs one value for each of {listing(self.names)}.") from None

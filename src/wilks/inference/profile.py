@@ -23,12 +23,14 @@ _PASSES = 25
 _BATCH_CELLS = 4_000_000
 
 
-def profile_ends(analysis: Analysis, targets: Targets, cutoff: float, *, precision: float = 1e-7) -> Ends:
+def profile_ends(analysis: Analysis, targets: Targets, cutoff: float, *, precision: float = 0.0) -> Ends:
     """Both ends for every target, to ``precision`` standard errors. ``cutoff`` is a fall in the objective."""
     optimum, m = analysis.optimum, len(targets)
     ends = Ends.failed(m)
     if not optimum.found:
         return ends
+    precision = precision or float(np.clip(1e-10 * optimum.objective.n, 1e-7, 1e-4))
+    precision /= 100 if isinstance(targets, Derived) else 1  # their own curvature adds to the error
     estimate, gradients = targets.at(optimum.theta)
     which, side = np.repeat(np.arange(m), 2), np.tile(_SIDES, m)
     ends.values[:] = shoot(analysis, targets, which, side, cutoff, precision).reshape(m, 2)
@@ -51,7 +53,7 @@ def profile_ends(analysis: Analysis, targets: Targets, cutoff: float, *, precisi
     if isinstance(targets, Derived):
         stops = np.isfinite(ends.values)
         for row in np.flatnonzero(stops.sum(1) == 1):
-            _through_infinity(analysis, targets.take(np.array([row])), cutoff, ends, row)
+            _through_infinity(analysis, targets.take(np.array([row])), cutoff, ends, int(row))
     return ends
 
 
@@ -105,7 +107,7 @@ def _newton(
     estimate, gradient, _ = targets.expand(base, which)
     direction = gradient @ whitener.T
     move = (direction * (side * radius / np.linalg.norm(direction, axis=1))[:, None]) @ whitener
-    last, fresh = np.full(len(which), np.inf), False
+    last, fresh = np.full(len(which), radius / unit), False
 
     for _ in range(_PASSES):
         theta = base + move
@@ -139,7 +141,7 @@ def _newton(
         usable = peak & ~outside & (slope * side < 0) & (root > 0) & (gain < 4 * radius**2)
         size = np.sqrt(np.abs(gain) + (root - radius) ** 2) / unit
         # The error left is of second order in the step, and small if the curvature in use has proved good.
-        done = usable & (size * size * np.fmin(size / last + (last == np.inf), 1.0) < precision)
+        done = usable & (size * size * np.minimum(size / last, 1.0) < precision)
         holds = (at.gradient * np.where(optimum.theta <= objective.lower, 1, -1))[:, optimum.at_bound] <= 0
         fresh = fresh or not (usable & (size < 0.3 * np.minimum(last, 1.0))).all()
 
@@ -149,8 +151,8 @@ def _newton(
         if done.any():
             end = targets.value((base + move)[done], which[done])
             # An end on the wrong side has jumped a pole of the target.
-            ends[problems[done]] = np.where(holds.all(1)[done] & ((end - estimate[done]) * side[done] > 0), end, np.nan)
-        steps, last = np.where(usable[:, None], at.steps, steps), np.where(usable, size, np.inf)
+            ends[problems[done]] = np.where(holds[done].all(1) & ((end - estimate[done]) * side[done] > 0), end, np.nan)
+        steps, last = np.where(usable[:, None], at.steps, steps), np.where(usable, size, 1e-9)
         going = ~done & (usable | (np.abs(move / optimum.spread).max(1) > 0.1))
         if not going.any():
             break
@@ -168,17 +170,20 @@ def profile_fall(analysis: Analysis, targets: Targets, which: Array, values: Arr
     estimate, gradients = targets.at(optimum.theta)
     whitener = analysis.whitener(expected=optimum.objective.factored)
     start = here = np.tile(optimum.theta, (len(which), 1))
+    parabola = np.zeros(len(which))
     if whitener is not None and not (analysis.undetermined(gradients) | analysis.on_bound(gradients)).any():
         se = np.maximum(yardstick(analysis, gradients), 1e-300)[which]
         directions = (gradients @ whitener.T)[which] / se[..., None]
         shortest = (np.linalg.pinv(directions) @ ((values - estimate[which]) / se)[..., None])[..., 0]
+        parabola = np.vecdot(shortest, shortest) / 2
         if optimum.objective.quadratic and isinstance(targets, Linear):
-            return np.vecdot(shortest, shortest) / 2
+            return parabola
         start = here + shortest @ whitener
 
     best = constrained(analysis, targets, which, values, start)
     fall = np.where(best.met & best.converged, best.fall, np.where(np.isinf(best.fall), np.inf, np.nan))
-    if len(again := np.flatnonzero(~np.isfinite(fall) | (not optimum.objective.concave))):
+    surprising = ~(fall <= 1.5 * parabola) & (not optimum.objective.concave)
+    if len(again := np.flatnonzero(~np.isfinite(fall) | surprising)):
         # A long jump can land in a poor local optimum, so go there in stages as well.
         theta = here[again]
         for share in (0.25, 0.5, 0.75, 1.0):

@@ -5,12 +5,10 @@ With ``hᵢ = kᵢ xᵢ'H⁻¹xᵢ`` and ``cᵢ = a'H⁻¹xᵢ``, leaving out ro
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from wilks.core.arrays import Array, blocks, total
-from wilks.core.design import Design
+from wilks.core.arrays import GOLDEN, Array, Rows, blocks, total
+from wilks.core.design import Block, Design
 from wilks.core.units import IndexUnits
 
 #: A unit with leverage above this determines some combination of the parameters alone.
@@ -19,7 +17,8 @@ LONE = 1 - 1e-8
 _EXACT_WORK = 3e8
 # Bounds on 1/df this close give t quantiles within 0.1% of each other, up to the 99% level.
 _CLOSE = 5e-4
-_HEAVY = 2e-3
+_HEAVY = 1e-3
+_MANY = 100_000
 _TILE_CELLS = 500_000
 
 
@@ -28,12 +27,20 @@ class RowSums:
 
     def __init__(self, units: IndexUnits, whitener: Array, copies: Array) -> None:
         self.units, self.whitener, self.copies = units, whitener, copies
+        self._sample: tuple[Design, Rows, Array | float] | None = None
         self.leverage = np.empty(units.design.n)
         inverse = whitener.T @ whitener
 
+        ordinary = (np.abs(np.log10(np.abs(whitener).max(0) + 1e-99)) < 15).all()
+        single = (
+            whitener.astype(np.float32) if units.design.n > _MANY and units.design.sparse is None and ordinary else None
+        )
+
         def first_pass(rows: slice) -> list[Array]:
-            block = units.design.block(rows)
-            self.leverage[rows] = units.stiffness[rows] / copies[rows] * block.quadratic(inverse)
+            block, k = units.design.block(rows), units.stiffness[rows] / copies[rows]
+            self.leverage[rows] = (
+                k * block.quadratic(inverse) if single is None else _leverage(block, k, single, inverse)
+            )
             return [block.gram(self._squares(rows, 1.0))[0]]
 
         self._meats = {1.0: total(first_pass, units.design.blocks)[0]}
@@ -41,7 +48,7 @@ class RowSums:
         lone = units.design.block(self.lone_units).times(whitener).T
         self.lone_directions = lone / np.linalg.norm(lone, axis=1, keepdims=True)
 
-    def _gap(self, rows: slice | Array) -> Array:
+    def _gap(self, rows: Rows) -> Array:
         return np.where(self.leverage[rows] > LONE, np.inf, 1 - self.leverage[rows])
 
     def _squares(self, rows: slice, power: float) -> Array:
@@ -50,10 +57,7 @@ class RowSums:
     def meat(self, power: float) -> Array:
         """``Σ uᵢuᵢ'`` with ``uᵢ = (I - Pᵢ)^-power W sᵢ``."""
         if power not in self._meats:
-            design = self.units.design
-            self._meats[power] = total(lambda rows: design.block(rows).gram(self._squares(rows, power)), design.blocks)[
-                0
-            ]
+            self._meats[power] = self.units.design.gram(self._squares(slice(None), power)[0])
         return self.whitener @ self._meats[power] @ self.whitener.T
 
     def df(self, directions: Array) -> Array:
@@ -62,26 +66,38 @@ class RowSums:
         ``1/df = Σ dᵢ²(1 - 2hᵢ) + ‖Σ mᵢmᵢ'‖²``. The last term costs O(np²) a direction, but it lies between
         ``Σ dᵢ²hᵢ²`` and ``Σ dᵢ²hᵢ``, and for most large fits that settles it.
         """
-        design, h = self.units.design, self.leverage
         slopes = directions @ self.whitener
-        share = self.units.stiffness / self._gap(slice(None))  # times c², this is d for all of a row's copies
-        small = design.n * design.p**2 * len(slopes) <= _EXACT_WORK
+        design, rows, inflation = self.sample(len(slopes))
+        h, k, copies = self.leverage[rows], self.units.stiffness[rows], self.copies[rows]
+        share = k / self._gap(rows)  # times c², this is d for all of a row's copies
+        small = self.units.design.n * design.p**2 * len(slopes) <= _EXACT_WORK and design is self.units.design
         heavy = np.ones(design.n, bool) if small else h > _HEAVY
-
-        def weights(rows: slice) -> Array:
-            return (
-                share[rows] ** 2
-                / self.copies[rows]
-                * np.array([1 - 2 * h[rows], h[rows] ** 2, h[rows], h[rows] * ~heavy[rows]])
-            )
-
-        base, least, most, light = power_sums(design, slopes, lambda rows: (None, weights(rows)))[1].T
+        weights = inflation * share**2 / copies * np.array([1 - 2 * h, h * h, h, h * ~heavy])
+        base, least, most, light = power_sums(design, slopes, None, weights)[1].T
         if len(unsure := np.flatnonzero(small | (most - least > _CLOSE))):
-            rows = np.flatnonzero(heavy)
-            part = design if small else design.subset(rows)
-            exact = self._frobenius(part, slopes[unsure], (share * self.units.stiffness / self.copies)[rows])
+            part = design if small else design.subset(np.flatnonzero(heavy))
+            exact = self._frobenius(part, slopes[unsure], (share * k / copies)[heavy])
             most[unsure] = np.minimum(most[unsure], (np.sqrt(exact) + np.sqrt(light[unsure])) ** 2)
         return 1 / (base + most)
+
+    def sample(self, targets: int) -> tuple[Design, Rows, Array | float]:
+        """Rows for sums of cubes and fourth powers, with the weight that makes such a sum unbiased.
+
+        In a large job each row is drawn with a chance in proportion to its leverage. The standard error
+        that this adds is then under 3e-5 in 1/df, and under 0.03% of the width at either end.
+        """
+        design = self.units.design
+        if design.n * targets <= 20 * _MANY:
+            return design, slice(None), 1.0
+        if self._sample is None:
+            chance = np.minimum(self.leverage * self.copies / min(_HEAVY, design.p / 20_000), 1.0)
+            rows = np.flatnonzero(np.arange(design.n) * GOLDEN % 1 < chance)
+            self._sample = (
+                (design.subset(rows), rows, 1 / chance[rows])
+                if len(rows) < design.n / 2
+                else (design, slice(None), 1.0)
+            )
+        return self._sample
 
     def _frobenius(self, design: Design, slopes: Array, weights: Array) -> Array:
         def chunk(some: Array) -> Array:
@@ -98,18 +114,27 @@ class RowSums:
         return np.concatenate([chunk(slopes[some]) for some in blocks(len(slopes), size)])
 
 
-def power_sums(design: Design, slopes: Array, weights: Callable[[slice], tuple[Array | None, Array]]) -> list[Array]:
-    """``Σ uᵢ cᵢ³`` as (m,) and ``Σ vᵢ cᵢ⁴`` as (m, k), for ``c = X slope`` and ``u, v = weights(rows)``."""
+def _leverage(block: Block, k: Array, whitener: Array, inverse: Array) -> Array:
+    """Single precision halves the work. It only enters through ``1 - h``, so just the large ones need more."""
+    whitened = whitener @ block.dense.astype(np.float32)
+    leverage = k * np.einsum("jm,jm->m", whitened, whitened)
+    large = ~((leverage < _HEAVY) & (leverage > 0))
+    leverage[large] = k[large] * Block(block.dense[:, large]).quadratic(inverse)
+    return leverage
+
+
+def power_sums(design: Design, slopes: Array, third: Array | None, fourth: Array) -> list[Array]:
+    """``Σ thirdᵢ cᵢ³`` as (m,) and ``Σ fourthᵢ cᵢ⁴`` as (m, k), for ``c = X slope`` and ``fourth`` of shape (k, n)."""
 
     def sums(rows: slice) -> list[Array]:
-        block, (third, fourth) = design.block(rows), weights(rows)
+        block = design.block(rows)
         cubes, quartics = np.zeros(len(slopes)), np.empty((len(slopes), len(fourth)))
         for some in blocks(len(slopes), _TILE_CELLS // (rows.stop - rows.start)):
             c = block.times(slopes[some])
             squares = c * c
             if third is not None:
-                cubes[some] = np.multiply(c, squares, out=c) @ third
-            quartics[some] = np.square(squares, out=squares) @ fourth.T
+                cubes[some] = np.multiply(c, squares, out=c) @ third[rows]
+            quartics[some] = np.square(squares, out=squares) @ fourth[:, rows].T
         return [cubes, quartics]
 
     return total(sums, design.blocks)

@@ -71,11 +71,12 @@ class CurveProblem(Problem):
         if rows.sampling.rows < len(self.start) + (not self.noise.stated):
             remedy = "Fix some parameters" + ("" if self.noise.stated else ", or state the noise with sigma=")
             raise WilksError(
-                f"{counted(n, 'point')} cannot determine {counted(len(self.start), 'parameter')}{'' if self.noise.stated else ' and the noise'}. {remedy}."
+                f"{counted(n, 'point')} cannot determine "
+                f"{counted(len(self.start), 'parameter')}{'' if self.noise.stated else ' and the noise'}. {remedy}."
             )
 
         self.call = Call(model, parameters.names, x)
-        function = self.call.prepared(parameters, self.start, n, constant=True)
+        function = self.call.prepared(parameters, self.start, n)
         self.objective = LeastSquares(function, parameters, y, product(rows.weights, self.noise.precision))
         self.title = f"Curve: {model.name}"
 

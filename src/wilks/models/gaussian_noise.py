@@ -79,8 +79,10 @@ class GaussianNoise:
         if not (self.stated and df and (p := special.chdtrc(df, chi2)) < _REJECTED):
             return ()
         text = (
-            f"Lack of fit: chi2 = {chi2:.4g} on {df} df (p = {p:.1g}). The model is wrong, this is a local optimum, or the "
-            "stated noise is too small; intervals that rest on it are too short. method='jackknife' does not rest on it."
+            f"Lack of fit: chi2 = {chi2:.4g} on {df} df (p = {p:.1g}). The model is wrong, this is a local "
+            "optimum, or the "
+            "stated noise is too small; intervals that rest on it are too short. method='jackknife' does "
+            "not rest on it."
         )
         return (Note("lack_of_fit", text),)
 

@@ -17,7 +17,7 @@ class Link(NamedTuple):
     """A link, with derivatives in η up to the second."""
 
     name: str
-    index: Callable[[Array], Array]
+    linked: Callable[[Array], Array]
     mean: Callable[[Array], Array]
     #: log μ and its derivatives, in forms that hold in the tails.
     log_mean: Callable[[Array], Triple]

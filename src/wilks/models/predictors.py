@@ -40,7 +40,7 @@ class Predictors:
             raise WilksError(f"Two coefficients would be named {listing(repeated)}. Rename that column.")
 
         self.offset = matrix.offset
-        self.design, basis, self.gram, collinear = condition(n, matrix.dense, matrix.sparse)
+        self.design, basis, collinear = condition(n, matrix.dense, matrix.sparse)
         if not self.design.p:
             raise WilksError(f"{listing(names)} is zero in every row, so there is nothing to fit.")
         places = np.argsort(matrix.order)
@@ -67,5 +67,6 @@ def _collinear(name: str, others: list[str]) -> Note:
     cause = f"is collinear with {listing(others)}" if others else "is zero in every row"
     return Note(
         "collinear",
-        f"{name!r} {cause}, so it was dropped and has no estimate. The other coefficients are those of the model without it.",
+        f"{name!r} {cause}, so it was dropped and has no estimate. The other coefficients are those of the "
+        "model without it.",
     )

@@ -117,7 +117,8 @@ class Regression(Problem):
         notes = self.notes
         if pearson and df and pearson > 1.3 * df and special.chdtrc(df, pearson) < 1e-3:
             text = (
-                f"Overdispersion: the counts vary {pearson / df:.3g} times as much as the {self.family.name} model allows. "
+                f"Overdispersion: the counts vary {pearson / df:.3g} times as much as the {self.family.name} "
+                "model allows. "
                 "The default intervals allow for that; 'wald' and 'profile' ones, and AIC, do not."
             )
             notes += (Note("overdispersion", text, not rows.sampling.dependent),)
@@ -128,8 +129,12 @@ def _solved(objective: LinearIndex, family: Family, start: Array | None) -> Solu
     """On many rows, a fit of a sixteenth of them leaves about three passes to make over all."""
     if start is None and objective.n > 4 * BLOCK and objective.n > 1000 * objective.p and not family.quadratic:
         pilot = _solved(objective.subset(spaced_rows(objective.n, objective.n // 16)), family, None)
-        if pilot.converged[0] and pilot.iterations[0] <= 10 and (full := solve(objective, pilot.theta)).converged[0]:
-            return full
+        if pilot.converged[0] and pilot.iterations[0] <= 10:
+            # The pilot's curvature serves for the first step, and saves most of that pass.
+            slope = objective.expand(pilot.theta, curvature=False).gradient[0]
+            step = np.linalg.lstsq(16 * pilot.at.curvature[0], slope)[0] * (slope @ slope < np.inf)
+            if (full := solve(objective, pilot.theta + step, iterations=10)).converged[0]:
+                return full
     return solve(objective, _start(objective, family) if start is None else start[None])
 
 
@@ -138,9 +143,9 @@ def _start(objective: LinearIndex, family: Family) -> Array:
     if family.quadratic:
         return np.zeros((1, objective.p))
     design, means = objective.design, family.first_means(objective.y)
-    eta = family.link.index(means)
+    eta = family.link.linked(means)
     weights = weighted(family.expected(eta), objective.weights)[None]
-    goals = np.array([eta, np.full(len(eta), family.link.index(means.mean()))]) - (
+    goals = np.array([eta, np.full(len(eta), family.link.linked(means.mean()))]) - (
         0 if objective.offset is None else objective.offset
     )
 

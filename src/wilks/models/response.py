@@ -56,7 +56,10 @@ def response(x: Predictors, family: Family) -> tuple[Array, Array | None, list[N
             f"A {family.name} response must be {family.support}, but {label} is {y[row]:g}{of} in {names(row)}. {hint}"
         )
     if isinstance(family, Poisson) and fractional.any():
-        text = f"{label} is not a whole number in {names(fractional.argmax())}. The default intervals hold; model-based ones and AIC do not."
+        text = (
+            f"{label} is not a whole number in {names(fractional.argmax())}. The default intervals hold; model-based "
+            "ones and AIC do not."
+        )
         notes.append(Note("not_counts", text))
     return share, trials, notes
 
@@ -65,10 +68,15 @@ def _two_levels(values: Categories, label: str, names: RowNames) -> tuple[Array,
     if len(values.levels) != 2:
         rarest = np.bincount(values.codes).argmin()
         raise WilksError(
-            f"A binomial response needs two levels, but {label} has {listing(values.levels)}; {values.levels[rarest]!r} is first in "
-            f"{names((values.codes == rarest).argmax())}. To choose a success, write ({label[1:-1]} == {values.levels[-1]!r}) ~ ..."
+            f"A binomial response needs two levels, but {label} has {listing(values.levels)}; "
+            f"{values.levels[rarest]!r} is first in "
+            f"{names((values.codes == rarest).argmax())}. To choose a success, write ({label[1:-1]} == "
+            f"{values.levels[-1]!r}) ~ ..."
         )
     first, second = (str(level).lower() for level in values.levels)
     success = int(values.declared or not (first in _SUCCESSES and second in _FAILURES))
-    text = f"The model is for the probability that {label} is {values.levels[success]!r}, not {values.levels[1 - success]!r}."
+    text = (
+        f"The model is for the probability that {label} is {values.levels[success]!r}, not "
+        f"{values.levels[1 - success]!r}."
+    )
     return (values.codes == success).astype(float), None, [Note("response", text, False)]

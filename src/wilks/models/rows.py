@@ -70,7 +70,8 @@ def select(columns: dict[str, Column], n: int, row_names: RowNames, *, drop_miss
     if gaps and not drop_missing:
         name, absent = next(iter(gaps.items()))
         raise WilksError(
-            f"{name} is missing (NaN) in {counted(absent.sum(), 'row')}, first in {row_names(absent.argmax())}. Correct or remove those rows."
+            f"{name} is missing (NaN) in {counted(absent.sum(), 'row')}, first in {row_names(absent.argmax())}. "
+            "Correct or remove those rows."
         )
     unused = np.any(list(gaps.values()), axis=0) if gaps else np.zeros(n, bool)
     dropped, notes = int(unused.sum()), []
@@ -113,7 +114,8 @@ def _sampling(columns: dict[str, Column], n: int, row_names: RowNames) -> Sampli
     if "serial=" in columns:
         if other := [name for name in ("cluster=", "frequency=") if name in columns]:
             raise WilksError(
-                f"serial= cannot be combined with {other[0]}. For repeated measures of separate subjects, cluster= alone is enough."
+                f"serial= cannot be combined with {other[0]}. For repeated measures of separate subjects, cluster= "
+                "alone is enough."
             )
         times = columns["serial="]
         if isinstance(times, Categories) and not times.declared:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wilks.core.arrays import Array, total
+from wilks.core.arrays import Array
 from wilks.core.linear_index import LinearIndex
 from wilks.core.optimum import Optimum
 from wilks.errors import Note, listing
@@ -24,12 +24,7 @@ def with_separation(optimum: Optimum, objective: LinearIndex, escapes: Array) ->
     residual = objective.loss.derivatives(objective.y, objective.index(theta))[1]
     perfect = (escapes != 0) & (np.abs(residual) < 1e-7)
     while perfect.any():
-        size = np.sqrt(
-            total(lambda rows: design.block(rows).gram(np.ones((1, rows.stop - rows.start))), design.blocks)[
-                0
-            ].diagonal()
-        )
-        gram = total(lambda rows: design.block(rows).gram(1.0 - perfect[None, rows]), design.blocks)[0]
+        size, gram = np.sqrt(design.gram().diagonal()), design.gram(1.0 - perfect)
         sizes, axes = np.linalg.eigh(gram / size / size[:, None])
         null = axes.T[sizes < 1e-12] / size
         if not len(null):
@@ -50,7 +45,8 @@ def with_separation(optimum: Optimum, objective: LinearIndex, escapes: Array) ->
         names = [parameters.names[index] for index in limits]
         blamed = [name for name in names if name != "Intercept"] or names
         text = (
-            f"The data are separated: {perfect.sum():,} of {design.n:,} rows are predicted perfectly, so there is no finite "
+            f"The data are separated: {perfect.sum():,} of {design.n:,} rows are predicted perfectly, so there "
+            "is no finite "
             f"estimate for {listing(blamed)}. Its interval comes from the profile and is open on one side or both."
         )
         spread = 2 / size

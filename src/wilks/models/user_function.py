@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from wilks.core.arrays import BLOCK, Array, Rows
+from wilks.core.arrays import BLOCK, Array, Rows, frozen
 from wilks.core.functions import EVERY_ROW, RowFunction, row_function
 from wilks.core.parameters import Parameters
 from wilks.data.table import Categories, Table, is_table, require_finite, typed
@@ -81,7 +81,8 @@ def _checked(name: str, value: Any, bounds: Any) -> tuple[float, float, float]:
         )
     except (TypeError, ValueError):
         raise WilksError(
-            f"{name!r} needs one number as its value, and any bounds as a pair such as (0, None); got {value!r} and {bounds!r}."
+            f"{name!r} needs one number as its value, and any bounds as a pair such as (0, None); got {value!r} "
+            f"and {bounds!r}."
         ) from None
     if not low < high:
         raise WilksError(f"The bounds of {name!r}, ({low:g}, {high:g}), leave no room. Order them, or use fixed=.")
@@ -123,6 +124,7 @@ class Data:
         #: Integers and the table's own type are passed on unchanged, for functions that need them.
         self.native = False
         self._columns: dict[str, Array] = {}
+        self._ready: dict[str, Array] = {}
         self._whole: dict[str, bool] = {}
         self.parts: list[str] = []
         if is_table(data):
@@ -167,18 +169,18 @@ class Data:
             array = column.labels() if isinstance(column, Categories) else column
         self.table.checked(np.broadcast_to(0, len(array)), repr(name))
         self._whole[name] = array.dtype.kind in "iu"
-        self._columns[name] = np.array(array, float if array.dtype.kind in "iuf" else None)
+        self._columns[name] = frozen(array, float if array.dtype.kind in "iuf" else None)
 
     def column(self, name: str) -> Array:
         """One array, on the rows in use."""
         if name not in self._columns:
             self._keep(name, self.table.raw(name))
-        values = self._columns[name]
-        if values.flags.writeable:
-            values = self._columns[name] = values if self.kept is None else values[self.kept]
+        if name not in self._ready:
+            values = self._columns[name] if self.kept is None else frozen(self._columns[name][self.kept])
             if self.finite and values.dtype.kind == "f":
                 require_finite(values, repr(name), self.row_names)
-            values.flags.writeable = False
+            self._ready[name] = values
+        values = self._ready[name]
         return values.astype(int) if self.native and self._whole[name] else values
 
     @property
@@ -202,11 +204,11 @@ class Call:
     def __init__(self, model: UserFunction, names: Sequence[str], data: Data) -> None:
         self.function, self.name, self.names, self.data = model.function, model.name, names, data
 
-    def __call__(self, parameters: Sequence[Any], rows: Rows) -> Any:
+    def __call__(self, parameters: Sequence[Any] | Array, rows: Rows) -> Any:
         return self.function(*self.data.on(rows), **dict(zip(self.names, parameters)))
 
-    def checked(self, values: Array, n: int, *, constant: bool = False) -> Array:
-        """One plain call, with any failure explained. A ``constant`` function may return a single number."""
+    def checked(self, values: Array, n: int) -> Array:
+        """One plain call, with any failure explained."""
         try:
             try:
                 result = self(values, EVERY_ROW)
@@ -225,25 +227,23 @@ class Call:
             raise WilksError(
                 f"{self.name} must return real numbers, but it returned {'None' if result is None else array.dtype}."
             )
-        if array.shape != (n,) and not (array.shape == () and (n == 1 or constant)):
-            hint = " Return the terms, not their sum." if array.shape == () else ""
+        if array.shape != (n,) and not (array.shape == () and n == 1):
+            hint = " Return the terms, not their sum; for a constant, write c + 0 * x." if array.shape == () else ""
             raise WilksError(
                 f"{self.name} must return one value a row, of shape ({n},), but it returned shape {array.shape}.{hint}"
             )
         return np.broadcast_to(array.astype(float), n)
 
-    def prepared(self, parameters: Parameters, start: Array, n: int, *, constant: bool = False) -> RowFunction:
+    def prepared(self, parameters: Parameters, start: Array, n: int) -> RowFunction:
         """The function in its fastest form, once it is known to work at the start."""
         values = parameters(start)
         with np.errstate(all="ignore"):
             # On large data a recorded function is checked block by block as the fit begins.
-            first = (
-                None if n > 4 * BLOCK and self._works_on_a_few(values) else self.checked(values, n, constant=constant)
-            )
+            first = None if n > 4 * BLOCK and self._works_on_a_few(values) else self.checked(values, n)
             nudged = values + 1e-3 * np.where(values, np.abs(values), 1.0) * np.cos(np.arange(len(values)))
             function = row_function(self, n, values, np.clip(nudged, parameters.lower, parameters.upper), first)
             if first is not None or function.tape is None:
-                self.require_finite(self.checked(values, n, constant=constant) if first is None else first, values)
+                self.require_finite(self.checked(values, n) if first is None else first, values)
         return function
 
     def _works_on_a_few(self, values: Array) -> bool:

@@ -15,7 +15,7 @@ from wilks.inference.constrained import yardstick
 from wilks.inference.image import Function, image
 from wilks.inference.intervals import Inference, Method, guarantee, infer
 from wilks.inference.joint import Joint, Test
-from wilks.inference.sets import ConfidenceSet, End
+from wilks.inference.sets import ConfidenceSet, End, Ends
 from wilks.inference.targets import Linear, Targets
 from wilks.results.quantities import Quantity, as_targets
 
@@ -31,20 +31,23 @@ def parameter_sets(
     sets, p = {}, np.full(len(indices), np.nan)
     if len(moved := np.array(indices, int)[free]):
         inference = infer(analysis, Linear.named(optimum, moved), method)
+        ends = inference.ends(alpha)
         sets = dict(
-            zip(moved.tolist(), _sets(inference, [named.names[k] for k in moved], estimates[moved], alpha, method))
+            zip(
+                moved.tolist(), _sets(inference, ends, [named.names[k] for k in moved], estimates[moved], alpha, method)
+            )
         )
         if tested:
-            p[free] = inference.p_values(np.zeros(len(moved)), quick=True)
+            p[free] = inference.p_values(np.zeros(len(moved)), (alpha, ends))
     for k in np.array(indices, int)[~free].tolist():
         value, dropped = float(estimates[k]), np.isnan(estimates[k])
-        ends = (End.FAILED,) * 2 if dropped else (End.FOUND,) * 2
+        kind = End.FAILED if dropped else End.FOUND
         why = "none: dropped as collinear" if dropped else "none: held at this value"
         sets[k] = ConfidenceSet(
             named.names[k],
             value,
             ((value, value),),
-            ends,
+            (kind, kind),
             1 - alpha,
             "dropped" if dropped else "fixed",
             why,
@@ -54,9 +57,9 @@ def parameter_sets(
 
 
 def _sets(
-    inference: Inference, names: Sequence[str], estimates: Array, alpha: float, method: Method
+    inference: Inference, ends: Ends, names: Sequence[str], estimates: Array, alpha: float, method: Method
 ) -> list[ConfidenceSet]:
-    ends, analysis, sets = inference.ends(alpha), inference.analysis, []
+    analysis, sets = inference.analysis, []
     for row, name in enumerate(names):
         used, kinds = inference.method[row], (ends.kinds[row, 0], ends.kinds[row, 1])
         promise = guarantee(analysis, inference.targets, used, method)
@@ -93,7 +96,10 @@ def _findings(found: ConfidenceSet, inference: Inference, row: int) -> tuple[Not
         if sides := [side for side, actual in zip(("lower", "upper"), found.ends) if actual == end]:
             notes.append(Note(kind, text.replace("{}", " or ".join(sides), 1), end == End.FAILED))
     if found.method != "profile" and found.df < _FEW_DF:
-        text = f"{name!r} has only {found.df:.2g} degrees of freedom: few units carry it, so its interval is wide and rough."
+        text = (
+            f"{name!r} has only {found.df:.2g} degrees of freedom: few units carry it, so its interval is "
+            "wide and rough."
+        )
         notes.append(Note("few_df", text, False))
     return tuple(notes)
 
@@ -105,7 +111,8 @@ def confidence_set(analysis: Analysis, what: Quantity, alpha: float, method: Met
         return parameter_sets(analysis, what.indices, alpha, method)[0][0]
     estimate = what.function(optimum.estimates[None, what.indices])
     if (single := _of_one(analysis, what, method)) is None:
-        return _sets(infer(analysis, as_targets([what], optimum), method), [what.name], estimate, alpha, method)[0]
+        inference = infer(analysis, as_targets([what], optimum), method)
+        return _sets(inference, inference.ends(alpha), [what.name], estimate, alpha, method)[0]
 
     index, function, centre, scale = single
     base = parameter_sets(analysis, [index], alpha, method)[0][0]
@@ -174,10 +181,8 @@ def _p_through(inference: Inference, function: Function, centre: float, scale: f
     for side, bound in ((-1, inference.targets.lower[0]), (1, inference.targets.upper[0])):
 
         def reaches(distance: float, side: int = side) -> bool:
-            return any(
-                low <= value <= high
-                for low, high in image(function, *sorted((centre, centre + side * distance)), centre, scale)
-            )
+            first, last = sorted((centre, centre + side * distance))
+            return any(low <= value <= high for low, high in image(function, first, last, centre, scale))
 
         near, distances = 0.0, np.minimum(scale * 4.0 ** np.arange(12), abs(bound - centre))
         if (far := next((d for d in distances if reaches(d)), None)) is None:

@@ -36,7 +36,7 @@ def table_findings(analysis: Analysis, sets: Sequence[ConfidenceSet]) -> list[No
     if (
         analysis.sampling.dependent
         and analysis.optimum.found
-        and (naive := [s.name for s in sets if s.method == "profile"])
+        and (naive := [s.name for s in sets if s.method == "profile" and s.reason])
     ):
         text = f"The profile intervals for {listing(naive)} treat the rows as independent, so they may be too short."
         notes.append(Note("ignores_dependence", text))
@@ -52,11 +52,15 @@ def _sandwich_findings(analysis: Analysis, sets: Sequence[ConfidenceSet]) -> lis
     size = np.where(tail < 1e-4 / len(sets), np.abs(np.log(ratio)), 0.0)
     if size[worst := int(np.nan_to_num(size).argmax())] > np.log(1.5) and not analysis.sampling.dependent:
         text = (
-            f"The model looks misspecified: the sandwich standard error of {sets[worst].name!r} is {ratio[worst]:.2g} times the "
+            f"The model looks misspecified: the sandwich standard error of {sets[worst].name!r} is "
+            f"{ratio[worst]:.2g} times the "
             "model-based one. The default intervals allow for that; 'wald' and 'profile' ones do not."
         )
         notes.append(Note("misspecified", text, False))
     if failed := covariance(analysis, "jackknife").failed_refits:
-        text = f"{counted(failed, 'delete-one refit')} did not converge. Each counts where it ended, which widens the intervals."
+        text = (
+            f"{counted(failed, 'delete-one refit')} did not converge. Each counts where it ended, which widens "
+            "the intervals."
+        )
         notes.append(Note("failed_refits", text))
     return notes

@@ -192,6 +192,8 @@ class Fit:
             else [(name, 0.0) for name in ([null] if isinstance(null, str) or callable(null) else null)]
         )
         values = {name: value for key, value in pairs for name in self._expanded(key)}
+        if not values:
+            raise WilksError("Give at least one value to test, as in {'age': 0}.")
         try:
             numbers = np.array([float(value) for value in values.values()])
         except (TypeError, ValueError):
@@ -309,7 +311,8 @@ class Fit:
         fitted = self._problem.fit(values[: len(self._analysis.optimum.parameters.names)])
         note = Note(
             "restarted",
-            f"A profile found a better optimum, and the fit moved there: the log-likelihood rose from {before:.6g} to {fitted.loglik:.6g}. Estimates read before that are out of date.",
+            f"A profile found a better optimum, and the fit moved there: the log-likelihood rose from {before:.6g} to "
+            f"{fitted.loglik:.6g}. Estimates read before that are out of date.",
         )
         if len(self._restarts) == _RESTARTS or (fitted.analysis.optimum.found and not fitted.loglik > before):
             note = Note(

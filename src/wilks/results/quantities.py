@@ -39,7 +39,8 @@ def quantity(what: What, optimum: Optimum) -> Quantity:
     values = optimum.parameters(optimum.theta)[found.indices]
     if np.isnan(values).any() and found.function:
         raise WilksError(
-            f"{listing(np.array(names)[found.indices][np.isnan(values)].tolist())} was dropped as collinear and has no estimate."
+            f"{listing(np.array(names)[found.indices][np.isnan(values)].tolist())} was dropped as collinear and has "
+            "no estimate."
         )
     if found.function and not optimum.limits and optimum.found and not np.isfinite(found.function(values[None])[0]):
         raise WilksError(f"{found.name} is not finite at the estimate, so it has no interval.")

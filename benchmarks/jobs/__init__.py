@@ -1,0 +1,1 @@
+"""The timed jobs, a module for each kind of model."""

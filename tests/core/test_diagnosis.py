@@ -1,0 +1,155 @@
+"""Fits that are not a regular peak get the right answer or a named reason."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, special, stats
+
+import wilks
+from tests.support import NORMAL, POSITIVE, normal, note, poisson, quiet
+
+RNG = np.random.default_rng
+
+
+def test_tied_data_make_the_likelihood_unbounded():
+    fit = quiet(NORMAL, [3.0] * 5)
+    assert "'sd'" in note(fit, "unbounded")
+    assert not fit.converged
+    assert "NOT CONVERGED" in repr(fit)
+    assert fit.interval("mu").ends == (wilks.End.FAILED,) * 2
+    assert np.isnan(fit.test({"mu": 0}).p_value)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x, a: a * x, lambda x, a: np.log(a) + 0 * x, lambda x, a: normal(0 * x, 0, np.exp(-a))]
+)
+def test_a_likelihood_that_rises_for_ever_is_no_success(function):
+    fit = quiet(wilks.Likelihood(function, {"a": 1}), [1.0, 2.0, 3.0])
+    assert not fit.converged
+    assert "'a'" in note(fit, "unbounded")
+
+
+def test_an_iteration_limit_is_not_convergence(monkeypatch):
+    monkeypatch.setattr("wilks.core.climb._ITERATIONS", 2)
+    monkeypatch.setattr("wilks.core.search.look_elsewhere", lambda objective, start, optimum: optimum)
+    with pytest.warns(wilks.WilksWarning, match="did not converge"):
+        fit = wilks.fit(NORMAL, [10.0, 12.0, 17.0])
+    assert not fit.converged
+    assert fit.se().isna().all()
+
+
+def test_degrees_of_freedom_that_run_to_infinity():
+    x = RNG(0).uniform(size=60)
+    model = wilks.Likelihood(
+        lambda x, df, m, s: stats.t.logpdf(x, df, m, s),
+        {"df": 5, "m": 0, "s": 1},
+        bounds={"df": POSITIVE, "s": POSITIVE},
+    )
+    fit = quiet(model, x)
+    assert "'df' goes to +inf" in note(fit, "no_optimum")
+    assert_allclose(fit.params, [np.inf, x.mean(), x.std()], rtol=1e-5)
+    lower, upper = fit.interval("df")
+    at_lower = stats.t.logpdf(x, *stats.t.fit(x, f0=lower)).sum()
+    assert_allclose([2 * (fit.loglik - at_lower), upper], [3.841459, np.inf], rtol=1e-4)
+
+
+def test_an_unused_parameter_is_named():
+    fit = quiet(wilks.Likelihood(lambda x, mu, spare: normal(x, mu, 1), {"mu": 0, "spare": 1}), [1.0, 2.0, 6.0])
+    assert "'spare'" in note(fit, "not_identified")
+    assert_allclose(fit.se("model"), [1 / np.sqrt(3), np.inf], rtol=1e-6)
+
+
+@pytest.mark.parametrize("mean", [lambda a, b: a + b, lambda a, b: a * b, lambda a, b: a / b])
+def test_a_ridge_in_a_likelihood_is_named(mean):
+    x = RNG(0).normal(3, 2, 50)
+    model = wilks.Likelihood(
+        lambda x, a, b, sd: normal(x, mean(a, b), sd), {"a": 1, "b": 2, "sd": 1}, bounds={"sd": POSITIVE}
+    )
+    fit = quiet(model, x)
+    assert "'a' and 'b'" in note(fit, "not_identified")
+    assert_allclose(
+        list(fit.interval(mean, method="profile")),
+        list(wilks.fit(NORMAL, x).interval("mu", method="profile")),
+        rtol=1e-5,
+    )
+
+
+@pytest.mark.parametrize("n", [100, 101])
+def test_a_kinked_likelihood_gives_the_median(n):
+    x = RNG(n).laplace(3, 2, n)
+    model = wilks.Likelihood(
+        lambda x, m, b: -np.log(2 * b) - np.abs(x - m) / b, {"m": 0, "b": 1}, bounds={"b": POSITIVE}
+    )
+    fit = wilks.fit(model, x)
+    b = np.abs(x - np.median(x)).mean()
+    assert fit.loglik == pytest.approx(-n * (np.log(2 * b) + 1), abs=1e-6)
+    assert_allclose(fit.se(), b / np.sqrt(n), rtol=0.4)
+    assert note(fit, "kink")
+
+
+def test_the_edge_of_a_support():
+    x = RNG(0).uniform(0, 2, 30)
+    fit = quiet(wilks.Likelihood(lambda x, top: np.where(x <= top, -np.log(top), -np.inf), {"top": 5}), x)
+    assert "'top'" in note(fit, "support")
+    assert_allclose(list(fit.interval("top")), [x.max(), x.max() / 0.05 ** (1 / 30)], rtol=1e-6)
+    with pytest.warns(wilks.WilksWarning, match="no Wald interval"):
+        assert np.isnan(fit.interval("top", method="wald").lower)
+
+
+def test_the_other_parameters_are_still_fitted_at_an_edge():
+    x = 3 + RNG(0).exponential(2, 30)
+    fit = quiet(
+        wilks.Likelihood(lambda x, loc, s: np.where(x >= loc, (loc - x) / s - np.log(s), -np.inf), {"loc": 0, "s": 1}),
+        x,
+    )
+    scale = x.mean() - x.min()
+    assert_allclose(fit.params, [x.min(), scale], rtol=1e-4)
+    ends = [
+        optimize.brentq(lambda s: 60 * (np.log(s / scale) + scale / s - 1) - 3.841459, *span)
+        for span in ((0.1, scale), (scale, 50))
+    ]
+    assert_allclose(list(fit.interval("s")), ends, rtol=1e-4)
+
+
+@pytest.mark.parametrize("mean", [1e3, 1e6, 1e9])
+def test_heavy_cancellation_costs_little_accuracy(mean):
+    k = RNG(0).poisson(mean, 20)
+    fit = wilks.fit(wilks.Likelihood(poisson, {"mu": 1}, bounds={"mu": POSITIVE}), k)
+    se = np.sqrt(k.mean() / 20)
+    assert fit.params["mu"] == pytest.approx(k.mean(), abs=1e-2 * se)
+    assert fit.se("observed")["mu"] == pytest.approx(se, rel=1e-2)
+
+
+def test_a_curve_computed_in_single_precision():
+    t = np.linspace(0, 5, 40)
+    y = 3 * np.exp(-t / 2) + RNG(0).normal(0, 0.1, 40)
+    exact, rounded = (
+        wilks.fit(
+            wilks.Curve(lambda t, a, tau, kind=kind: (a * np.exp(-t / tau)).astype(kind), {"a": 1, "tau": 1}), (t, y)
+        )
+        for kind in (float, np.float32)
+    )
+    assert_allclose(rounded.params, exact.params, atol=1e-2 * exact.se().min())
+    assert_allclose(rounded.se(), exact.se(), rtol=2e-2)
+
+
+def test_a_profile_that_finds_a_better_optimum_restarts_the_fit():
+    def two_hills(x, a):
+        return np.logaddexp(-2 * a**2, 3 - 2 * (a - 2.2) ** 2) + 0 * x
+
+    fit = wilks.fit(wilks.Likelihood(two_hills, {"a": -0.1}), [0.0])
+    assert abs(fit.params["a"]) < 0.1
+    with pytest.warns(wilks.WilksWarning, match="better optimum"):
+        found = fit.interval("a", 0.99)
+    assert fit.params["a"] == found.estimate == pytest.approx(2.2, abs=1e-3)
+    assert note(fit, "restarted")
+
+
+def test_a_fraction_can_end_on_its_upper_bound():
+    model = wilks.Likelihood(
+        lambda y, p: special.xlogy(y, p) + special.xlog1py(1 - y, -p), {"p": 0.5}, bounds={"p": (0, 1)}
+    )
+    fit = quiet(model, np.ones(10))
+    assert fit.params["p"] == 1
+    assert "upper bound" in note(fit, "at_bound")
+    assert_allclose(list(fit.interval("p")), [np.exp(-3.841459 / 20), 1], rtol=1e-6)

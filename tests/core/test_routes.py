@@ -1,0 +1,137 @@
+"""However a function is written and whichever route evaluates it, the answer is the same."""
+
+import math
+import threading
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import wilks
+from tests.support import NORMAL, POSITIVE, normal, quiet
+from wilks.core import arrays
+from wilks.core.traced import TRACED_ROWS, Traced
+
+
+def in_place(x, mu, sd):
+    total = x - mu
+    total /= sd
+    total **= 2
+    return -total / 2 - np.log(sd)
+
+
+def guarded(x, mu, sd):
+    if sd <= 0:
+        return np.full(len(x), -np.inf)
+    return -math.log(sd) - 0.5 * ((x - mu) / sd) ** 2
+
+
+def across_rows(x, mu, sd):
+    return np.full(len(x), 1.0) * np.mean(normal(x, mu, sd))
+
+
+def through_a_mean(x, mu, sd):
+    return normal(x - x.mean(), mu - x.mean(), sd)
+
+
+def through_a_running_sum(x, mu, sd):
+    return np.diff(np.cumsum(normal(x, mu, sd) - normal(x, 3, 2)), prepend=0)
+
+
+def swallowing(x, mu, sd):
+    try:
+        centre = float(mu)
+    except TypeError:
+        centre = 0.0
+    return normal(x, centre, sd)
+
+
+def with_scipy(x, mu, sd):
+    return stats.norm.logpdf(x, mu, sd)
+
+
+WRITINGS = [normal, in_place, guarded, across_rows, through_a_mean, through_a_running_sum, swallowing, with_scipy]
+
+
+@pytest.mark.parametrize("function", WRITINGS, ids=lambda f: f.__name__)
+@pytest.mark.parametrize("n", [3, 200, TRACED_ROWS + 7])
+def test_closed_form_normal(function, n):
+    x = np.sort(np.random.default_rng(n).normal(3, 2, n))
+    fit = wilks.fit(wilks.Likelihood(function, {"mu": 1, "sd": 1}, bounds={"sd": POSITIVE}), x)
+    assert_allclose(fit.params, [x.mean(), x.std()], rtol=1e-6)
+    assert_allclose(fit.se("observed"), x.std() / np.sqrt([n, 2 * n]), rtol=1e-4)
+
+
+def test_the_traced_route_agrees_with_differences(monkeypatch):
+    def gamma(x, shape, scale):
+        return (shape - 1) * np.log(x) - x / scale - shape * np.log(scale) - special.gammaln(shape)
+
+    model = wilks.Likelihood(gamma, {"shape": 1, "scale": 1}, bounds={"shape": POSITIVE, "scale": POSITIVE})
+    rng = np.random.default_rng(0)
+    x, weights = rng.lognormal(size=TRACED_ROWS), rng.uniform(1, 2, TRACED_ROWS)
+    traced = wilks.fit(model, x, weights=weights)
+    monkeypatch.setattr("wilks.core.search.TRACED_ROWS", np.inf)
+    plain = wilks.fit(model, x, weights=weights)
+    assert isinstance(traced._analysis.optimum.objective, Traced)
+    assert not isinstance(plain._analysis.optimum.objective, Traced)
+    for method in ("auto", "profile"):
+        ends = ["estimate", "lower", "upper"]
+        assert_allclose(
+            traced.table(method=method)[ends], plain.table(method=method)[ends], atol=1e-4 * plain.se().min()
+        )
+
+
+def test_compiled_code_never_keeps_old_constants():
+    x, shift = np.random.default_rng(0).normal(size=TRACED_ROWS), [0.0]
+    model = wilks.Likelihood(lambda x, mu: normal(x, mu + shift[0], 1), {"mu": 0})
+    for shift[0] in (0.0, 5.0):
+        assert wilks.fit(model, x).params["mu"] == pytest.approx(x.mean() - shift[0])
+
+
+def test_a_kink_is_found_on_many_rows():
+    x = np.random.default_rng(0).laplace(size=TRACED_ROWS + 1)
+    fit = wilks.fit(wilks.Likelihood(lambda x, m: -np.abs(x - m), {"m": 1}), x)
+    assert fit.params["m"] == pytest.approx(np.median(x), abs=0.1 / np.sqrt(len(x)))
+    assert fit.se()["m"] == pytest.approx(1 / np.sqrt(len(x)), rel=0.15)
+
+
+def test_a_large_curve_matches_its_closed_form():
+    x = np.linspace(0, 1, 60_000)
+    y = 1 + 2 * x + np.random.default_rng(0).normal(size=len(x)) * x
+    curve = quiet(wilks.Curve(lambda x, a, b: a + b * x, {"a": 0, "b": 0}), (x, y)).table()
+    formula = wilks.fit("y ~ x", {"x": x, "y": y}).table()
+    assert_allclose(curve[["estimate", "se", "lower"]], formula[["estimate", "se", "lower"]], rtol=1e-6)
+    assert_allclose(curve["df"], formula["df"], rtol=1e-2)
+
+
+def test_the_number_of_threads_changes_no_digit(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=70_000), "y": rng.poisson(2, 70_000)}
+    tables = []
+    for cores in (1, 5):
+        monkeypatch.setattr(arrays, "_cores", lambda cores=cores: cores)
+        tables.append(wilks.fit("y ~ x", data, family="poisson").table())
+    assert tables[0].equals(tables[1])
+
+
+def test_no_global_setting_changes():
+    import jax
+    from threadpoolctl import threadpool_info
+
+    def settings():
+        return (
+            jax.config.jax_enable_x64,
+            np.geterr(),
+            {lib["filepath"]: lib["num_threads"] for lib in threadpool_info()},
+        )
+
+    x, results = np.random.default_rng(0).normal(size=4 * TRACED_ROWS), []
+    wilks.fit(NORMAL, x)
+    before = settings()
+    threads = [threading.Thread(target=lambda: results.append(wilks.fit(NORMAL, x).params["mu"])) for _ in range(3)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        for thread in threads:
+            step(thread)
+    assert_allclose(results, [x.mean()] * 3)
+    assert settings() == before

@@ -1,0 +1,85 @@
+import pytest
+
+import wilks
+from wilks.data.read import read_csv
+
+CLEAN = "größe,group,n\n1.5,left,1\n2.25,right,20\n-0.5,left,3\n1234.5,right,4\n"
+EXPECTED = {"größe": [1.5, 2.25, -0.5, 1234.5], "group": ["left", "right"] * 2, "n": [1, 20, 3, 4]}
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(tmp_path, content, **options):
+    (path := tmp_path / "table.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_csv(path, **options)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", "\n\n,,\n  \n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("1234.5", '"1,234.5"'),
+        CLEAN.replace("-0.5,left", "-0.5,LEFT"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        GERMAN,
+        GERMAN.replace("1234", "1.234"),
+        "Trial results, May\n\n" + CLEAN,
+        "Trial results;;\n;;\n" + GERMAN,
+        "sep=;\n" + GERMAN,
+        CLEAN.replace("n\n", "n\ncm,,count\n", 1),
+        CLEAN + "1237.75,Total,28\n",
+        CLEAN + "\nSource: our survey\n",
+    ],
+)
+def test_a_file_as_people_save_it(tmp_path, content):
+    found = read(tmp_path, content)[0]
+    assert {name: found[name].tolist() for name in EXPECTED} == EXPECTED
+
+
+def test_one_column_with_decimal_commas(tmp_path):
+    assert read(tmp_path, "value\n1733,22\n12,5\n7\n")[0]["value"].tolist() == [1733.22, 12.5, 7]
+
+
+def test_missing_values_and_a_level_called_none(tmp_path):
+    found = read(tmp_path, "y,dose\n1,None\nn/a,high\n-,NA\n4,None\n")[0]
+    assert found["y"].isna().tolist() == [False, True, True, False]
+    assert found["dose"].fillna("missing").tolist() == ["None", "high", "missing", "None"]
+
+
+def test_what_was_assumed_is_said(tmp_path):
+    notes = " ".join(read(tmp_path, "Title\n" + GERMAN + "1;Total;2\n")[1])
+    assert all(words in notes for words in ("header is on line 2", "Line 7 is a summary", "decimal marks in 'größe'"))
+
+
+def test_an_ambiguous_mark_is_settled_by_an_option(tmp_path):
+    content = "x;y\n1,234;1\n2,500;2\n"
+    with pytest.raises(wilks.WilksError, match=r"'1,234'.*--decimal"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, decimal=",")[0]["x"].tolist() == [1.234, 2.5]
+    assert read(tmp_path, content, decimal=".")[0]["x"].tolist() == [1234, 2500]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("x,y\n", "no data rows"),
+        ("1,2\n3,4\n", "no header"),
+        ("x,x\n1,2\n", "more than one column named 'x'"),
+        ("x,y\n1,2\n3,4\n5,6\n1,2,3\n5,6\n", "Line 5 .*more cells"),
+        ("x,y\n1,2\n3,4\n5,6\n1,2,3,4,5\n5,6\n", "line 5"),
+        ('x,y\n1,2\n"3,4\n5,6\n', "quotes"),
+        (bytes(range(256)) * 4, "not a text file"),
+    ],
+)
+def test_a_broken_file_names_the_cause(tmp_path, content, message):
+    with pytest.raises(wilks.WilksError, match=message):
+        read(tmp_path, content)

@@ -1,0 +1,148 @@
+"""The answers and tolerances are those in the docstrings of hard_cases.py."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import wilks
+from tests import hard_cases as hard
+from tests.support import POSITIVE, decay, normal, note, poisson, quiet
+
+
+def test_yield_at_limit():
+    d = hard.yield_at_limit()
+    model = wilks.Likelihood(lambda n, s, b: poisson(n, s + b), {"s": 1}, bounds={"s": POSITIVE}, fixed={"b": d["b"]})
+    with pytest.warns(wilks.WilksWarning, match="'s' is at its lower bound"):
+        fit = wilks.fit(model, d["n"])
+    assert fit.params["s"] == 0
+    assert np.isnan(fit.se()["s"])
+    assert fit.interval("s").ends == (wilks.End.AT_BOUND, wilks.End.FOUND)
+    assert_allclose(list(fit.interval("s")), [0, 5.347854], rtol=1e-5)
+    assert_allclose(list(fit.interval("s", stats.chi2.cdf(1, 1))), [0, 1.874393], rtol=1e-5)
+
+
+@pytest.mark.parametrize("bounds", [None, {"a": POSITIVE, "tau": POSITIVE}])
+def test_nanosecond_decay(bounds):
+    d = hard.nanosecond_decay()
+    fit = wilks.fit(wilks.Curve(decay, {"a": 1e-12, "tau": 1e-8}, bounds=bounds), (d["t"], d["y"]), sigma=d["sigma"])
+    assert_allclose(fit.params, [2.984562e-12, 5.028033e-9], rtol=1e-4)
+    assert_allclose(fit.se(), [2.904e-14, 7.32e-11], rtol=2e-2)
+    assert fit.statistics["chi2"] == pytest.approx(42.0621, abs=1e-4)
+
+
+def test_stated_error_bars():
+    d = hard.stated_error_bars()
+    curve = wilks.fit(wilks.Curve(lambda x, a, b: a + b * x, {"a": 0, "b": 0}), (d["x"], d["y"]), sigma=d["sigma"])
+    for fit in (curve, wilks.fit("y ~ x", d, sigma="sigma")):
+        assert_allclose([fit.params.iloc[1], fit.se().iloc[1]], [0.487091, 0.0717137], rtol=1e-5)
+        assert (round(fit.statistics["chi2"], 4), fit.statistics["df"]) == (0.0714, 4)
+        assert "Noise: stated" in repr(fit)
+    assert "Noise: estimated" in repr(wilks.fit("y ~ x", d))
+
+
+def test_redundant_parameters():
+    d = hard.redundant_parameters()
+    model = wilks.Curve(lambda x, a, b, k: a * np.exp(b - k * x), {"a": 1, "b": 0, "k": 1})
+    with pytest.warns(wilks.WilksWarning, match="'a' and 'b' are not separately identified"):
+        fit = wilks.fit(model, (d["x"], d["y"]), sigma=d["sigma"])
+    assert fit.params["k"] == pytest.approx(0.790708, rel=1e-5)
+    assert fit.se()["k"] == pytest.approx(0.0186, rel=3e-2)
+    assert list(fit.interval("a")) == [-np.inf, np.inf]
+    product = fit.interval(lambda a, b: a * np.exp(b))
+    plain = wilks.fit(
+        wilks.Curve(lambda x, a, k: a * np.exp(-k * x), {"a": 1, "k": 1}), (d["x"], d["y"]), sigma=d["sigma"]
+    )
+    assert_allclose([product.estimate, *product], [1.995905, *plain.interval("a")], rtol=1e-5)
+
+
+@pytest.mark.parametrize("stated", [True, False])
+def test_wrong_local_optimum(stated):
+    d = hard.wrong_local_optimum()
+    model = wilks.Curve(lambda x, a, w: a * np.sin(w * x), dict(zip("aw", d["start"])))
+    fit = wilks.fit(model, (d["x"], d["y"]), sigma=d["sigma"] if stated else None)
+    assert_allclose(fit.params, [1.021260, 2.992338], rtol=1e-5)
+
+
+def test_small_logit():
+    fit = wilks.fit("y ~ g", hard.small_logit(), family="binomial")
+    assert fit.params["g"] == pytest.approx(np.log(28))
+    assert_allclose(list(fit.interval("g", method="profile")), [1.371836, 6.374320], atol=1e-4)
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_quasi_separation(by_hand):
+    model = wilks.Likelihood(
+        lambda data, a, g: data.y * (a + g * data.g) - np.logaddexp(0, a + g * data.g), {"a": 0, "g": 0}
+    )
+    with pytest.warns(wilks.WilksWarning, match="'g'"):
+        fit = (
+            wilks.fit(model, hard.quasi_separation())
+            if by_hand
+            else wilks.fit("y ~ g", hard.quasi_separation(), family="binomial")
+        )
+    assert not fit.converged
+    assert_allclose(fit.params, [np.log(8 / 12), np.inf])
+    assert_allclose(list(fit.interval("g")), [1.790053, np.inf], rtol=1e-4)
+    assert "no upper limit on 'g'" in note(fit, "no_limit")
+    test = fit.test({"g": 0})
+    assert_allclose([test.statistic, test.p_value], [13.46023, 2.4367e-4], rtol=1e-4)
+
+
+def test_collinear_columns():
+    with pytest.warns(wilks.WilksWarning, match="'fahrenheit' is collinear with 'Intercept' and 'celsius'"):
+        fit = wilks.fit("y ~ celsius + fahrenheit + z", hard.collinear_columns())
+    assert_allclose(fit.params[1:], [0.3214053, np.nan, 0.8530606], rtol=1e-5)
+    assert fit.se("model")["z"] == pytest.approx(0.163172, rel=1e-5)
+
+
+def test_timestamp_covariate():
+    d = hard.timestamp_covariate()
+    curve = wilks.fit(wilks.Curve(lambda x, a, t: a + t * x, {"a": 0, "t": 0}), (d["t"], d["y"]))
+    for fit in (wilks.fit("y ~ t", d), curve):
+        assert_allclose([fit.params["t"], fit.se("model")["t"]], [0.0969842, 0.0077136], rtol=1e-5)
+    model = wilks.Likelihood(
+        lambda t, y, a, b, sd: normal(y, a + b * t, sd), {"a": 0, "b": 0, "sd": 1}, bounds={"sd": POSITIVE}
+    )
+    assert wilks.fit(model, (d["t"], d["y"])).params["b"] == pytest.approx(0.0969842, rel=1e-5)
+
+
+def test_dose_response():
+    d = hard.dose_response()
+    start = {"lo": 0, "hi": 100, "ic50": 1e-6, "h": 1}
+    fit = wilks.fit(
+        wilks.Curve(lambda c, lo, hi, ic50, h: lo + (hi - lo) / (1 + (c / ic50) ** h), start), (d["conc"], d["y"])
+    )
+    half, ninety = (fit.interval(what, method="profile") for what in ("ic50", lambda ic50, h: ic50 * 9 ** (1 / h)))
+    assert_allclose([half.estimate, *half], [2.35956e-7, 1.901225e-7, 2.953138e-7], rtol=1e-4)
+    assert_allclose([ninety.estimate, *ninety], [2.16734e-6, 1.318946e-6, 4.111944e-6], rtol=1e-4)
+
+
+def test_misspecified_variance():
+    fit = wilks.fit(wilks.Likelihood(lambda x, mu: normal(x, mu, 1), {"mu": 0}), hard.misspecified_variance()["x"])
+    assert_allclose([fit.params["mu"], fit.se("HC0")["mu"]], [-0.0913550, 0.2114623], rtol=1e-5)
+    assert "'mu' is 3 times the model-based" in note(fit, "misspecified")
+
+
+def test_unbounded_likelihood():
+    def weibull(x, shape, loc, scale):
+        z = (x - loc) / scale
+        return np.log(shape / scale) + (shape - 1) * np.log(z) - z**shape
+
+    model = wilks.Likelihood(weibull, {"shape": 1, "loc": 9, "scale": 5}, bounds={"shape": POSITIVE, "scale": POSITIVE})
+    fit = quiet(model, hard.unbounded_likelihood()["x"])
+    assert "'loc' approaches 10.000831" in note(fit, "unbounded")
+    assert not fit.converged
+    assert fit.table()[["se", "lower", "upper", "p_value"]].isna().all(axis=None)
+
+
+def test_glm_hc3():
+    fit = quiet("y ~ x", hard.glm_hc3(), family="poisson")
+    assert_allclose([fit.se(kind)["x"] for kind in ("HC0", "HC1", "HC3")], [0.0696932, 0.0734631, 0.1706536], rtol=1e-5)
+
+
+def test_clusters_with_missing_rows():
+    with pytest.warns(wilks.WilksWarning, match="3 of 60 rows dropped"):
+        fit = wilks.fit("y ~ x", hard.clusters_with_missing_rows(), cluster="site")
+    assert (fit.n, fit.dropped) == (57, 3)
+    assert_allclose([fit.params["x"], fit.se("CR1")["x"]], [0.5815373, 0.2463029], rtol=1e-5)

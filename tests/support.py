@@ -86,6 +86,10 @@ CASES = [
     Case("cloglog", "flag ~ x", {"family": "binomial", "link": "cloglog"}),
     Case("poisson", "count ~ x + g", {"family": "poisson"}),
     Case("poisson-sqrt", "count ~ x", {"family": "poisson", "link": "sqrt"}),
+    Case("gamma", "amount ~ x", {"family": "gamma"}),
+    Case("gamma-inverse", "amount ~ x", {"family": "gamma", "link": "inverse"}),
+    Case("negative-binomial", "count ~ x + g", {"family": "negative_binomial"}),
+    Case("firth", "flag ~ x + g", {"family": "binomial", "penalty": wilks.Firth()}),
     Case("curve", DECAY, {}, pair=True),
     Case(
         "likelihood",

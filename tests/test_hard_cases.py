@@ -146,3 +146,56 @@ def test_clusters_with_missing_rows():
         fit = wilks.fit("y ~ x", hard.clusters_with_missing_rows(), cluster="site")
     assert (fit.n, fit.dropped) == (57, 3)
     assert_allclose([fit.params["x"], fit.se("CR1")["x"]], [0.5815373, 0.2463029], rtol=1e-5)
+
+
+def test_quasi_separation_with_firth():
+    fit = wilks.fit("y ~ g", hard.quasi_separation(), family="binomial", penalty=wilks.Firth())
+    assert fit.params["g"] == pytest.approx(3.430185, rel=1e-6)
+
+
+def test_few_clusters():
+    found = wilks.fit("y ~ d", hard.few_clusters(), cluster="g").interval("d")
+    assert found.estimate == pytest.approx(0.9136699, rel=1e-6)
+    assert found.lower < -0.94169 < 2.76903 < found.upper
+
+
+@pytest.mark.slow
+def test_few_clusters_hold_their_size():
+    fits = [wilks.fit("y ~ d", hard.few_clusters(seed), cluster="g") for seed in range(1000, 3000)]
+    assert np.mean([fit.test("d").p_value < 0.05 for fit in fits]) <= 0.065
+    assert 0.035 <= np.mean([fit.test("d", cov="CR2").p_value < 0.05 for fit in fits]) <= 0.065
+
+
+def test_exposure_in_prediction():
+    d = hard.exposure_in_prediction()
+    fit = wilks.fit("y ~ g + offset(log(exposure))", d, family="poisson")
+    assert_allclose([fit.predict().iloc[0, 0], fit.predict(d).iloc[0, 0]], 13.004939, rtol=1e-6)
+    assert fit.predict({"g": [0]}, offset=False).iloc[0, 0] == pytest.approx(0.01019238, rel=1e-6)
+    with pytest.raises(wilks.WilksError, match="'exposure', which the offset needs"):
+        fit.predict({"g": [0]})
+
+
+@pytest.mark.parametrize("x", ["x", "center(x)", "scale(x)", "I(x - np.mean(x))"])
+def test_formula_new_data(x):
+    fit = wilks.fit(f"y ~ {x} + g", hard.formula_new_data())
+    assert fit.predict({"x": [9], "g": ["a"]}).iloc[0, 0] == pytest.approx(6.5378024, rel=1e-6)
+    with pytest.raises(wilks.WilksError, match=r"'g' is 'd' in row 1 .*'a', 'b' and 'c'"):
+        fit.predict({"x": [9], "g": ["d"]})
+
+
+def test_clinic_counts():
+    formula = "visits ~ treated + age + offset(log(years))"
+    fit = wilks.fit(formula, hard.clinic_counts(), family="poisson", cluster="clinic")
+    row = fit.table(cov="refit").loc["treated", ["estimate", "se", "df", "p_value"]]
+    assert_allclose(row.astype(float), [-0.2423948, 0.2393085, 11, 0.33287], rtol=1e-4)
+    assert fit.test("treated").p_value > 0.3
+    with pytest.warns(wilks.WilksWarning, match="overdispersion"):
+        wilks.fit(formula, hard.clinic_counts(), family="poisson")
+
+
+def test_errors_in_x():
+    d = hard.errors_in_x()
+    line = wilks.Curve(lambda x, a, b: a + b * x, {"a": 0, "b": 1})
+    assert wilks.fit(line, (d["x"], d["y"]), sigma=d["sy"], sigma_x=d["sx"]).params["b"] == pytest.approx(
+        2.12583, rel=1e-4
+    )

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import wilks
 from tests.support import CASES, NORMAL, decay, quiet, rows_of, table
 
+pytestmark = pytest.mark.filterwarnings("ignore:The profile intervals:wilks.WilksWarning")
 every_case = pytest.mark.parametrize("case", CASES, ids=str)
 COLUMNS = ["estimate", "se", "df", "lower", "upper", "p_value"]
 powers = st.integers(-12, 12).map(lambda k: 10.0**k)

@@ -103,3 +103,122 @@ JOBS = [
         for design in DESIGNS
     ),
 ]
+
+
+def model_errors(fit):
+    return with_errors(fit.params, fit.se("observed"))
+
+
+def estimates_only(fit):
+    """For a peer that gives no errors: agreement is then judged to 0.001 in every coefficient."""
+    return with_errors(fit.params, 0.02)
+
+
+def with_statsmodels(call, data):
+    """statsmodels on ready arrays, so that it spends nothing on a formula."""
+    import statsmodels.api as sm
+
+    x, y = sm.add_constant(data.filter(like="x").to_numpy()), data["y"].to_numpy()
+
+    def run():
+        fit = call(sm, y, x, data)
+        return with_errors(fit.params[: x.shape[1]], fit.bse[: x.shape[1]])
+
+    return run
+
+
+def negative_binomial(method):
+    return lambda sm, y, x, _: sm.NegativeBinomial(y, x).fit(method=method, maxiter=200, disp=False)
+
+
+def clustered(family):
+    def call(sm, y, x, data):
+        model = {"gaussian": sm.OLS, "binomial": sm.Logit}[family](y, x)
+        return model.fit(cov_type="cluster", cov_kwds={"groups": data["site"].to_numpy()}, **{"disp": False} if family == "binomial" else {})
+
+    return functools.partial(with_statsmodels, call)
+
+
+def with_sites(p, response):
+    return table(1_000_000, p, "correlated", response).assign(site=np.random.default_rng(32).integers(1000, size=1_000_000))
+
+
+def small_table(response):
+    return table(500, 4, "mixed", response).assign(g=np.resize(list("abcd"), 500))
+
+
+def formula_in_statsmodels(name, data):
+    import statsmodels.formula.api as smf
+
+    def run():
+        fit = getattr(smf, name)("y ~ x0 + x1 + x2 + x3 + g", data).fit(**{} if name == "ols" else {"disp": False})
+        fit.conf_int(), fit.pvalues
+        return estimates_only(fit)[:, np.argsort(fit.params.to_numpy())]
+
+    return run
+
+
+def small_default(fit):
+    found = fit.table()["estimate"].to_numpy()
+    return with_errors(np.sort(found), 0.02)
+
+
+def many_levels():
+    return table(1_000_000, 3, "independent", "linear").assign(g=np.random.default_rng(33).integers(500, size=1_000_000)).astype({"g": "category"})
+
+
+JOBS += [
+    *(
+        Job(
+            "Quantile regression, 1e5 x 20",
+            f"{design} columns, quantile {quantile}",
+            functools.partial(table, 100_000, 20, design, "linear"),
+            functools.partial(ours, estimates_only, quantile=quantile),
+            {
+                "R quantreg, pfn": functools.partial(
+                    in_r,
+                    "suppressMessages(library(quantreg))",
+                    f"b <- coef(suppressWarnings(rq(y ~ ., {quantile}, d, method='pfn'))); ends <- cbind(b - 0.02, b + 0.02)",
+                )
+            },
+            2,
+            beside={"default table": functools.partial(ours, default_errors, quantile=quantile)},
+        )
+        for design, quantile in zip(DESIGNS, (0.5, 0.9, 0.25))
+    ),
+    *(
+        Job(
+            "Negative binomial, fit and errors, 1e5 x 20",
+            f"{design} columns",
+            functools.partial(table, 100_000, 20, design, "counts"),
+            functools.partial(ours, model_errors, family="negative_binomial"),
+            {f"statsmodels ({method})": functools.partial(with_statsmodels, negative_binomial(method)) for method in ("bfgs", "newton")},
+            5,
+            beside={"default table": functools.partial(ours, default_errors, family="negative_binomial")},
+        )
+        for design in DESIGNS[:2]
+    ),
+    *(
+        Job(
+            "Default table, 1,000 clusters, 1e6 rows",
+            f"{family}, {p} columns",
+            functools.partial(with_sites, p, response),
+            functools.partial(ours, default_errors, family=family, cluster="site"),
+            {"statsmodels, cluster errors": clustered(family)},
+            2,
+        )
+        for family, response, p in (("gaussian", "linear", 5), ("gaussian", "linear", 20), ("binomial", "logistic", 10))
+    ),
+    *(
+        Job(
+            "Formula fit and default table, 500 rows",
+            family,
+            functools.partial(small_table, response),
+            functools.partial(ours, small_default, family=family),
+            {"statsmodels": functools.partial(formula_in_statsmodels, name)},
+            1,
+        )
+        for family, response, name in (("gaussian", "linear", "ols"), ("binomial", "logistic", "logit"), ("poisson", "counts", "poisson"))
+    ),
+    Job("Default table, a factor of 500 levels, 1e6 rows", "gaussian", many_levels, functools.partial(ours, default_errors), {}, 1),
+]

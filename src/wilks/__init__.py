@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from wilks.inference.sets import ConfidenceSet, End
     from wilks.models.curve import Curve
     from wilks.models.likelihood import Likelihood
-    from wilks.results.fit import Fit
+    from wilks.models.penalties import Firth
+    from wilks.results.fit import Fit, compare
 
 __all__ = [
     "ConfidenceSet",
     "Curve",
     "End",
+    "Firth",
     "Fit",
     "Likelihood",
     "Note",
@@ -31,6 +33,7 @@ __all__ = [
     "Test",
     "WilksError",
     "WilksWarning",
+    "compare",
     "fit",
 ]
 
@@ -43,7 +46,9 @@ _HOMES = {
     "End": "inference.sets",
     "Curve": "models.curve",
     "Likelihood": "models.likelihood",
+    "Firth": "models.penalties",
     "Fit": "results.fit",
+    "compare": "results.fit",
 }
 
 

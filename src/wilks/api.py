@@ -6,7 +6,9 @@ from typing import Any
 
 from wilks.errors import WilksError
 from wilks.models.curve import Curve, CurveProblem
+from wilks.models.gaussian_noise import NoiseOptions
 from wilks.models.likelihood import Likelihood, LikelihoodProblem
+from wilks.models.penalties import Firth
 from wilks.results.fit import Fit
 
 
@@ -17,7 +19,13 @@ def fit(
     family: str | None = None,
     link: str | None = None,
     trials: Any = None,
+    quantile: float | None = None,
+    penalty: Firth | None = None,
     sigma: Any = None,
+    sigma_x: Any = None,
+    noise_cov: Any = None,
+    noise_precision: Any = None,
+    rescale: bool = False,
     weights: Any = None,
     frequency: Any = None,
     cluster: Any = None,
@@ -32,12 +40,23 @@ def fit(
     data
         For a formula, a table: pandas, polars, Arrow or a dict of arrays. For a `Curve`, ``(x, y)``.
     family, link
-        A formula's family, "gaussian" unless told, and its link, the usual one unless told.
+        A formula's family, "gaussian" unless told: "binomial", "poisson", "negative_binomial" or "gamma".
+        The link is identity for the first, logit for the second and log for the rest, unless told.
+    quantile
+        Fit this quantile of the response, such as 0.5 for the median, and not its mean.
+    penalty
+        `Firth`.
     trials
-        The number of trials behind each binomial count. Like every option below, it takes a column's
-        name or the values.
+        The number of trials behind each binomial count. Like every option with a value for each row, it takes
+        a column's name, the values, or one number.
     sigma
         The stated standard deviation of each y in a least-squares fit. Without it, the noise is estimated.
+    sigma_x
+        For a `Curve`, the stated standard deviation of each x.
+    noise_cov, noise_precision
+        The stated covariance of the y values, or its inverse, for generalised least squares.
+    rescale
+        Take the stated noise as right in shape only, and estimate its size from the residuals.
     weights
         Relative weights, whose scale does not matter.
     frequency
@@ -55,18 +74,30 @@ def fit(
     {'Intercept': 1.067, 'dose': 1.0}
     """
     rows = {"weights": weights, "frequency": frequency, "cluster": cluster, "serial": serial}
-    if isinstance(model, str):
-        from wilks.models.families import family_named
-        from wilks.models.regression import Regression
+    noise = NoiseOptions(noise_cov, noise_precision, rescale)
+    of_formulas = {"family": family, "link": link, "trials": trials, "penalty": penalty}
+    of_least_squares = {
+        "sigma": sigma,
+        "noise_cov": noise_cov,
+        "noise_precision": noise_precision,
+        "rescale": rescale or None,
+    }
+    if isinstance(model, str) and quantile is not None:
+        from wilks.models.quantile import QuantileRegression
 
-        return Fit(
-            Regression(model, data, family_named(family or "gaussian", link), rows | {"trials": trials, "sigma": sigma})
-        )
+        _refuse("a quantile", **of_formulas, **of_least_squares, sigma_x=sigma_x)
+        return Fit(QuantileRegression(model, data, quantile, rows))
+    if isinstance(model, str):
+        from wilks.models.regression import Regression, family_named
+
+        _refuse("a formula, only to a Curve", sigma_x=sigma_x)
+        chosen = family_named(family or "gaussian", link)
+        return Fit(Regression(model, data, chosen, rows | {"trials": trials, "sigma": sigma}, noise, penalty))
     if isinstance(model, Curve):
-        _refuse("a Curve", family=family, link=link, trials=trials)
-        return Fit(CurveProblem(model, data, rows | {"sigma": sigma}))
+        _refuse("a Curve", **of_formulas, quantile=quantile)
+        return Fit(CurveProblem(model, data, rows | {"sigma": sigma, "sigma_x": sigma_x}, noise))
     if isinstance(model, Likelihood):
-        _refuse("a Likelihood", family=family, link=link, trials=trials, sigma=sigma)
+        _refuse("a Likelihood", **of_formulas, **of_least_squares, quantile=quantile, sigma_x=sigma_x)
         return Fit(LikelihoodProblem(model, data, rows))
     hint = " Wrap a function as wilks.Likelihood(f, start=...) or wilks.Curve(f, start=...)." if callable(model) else ""
     raise WilksError(f"The model must be a formula, a Likelihood or a Curve, not {type(model).__name__}.{hint}")

@@ -22,9 +22,11 @@ def fit(
     formula: str,
     /,
     *,
-    family: str = "gaussian",
+    family: str | None = None,
     link: str | None = None,
     trials: str | None = None,
+    quantile: float | None = None,
+    firth: Annotated[bool, Parameter(negative="")] = False,
     sigma: str | None = None,
     weights: str | None = None,
     frequency: str | None = None,
@@ -51,11 +53,15 @@ def fit(
     formula
         The model, such as "y ~ x + region". Put a name with spaces in backticks.
     family
-        gaussian, binomial or poisson.
+        gaussian (the default), binomial, poisson, negative_binomial or gamma.
     link
         The link, if not the family's usual one.
     trials
         The column of binomial totals.
+    quantile
+        Fit this quantile, such as 0.5 for the median.
+    firth
+        Use Firth's penalty, which keeps coefficients finite under separation.
     sigma
         The column of stated standard deviations.
     weights
@@ -69,7 +75,7 @@ def fit(
     level
         The confidence level.
     method
-        auto, jackknife, profile or wald.
+        auto, jackknife, profile, wald or rank.
     cov
         The covariance of a Wald interval: model, observed, HC0 to HC3, CR0 to CR3 or HAC.
     json
@@ -86,11 +92,14 @@ def fit(
     from wilks.data.read import read_csv, spelled_as_in
 
     table, assumed = read_csv(file, sep=sep, decimal=decimal, encoding=encoding)
-    table = spelled_as_in(table, " + ".join(filter(None, (formula, trials, sigma, weights, frequency, cluster, serial))))
+    table = spelled_as_in(
+        table, " + ".join(filter(None, (formula, trials, sigma, weights, frequency, cluster, serial)))
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", wilks.WilksWarning)  # every note is printed below
         result = wilks.fit(
             formula, table, family=family, link=link, trials=trials, sigma=sigma,
+            quantile=quantile, penalty=wilks.Firth() if firth else None,
             weights=weights, frequency=frequency, cluster=cluster, serial=serial,
         )  # fmt: skip
         summary = result.summary(level, method, cov=cov)

@@ -34,7 +34,8 @@ def test_derivatives_match_differences_of_the_value(case):
         (objective.expand(theta - steps).gradient - objective.expand(theta + steps).gradient) * optimum.spread / 2e-3
     )
     assert_allclose(at.gradient[0] * optimum.spread, slopes, atol=1e-6 * at.unit[0])
-    assert_allclose(objective.information(theta, at) * np.outer(*[optimum.spread] * 2), bends, atol=1e-4 * at.unit[0])
+    hessian = objective.information(theta, at) if objective.factored else at.curvature[0]
+    assert_allclose(hessian * np.outer(*[optimum.spread] * 2), bends, atol=1e-4 * at.unit[0])
 
 
 def test_each_problem_has_its_own_status():

@@ -11,7 +11,7 @@ Gaussian regression: y ~ x
 Noise: estimated from the residuals; sigma = 0.745 on 6 df
 
            estimate     se    df  95% lower  95% upper      p  method
-Intercept    -0.257  0.585  4.44     -1.819      1.305   0.68  jackknife
+Intercept    -0.257  0.585  4.44     -2.445      1.305   0.68  jackknife
 x             1.121  0.191  1.63      0.088      2.154  0.044  jackknife
 
 jackknife (because it holds even if the model is wrong): asymptotic, for the best-fitting value

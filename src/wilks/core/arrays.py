@@ -57,6 +57,11 @@ def added(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
     return [a + b for a, b in zip(first, second)]
 
 
+def stacked(tiles: Sequence[Sequence[Array]]) -> list[Array]:
+    """Results for consecutive parts of a batch, joined entry by entry."""
+    return list(tiles[0]) if len(tiles) == 1 else [np.concatenate(parts) for parts in zip(*tiles)]
+
+
 def total(
     work: Callable[[Item], Sequence[Any]], items: Sequence[Item], *, threads: bool = True, merge: Merge = added
 ) -> list[Any]:

@@ -27,8 +27,8 @@ class Conditioned(NamedTuple):
 
     design: Design
     basis: Array  # (columns of X, columns of Z); a dropped column has a row of zeros
-    #: Each dropped column, with the earlier ones of which it is a combination.
-    collinear: dict[int, list[int]]
+    #: For each dropped column, the weights of the others that add up to it.
+    collinear: dict[int, Array]
 
 
 def condition(n: int, columns: Sequence[Array], sparse: Any = None) -> Conditioned:
@@ -45,7 +45,7 @@ def condition(n: int, columns: Sequence[Array], sparse: Any = None) -> Condition
         return Conditioned(design, basis, {})
     gram = design.gram()
     size = np.sqrt(gram.diagonal()[:d])
-    collinear: dict[int, list[int]] = {}
+    collinear: dict[int, Array] = {}
     if d and not _is_benign(gram[:d, :d], n, centre):
         rotated, basis, collinear = _orthonormal(n, columns)
         design = Design.of(rotated, sparse)
@@ -55,6 +55,7 @@ def condition(n: int, columns: Sequence[Array], sparse: Any = None) -> Condition
 
     rank, s = basis.shape[1], sparse.shape[1]
     basis = np.block([[basis, np.zeros((d, s))], [np.zeros((s, rank)), np.eye(s)]])
+    collinear = {j: np.pad(weights, (0, s)) for j, weights in collinear.items()}
     kept, combinations = _independent_in_gram(gram)
     for j, weights in combinations.items():
         collinear[j - rank + d] = _involved(basis @ weights, np.r_[size, np.sqrt(gram.diagonal()[rank:])])
@@ -69,7 +70,7 @@ def _is_benign(gram: Array, n: int, centre: Array) -> bool:
     return bool(np.linalg.eigvalsh(gram / size / size[:, None])[0] > _WELL_CONDITIONED)
 
 
-def _orthonormal(n: int, columns: Sequence[Array]) -> tuple[Array, Array, dict[int, list[int]]]:
+def _orthonormal(n: int, columns: Sequence[Array]) -> tuple[Array, Array, dict[int, Array]]:
     """QR by blocks. Returns the orthonormal columns, the map from them to coefficients, and what was dropped."""
     # Powers of two scale without rounding.
     scale = np.exp2(-np.ceil(np.log2(nonzero(np.array([np.abs(column).max() for column in columns])))))
@@ -90,7 +91,9 @@ def _orthonormal(n: int, columns: Sequence[Array]) -> tuple[Array, Array, dict[i
         if abs(factor[position, position]) > _COLLINEAR * (size[kept[position]] + np.abs(weights) @ earlier):
             position += 1
             continue
-        collinear[kept.pop(position)] = [kept[k] for k in _involved(weights, earlier)]
+        dropped, combination = kept.pop(position), np.zeros(len(columns))
+        combination[kept[:position]] = _involved(weights, earlier)
+        collinear[dropped] = combination * scale / scale[dropped]
         factor = triangular(np.delete(factor, position, axis=1))
 
     inverse = np.zeros((len(columns), len(kept)))
@@ -101,9 +104,10 @@ def _orthonormal(n: int, columns: Sequence[Array]) -> tuple[Array, Array, dict[i
     return rotated, scale[:, None] * inverse, collinear
 
 
-def _involved(weights: Array, sizes: Array) -> list[int]:
+def _involved(weights: Array, sizes: Array) -> Array:
+    """The weights, less those that are only rounding."""
     shares = np.abs(weights) * sizes
-    return np.flatnonzero(shares > 1e-9 * shares.max(initial=0.0)).tolist()
+    return weights * (shares > 1e-9 * shares.max(initial=0.0))
 
 
 def exact_product(left: Array, right: Array) -> Array:

@@ -104,6 +104,18 @@ class Design:
                 raise WilksError("The table has changed since it was fitted. Fit it again, or fit a copy.")
         return Block(dense, sparse)
 
+    def times(self, theta: Array) -> Array:
+        """``X θ`` for one θ."""
+        if self._kept is not None:
+            return Block(self._kept, self.sparse).times(theta[None])[0]
+        return np.concatenate(total(lambda rows: [[self.block(rows).times(theta[None])[0]]], self.blocks)[0])
+
+    def back(self, values: Array) -> Array:
+        """``X' v`` for each row of ``values``."""
+        if self._kept is not None:
+            return Block(self._kept, self.sparse).back(values)
+        return total(lambda rows: [self.block(rows).back(values[:, rows])], self.blocks)[0]
+
     def gram(self, weights: Array | None = None) -> Array:
         """``X' diag(w) X``."""
 

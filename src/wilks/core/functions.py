@@ -34,6 +34,10 @@ class RowFunction(abc.ABC):
     def subset(self, rows: Array) -> RowFunction:
         """The same function on some of the rows."""
 
+    @abc.abstractmethod
+    def paired(self, points: Array, rows: Array) -> Array:
+        """The value in ``rows[b]`` at ``points[b]``."""
+
     def at(self, values: Array) -> Array:
         """Every row's value at one setting of the parameters."""
         moves = np.zeros((len(values), 1), int)
@@ -53,6 +57,9 @@ class _Recorded(RowFunction):
 
     def __call__(self, points: Array, moves: Array, rows: slice) -> Array:
         return replay(self.tape, points, moves, rows).astype(float, copy=False)
+
+    def paired(self, points: Array, rows: Array) -> Array:
+        return self.tape.program.run([*points.T, *self.tape.on(rows)])
 
     def subset(self, rows: Array) -> RowFunction:
         return _Recorded(Tape(self.tape.program, tuple(self.tape.on(rows))), len(rows))
@@ -77,6 +84,16 @@ class _Opaque(RowFunction):
                 _store(row, self.call(point, rows))
         return values.reshape(*points.shape[:2], -1)
 
+    def paired(self, points: Array, rows: Array) -> Array:
+        distinct, which = np.unique(points, axis=0, return_inverse=True)
+        values, which = np.empty(len(points)), which.ravel()
+        for some in blocks(len(distinct), 16 * BLOCK // self.n):
+            chosen = (which >= some.start) & (which < some.stop)
+            values[chosen] = self(distinct[None, some], rows[:0], slice(0, self.n))[
+                0, which[chosen] - some.start, rows[chosen]
+            ]
+        return values
+
     def subset(self, rows: Array) -> RowFunction:
         def call(parameters: Sequence[Any] | Array, part: Rows) -> Any:
             return self.call(parameters, rows[part])
@@ -96,7 +113,7 @@ def row_function(call: Call, n: int, start: Array, nearby: Array, first: Array |
     plain = _Opaque(call, n)
     if tape := record(lambda symbols: call(symbols, EVERY_ROW), len(start), n):
         # What a tape does across rows is right by construction, so on large data one block is proof enough.
-        if first is None and _replays(call, slice(0, 1024), start):
+        if first is None and n > BLOCK and _replays(call, slice(0, 1024), start):
             return _Recorded(tape, n)
         if _agree(lambda: _Recorded(tape, n).at(start), plain.at(start) if first is None else first):
             return _Recorded(tape, n)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
 
-from wilks.core.arrays import EPS, TINY, Array, Rows, blocks, total
+from wilks.core.arrays import EPS, TINY, Array, Rows, blocks, stacked, total
 from wilks.core.design import Block, Design
 from wilks.core.objective import Expansion, Objective, combined, weighted
 from wilks.core.units import GeneralUnits, IndexUnits, Units
@@ -52,20 +51,10 @@ class LinearIndex(Objective):
         eta = block.times(theta)
         return eta if self.offset is None else eta + self.offset[rows]
 
-    def _by_row(self, theta: Array, count: int, work: Callable[[slice, Array], Sequence[Array]]) -> Array:
-        """``count`` values for every row, from each block's η at one point."""
-        values = np.empty((count, self.n))
-
-        def fill(rows: slice) -> tuple[()]:
-            values[:, rows] = work(rows, self._index(self.design.block(rows), theta[None], rows)[0])
-            return ()
-
-        total(fill, self.design.blocks)
-        return values
-
     def index(self, theta: Array) -> Array:
         """η in every row, at one point."""
-        return self._by_row(theta, 1, lambda _, eta: [eta])[0]
+        eta = self.design.times(theta)
+        return eta if self.offset is None else eta + self.offset
 
     def value(self, theta: Array, weights: Array | None = None) -> Array:
         return self.expand(theta, weights, curvature=False).value
@@ -84,7 +73,7 @@ class LinearIndex(Objective):
         def sums(rows: slice) -> list[Array]:
             block = self.design.block(rows)
             tiles = [tile(block, rows, some) for some in blocks(len(theta), _TILE_CELLS // (rows.stop - rows.start))]
-            return tiles[0] if len(tiles) == 1 else [np.concatenate(parts) for parts in zip(*tiles)]
+            return stacked(tiles)
 
         value, gradient, hessian, size = total(sums, self.design.blocks)
         return Expansion(value, gradient, hessian, EPS * size, self.unit(value), np.zeros((len(value), 0)))
@@ -93,12 +82,15 @@ class LinearIndex(Objective):
         return 2 * np.abs(value) / self.n + TINY if self.loss.dispersed else super().unit(value)
 
     def units(self, theta: Array, at: Expansion, *, expected: bool = False) -> Units:
-        def local(rows: slice, eta: Array) -> list[Array]:
-            _, r, k = self.loss.derivatives(self.y[rows], eta)
-            w = None if self.weights is None else self.weights[rows]
-            return [eta, weighted(r, w), weighted(self.loss.expected(eta) if expected else k, w)]
+        eta, (r, k) = self.index(theta), np.empty((2, self.n))
 
-        eta, r, k = self._by_row(theta, 3, local)
+        def fill(rows: slice) -> tuple[()]:
+            _, slope, bend = self.loss.derivatives(self.y[rows], eta[rows])
+            w = None if self.weights is None else self.weights[rows]
+            r[rows], k[rows] = weighted(slope, w), weighted(self.loss.expected(eta[rows]) if expected else bend, w)
+            return ()
+
+        total(fill, self.design.blocks)
 
         def drift(rows: Rows) -> tuple[Array, Array]:
             step = 1e-3 * (1.0 if self.concave else np.abs(eta[rows]))

@@ -48,10 +48,14 @@ class Objective(abc.ABC):
     factored = False
     #: Every local maximum is global.
     concave = False
+    #: Its profiles are known to have several branches, so their ends need a search from many starts.
+    multimodal = False
     #: The second-order expansion is exact everywhere.
     quadratic = False
     #: There are no kinks, so that derivatives can lead the solver.
     smooth = True
+    #: It is a quantile's loss: no likelihood to profile, but slopes that are rank scores.
+    rank_scores = False
     #: If there are kinks, a natural step for each coordinate.
     spread: Array
 

@@ -47,6 +47,14 @@ class Parameters:
         """The same parameters in coordinates z, where ``θ = shift + basis @ z``."""
         return replace(self, origin=self(shift), basis=self.basis @ basis)
 
+    def extended(self, name: str, lower: float, upper: float) -> Parameters:
+        """These and one more parameter, which has the last coordinate to itself."""
+        basis = np.pad(self.basis, ((0, 1), (0, 1)))
+        basis[-1, -1] = 1.0
+        return Parameters(
+            (*self.names, name), np.r_[self.origin, 0.0], basis, np.r_[self.lower, lower], np.r_[self.upper, upper]
+        )
+
     def named(self, coordinates: Array) -> list[str]:
-        """The names that go with a mask of coordinates, for models with one coordinate a free parameter."""
+        """The names that go with a mask of coordinates, if each free parameter has one."""
         return [self.names[k] for k in np.flatnonzero(self.free)[coordinates]]

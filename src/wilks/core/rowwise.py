@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from wilks.core.arrays import BLOCK, EPS, Array, Merge, added, blocks, total
+from wilks.core.arrays import BLOCK, EPS, Array, Merge, added, blocks, stacked, total
 from wilks.core.differences import Stencil, first_steps, pattern
 from wilks.core.functions import RowFunction
 from wilks.core.objective import Expansion, Objective, combined
@@ -108,7 +108,7 @@ class RowObjective(Objective):
                 )
                 for some in blocks(points.shape[1], _TILE_CELLS // (len(points) * (rows.stop - rows.start)))
             ]
-            return tiles[0] if len(tiles) == 1 else [np.concatenate(parts) for parts in zip(*tiles)]
+            return stacked(tiles)
 
         return total(block, self._blocks(), threads=self.function.tape is not None, merge=merge)
 

@@ -56,7 +56,7 @@ class Encoder:
         self._state: dict[str, Any] = {}
         self._levels: dict[str, tuple[list[Any], Contrasts] | None] = {}
 
-    def __call__(self, columns: Mapping[str, Column], n: int, row_names: RowNames) -> Matrix:
+    def __call__(self, columns: Mapping[str, Column], n: int, row_names: RowNames, *, offset: bool = True) -> Matrix:
         """The design for these rows, in which no value is missing."""
         factors = {factor.label: factor for term in self.formula.terms for factor in term}
         values = {label: self._values(factor, columns, n, row_names) for label, factor in factors.items()}
@@ -87,7 +87,7 @@ class Encoder:
             self.terms[":".join(labels) or "Intercept"] = list(range(first, len(names)))
         self.names = names
 
-        offsets = [self.numeric(offset, columns, n, row_names) for offset in self.formula.offsets]
+        offsets = [self._numeric(term, columns, n, row_names) for term in self.formula.offsets if offset]
         order = np.array([*dense, *(place for places, _ in sparse for place in places)], int)
         joined = None
         if sparse:
@@ -96,7 +96,7 @@ class Encoder:
             joined = hstack([matrix for _, matrix in sparse], format="csr")
         return Matrix(list(dense.values()), joined, order, np.sum(offsets, axis=0) if offsets else None)
 
-    def numeric(self, expression: Expression, columns: Mapping[str, Column], n: int, row_names: RowNames) -> Array:
+    def _numeric(self, expression: Expression, columns: Mapping[str, Column], n: int, row_names: RowNames) -> Array:
         """An expression that must give one finite number a row."""
         value = expression.evaluate(columns, self._state, row_names)
         return _finite(value.labels if isinstance(value, Factor) else value, expression, n, row_names)

@@ -37,7 +37,10 @@ def read_csv(
         raise WilksError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
     try:
         raw = path.read_bytes()
-        encoding = encoding or chardet.detect(raw)["encoding"]
+        encoding = (
+            encoding
+            or chardet.detect(raw, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(raw) + 1)["encoding"]
+        )
         if encoding is None:
             raise WilksError(f"{path} is not a text file. Save the table as CSV.")
         text = raw.decode(encoding).removeprefix("\ufeff")
@@ -99,7 +102,13 @@ def spelled_as_in(table: pd.DataFrame, text: str) -> pd.DataFrame:
     """Rename each column that ``text`` mentions in another letter case, unless that spelling is a column too."""
     mentions = {name: re.findall(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", text, re.IGNORECASE) for name in table}
     alike = Counter(name.casefold() for name in table)
-    return table.rename(columns={name: found[0] for name, found in mentions.items() if found and name not in found and alike[name.casefold()] == 1})
+    return table.rename(
+        columns={
+            name: found[0]
+            for name, found in mentions.items()
+            if found and name not in found and alike[name.casefold()] == 1
+        }
+    )
 
 
 def _separator(head: list[str]) -> str:
@@ -135,7 +144,10 @@ def _header(head: list[str], sep: str, path: Path) -> tuple[int, list[str]]:
     if all(re.fullmatch(_NUMBER["."], name) or re.fullmatch(_NUMBER[","], name) for name in names if name):
         raise WilksError(f"{path} has no header: line {line} holds only numbers. Add a line of column names.")
     if wide := [number for number, row in rows if number > line and any(row[len(names) + 1 :])]:
-        raise WilksError(f"The header of {path} has {len(names)} cells, but line {wide[0]} has more. Quote any text that contains {sep!r}.")
+        raise WilksError(
+            f"The header of {path} has {len(names)} cells, but line {wide[0]} has more. Quote any text that "
+            f"contains {sep!r}."
+        )
     return line, names
 
 
@@ -156,7 +168,8 @@ def _data_rows(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     numeric = [
         name
         for name in table
-        if name not in _text_columns(table) or sample[name].dropna().str.contains(r"^[+-]?[\d.,]+$").astype(float).mean() > 0.8
+        if name not in _text_columns(table)
+        or sample[name].dropna().str.contains(r"^[+-]?[\d.,]+$").astype(float).mean() > 0.8
     ]
     if len(table) > 2 and (first := table.iloc[0][numeric].dropna()).size:
         wordy = [
@@ -229,7 +242,7 @@ def _whole(column: pd.Series) -> pd.Series:
 
 
 def _labels(name: str, codes: Any, values: Any, notes: list[str]) -> Any:
-    """Labels that differ only in case, spacing or a full stop take their most common spelling. ISO dates become dates."""
+    """Labels that differ in case, spacing or a full stop take their usual spelling. ISO dates become dates."""
     cells = pd.Series(values)
     if cells.str.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?").all():
         return pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce").array.take(codes, allow_fill=True)

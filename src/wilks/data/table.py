@@ -92,6 +92,12 @@ class Table:
             )
         return values
 
+    def rows(self) -> int:
+        """The number of rows."""
+        if self.n is None and self.names:
+            self.raw(self.names[0])
+        return self.n or 0
+
     def column(self, name: str) -> Column:
         """A column as numbers, dates or labels."""
         return typed(self.raw(name))
@@ -142,6 +148,11 @@ def categories(values: Any, *, levels: list[Any] | None = None, declared: bool =
         levels = sorted(present, key=lambda value: (isinstance(value, str), value))
     place = {level: code for code, level in enumerate(levels)}
     return Categories(np.array([*(place.get(value, -1) for value in found), -1])[codes], levels, declared)
+
+
+def take(column: Column, rows: Array) -> Column:
+    """Some rows of a column."""
+    return column.take(rows) if isinstance(column, Categories) else column[rows]
 
 
 def missing(column: Column) -> Array | None:

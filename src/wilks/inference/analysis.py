@@ -28,6 +28,8 @@ class Analysis:
     few_counts: bool = False
     #: The model is linear with Gaussian noise, so model-based intervals are exact if it is right.
     exact: bool = False
+    #: The objective includes a penalty.
+    penalised: bool = False
     #: The same fit with the dispersion as a last, free parameter, for families that profile over it.
     joint: Analysis | None = None
     _cache: dict[Any, Any] = field(default_factory=dict, repr=False)

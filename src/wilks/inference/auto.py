@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.inference import ranks
 from wilks.inference.analysis import Analysis
 from wilks.inference.covariance import covariance
 from wilks.inference.targets import Targets
@@ -21,6 +22,9 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
 
     rule = (
         (lambda: not optimum.found, "profile", "the fit failed"),
+        (lambda: analysis.penalised, "profile", "the fit is penalised"),
+        (lambda: ranks.suits(analysis, targets), "rank", "it holds for a quantile of few rows"),
+        (lambda: optimum.objective.rank_scores, "jackknife", "it holds even if the model is wrong"),
         (lambda: optimum.at_bound.any(), "profile", "a parameter is at its bound"),
         (lambda: optimum.at_edge.any(), "profile", "the support depends on a parameter"),
         (lambda: undetermined & bool(optimum.limits), "profile", "the estimate is not finite"),

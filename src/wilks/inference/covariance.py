@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +14,23 @@ from wilks.errors import WilksError, unknown
 from wilks.inference import serial
 from wilks.inference.analysis import Analysis
 from wilks.inference.row_sums import RowSums
-from wilks.inference.sampling import Sampling
 from wilks.inference.spectral_sums import Spectra, SpectralSums
 from wilks.inference.targets import Linear, Targets
 
-KINDS = ("jackknife", "model", "observed", "HC0", "HC1", "HC2", "HC3", "CR0", "CR1", "CR2", "CR3", "HAC")
+KINDS = ("jackknife", "refit", "model", "observed", "HC0", "HC1", "HC2", "HC3", "CR0", "CR1", "CR2", "CR3", "HAC")
 # Where one Newton step cannot stand in for a refit, every unit is refitted up to this many rows times
 # units. Beyond it, only those whose curvature or score is large.
 _REFIT_ALL = 50_000
+_MOST_REFIT_WORK = 2e9
+
+
+class DeleteOne(NamedTuple):
+    """Fits that each leave out one unit. One that did not converge counts where it ended."""
+
+    units: Array  # (R,)
+    theta: Array  # (R, p)
+    copies: Array  # (R,): the weight of each in the variance
+    failed: int
 
 
 @dataclass(frozen=True)
@@ -34,9 +44,7 @@ class Covariance:
     freedom: float | RowSums | SpectralSums = np.inf
     #: The sums that know which units determine a direction alone, if this kind cannot cover those.
     lone: RowSums | SpectralSums | None = None
-    refits: Array | None = None  # (R, p)
-    refit_copies: Array | None = None  # (R,)
-    failed_refits: int = 0
+    refits: DeleteOne | None = None
 
     def matrix(self, targets: Targets) -> Array:
         """The targets' covariance: NaN where there is none, infinite where the data set no limit."""
@@ -60,8 +68,8 @@ class Covariance:
 
     def df(self, gradients: Array) -> Array:
         """Degrees of freedom for each target's t quantile."""
-        if self.whitener is None or not isinstance(self.freedom, RowSums | SpectralSums):
-            return np.full(len(gradients), np.nan if self.whitener is None else self.freedom, float)
+        if self.whitener is None or not isinstance(self.freedom, RowSums | SpectralSums) or not len(gradients):
+            return np.full(len(gradients), self.freedom if isinstance(self.freedom, int | float) else np.nan, float)
         return np.fmax(self.freedom.df(_unit(gradients @ self.whitener.T)), 1.0)
 
     def lone_unit(self, gradients: Array) -> Array:
@@ -76,20 +84,20 @@ class Covariance:
         return np.where(self.analysis.on_bound(gradients), np.nan, np.where(unlimited, np.inf, 0.0))
 
     def _changes(self, targets: Targets) -> Array:
-        if self.refits is None or self.refit_copies is None:
+        if self.refits is None:
             return np.zeros((0, len(targets)))
         theta, m = self.analysis.optimum.theta, len(targets)
         if isinstance(targets, Linear):
-            changes = (self.refits - theta) @ targets.matrix.T
+            changes = (self.refits.theta - theta) @ targets.matrix.T
         else:
-            points = np.vstack([theta, self.refits])
+            points = np.vstack([theta, self.refits.theta])
             parts = [
                 targets.value(points[some].repeat(m, 0), np.tile(np.arange(m), some.stop - some.start))
                 for some in blocks(len(points), 100_000 // m)
             ]
             values = np.concatenate(parts).reshape(-1, m)
             changes = values[1:] - values[0]
-        return changes * np.sqrt(self.refit_copies)[:, None]
+        return changes * np.sqrt(self.refits.copies)[:, None]
 
 
 def _unit(directions: Array) -> Array:
@@ -112,7 +120,7 @@ def covariance(analysis: Analysis, kind: str, lags: int | None = None) -> Covari
 
 def _build(analysis: Analysis, kind: str, lags: int | None) -> Covariance:
     sampling = analysis.sampling
-    expected = kind not in ("jackknife", "observed")
+    expected = kind not in ("jackknife", "refit", "observed")
     whitener = analysis.whitener(expected=expected)
     if whitener is None or not len(whitener):
         return Covariance(analysis, whitener, np.zeros((0, 0)))
@@ -126,6 +134,8 @@ def _build(analysis: Analysis, kind: str, lags: int | None) -> Covariance:
         return Covariance(analysis, whitener, serial.newey_west_meat(scores, lags), analysis.dispersion.df)
     if kind == "jackknife":
         return _jackknife(analysis, whitener)
+    if kind == "refit":
+        return _by_refits(analysis, whitener)
 
     clustered, order = kind.startswith("CR"), int(kind[2])
     sums = unit_sums(analysis, clustered=clustered, expected=True)
@@ -165,12 +175,29 @@ def _jackknife(analysis: Analysis, whitener: Array) -> Covariance:
     meat = sums.meat(1.0, [Spectra(*[field[~refit] for field in observed])])
     if not refit.any():
         return Covariance(analysis, whitener, meat, sums, sums)
-    refits, failed = delete_one(analysis, sampling, observed.units[refit])
-    return Covariance(analysis, whitener, meat, sums, sums, refits, sums.copies[observed.units[refit]], failed)
+    return Covariance(analysis, whitener, meat, sums, sums, _delete_one(analysis, observed.units[refit]))
 
 
-def delete_one(analysis: Analysis, sampling: Sampling, units: Array) -> tuple[Array, int]:
-    """The fit without each of these units, and how many refits did not converge. Those count where they ended."""
+def _by_refits(analysis: Analysis, whitener: Array) -> Covariance:
+    """The classical jackknife: a refit without each unit, centred on the estimate, with the factor (G - 1) / G."""
+    count = analysis.sampling.units
+    if analysis.optimum.objective.rank_scores or analysis.sampling.serial is not None:
+        raise WilksError(
+            "'refit' does not hold for a quantile or for rows that depend on each other in time. Use the default."
+        )
+    if count * analysis.sampling.n > _MOST_REFIT_WORK:
+        raise WilksError(
+            f"'refit' would need {count:,} refits. The default, 'jackknife', is nearly the same and needs none."
+        )
+    refits = _delete_one(analysis, np.arange(len(analysis.sampling.copies())))
+    sums, meat = unit_sums(analysis, clustered=True, expected=False), np.zeros((len(whitener),) * 2)
+    return Covariance(
+        analysis, whitener, meat, count - 1, sums, refits._replace(copies=refits.copies * (count - 1) / count)
+    )
+
+
+def _delete_one(analysis: Analysis, units: Array) -> DeleteOne:
+    sampling = analysis.sampling
     optimum, objective = analysis.optimum, analysis.optimum.objective
     held = analysis.held & ~optimum.at_bound
     solution = solve(
@@ -182,4 +209,4 @@ def delete_one(analysis: Analysis, sampling: Sampling, units: Array) -> tuple[Ar
         tolerance=1e-7,
         iterations=60,
     )
-    return solution.theta, int((~solution.converged).sum())
+    return DeleteOne(units, solution.theta, sampling.copies()[units], int((~solution.converged).sum()))

@@ -9,20 +9,20 @@ from wilks.inference.analysis import Analysis
 from wilks.inference.covariance import unit_sums
 
 
-def takeuchi_trace(analysis: Analysis, standardised: Array | None) -> float:
+def takeuchi_trace(analysis: Analysis, residuals: Array | None) -> float:
     """``tr(H⁻¹ Σ sᵢsᵢ')`` over the independent units.
 
-    Where a Gaussian variance was estimated, ``standardised`` holds the residuals over their
-    maximum-likelihood sd, and the variance adds its own term.
+    Where a Gaussian variance was estimated, it adds its own term, which needs the Pearson ``residuals``.
     """
     analysis = analysis.joint or analysis
-    if (whitener := analysis.whitener()) is None:
+    if (whitener := analysis.whitener()) is None or analysis.optimum.objective.rank_scores:
         return np.nan
     trace = float(np.trace(unit_sums(analysis, clustered=True, expected=False).meat(0.0))) if len(whitener) else 0.0
-    if standardised is None:
+    if residuals is None:
         return trace
-    sampling, scores = analysis.sampling, standardised**2 - 1
+    sampling = analysis.sampling
+    variance = -2 * analysis.optimum.value / sampling.rows
+    scores = residuals**2 / variance - 1
     if sampling.cluster is not None:
         scores = np.bincount(sampling.cluster, scores if sampling.frequency is None else scores * sampling.frequency)
-    variance = -2 * analysis.optimum.value / sampling.rows
     return trace / variance + float(scores**2 @ sampling.copies()) / (2 * sampling.rows)

@@ -10,15 +10,16 @@ from scipy import special
 
 from wilks.core.arrays import Array
 from wilks.errors import WilksError, unknown
+from wilks.inference import ranks
 from wilks.inference.analysis import Analysis
 from wilks.inference.auto import choose
 from wilks.inference.covariance import Covariance, covariance
-from wilks.inference.jackknife import stretches
+from wilks.inference.jackknife import skew_stretches, stretches
 from wilks.inference.profile import profile_ends, profile_fall, shoot
 from wilks.inference.sets import End, Ends
 from wilks.inference.targets import Linear, Targets
 
-METHODS = ("auto", "jackknife", "profile", "wald")
+METHODS = ("auto", "jackknife", "profile", "wald", "rank")
 #: Where a profile is expensive to follow, a table reports p-values under this as 0.
 SMALLEST_P = 1e-16
 
@@ -81,6 +82,10 @@ class Inference(NamedTuple):
         """The intervals that miss with probability ``alpha``."""
         targets, ends = self.targets, Ends.failed(len(self.estimate))
         ends.values[:] = self.estimate[:, None] + self.arms * [-1, 1] * -special.stdtrit(self.df, alpha / 2)[:, None]
+        if len(rows := np.flatnonzero(self.method == "rank")):
+            ends.values[rows] = ranks.rank_ends(
+                self.analysis, targets.take(rows), (ends.values[:, 1] - self.estimate)[rows]
+            )
         ends.kinds[np.isfinite(ends.values)] = End.FOUND
         limits = np.column_stack([targets.lower, targets.upper])
         beyond = ((ends.values - limits) * [-1, 1] > 0) & (self.method != "wald")[:, None]
@@ -98,6 +103,8 @@ class Inference(NamedTuple):
         Given a level's miscoverage and ends, as a table has them, a profile is not followed past ``SMALLEST_P``.
         """
         targets, distance = self.targets, null - self.estimate
+        if len(rows := np.flatnonzero(self.method == "rank")):
+            distance[rows] = ranks.rank_distances(self.analysis, targets.take(rows), null[rows])
         arm = np.where(distance < 0, self.arms[:, 0], self.arms[:, 1])
         p = 2 * special.stdtr(self.df, -np.where(distance == 0, 0.0, np.abs(distance) / arm))
         inside = (null >= targets.lower) & (null <= targets.upper)
@@ -138,6 +145,11 @@ def methods_for(analysis: Analysis, targets: Targets, gradients: Array, method: 
     """The method to use for each target, and the reason if it is not the user's."""
     if method.name == "auto":
         return choose(analysis, targets, gradients)
+    quantile = analysis.optimum.objective.rank_scores
+    if method.name == "profile" and quantile:
+        raise WilksError("A quantile has no likelihood to profile. Use method='rank', 'jackknife' or 'wald'.")
+    if method.name == "rank" and not (quantile and isinstance(targets, Linear)):
+        raise WilksError("method='rank' is for the coefficients and predictions of a fit with quantile=.")
     methods, reasons = np.full(len(targets), method.name, object), np.full(len(targets), "", object)
     if method.name == "jackknife":
         irregular = analysis.undetermined(gradients) | analysis.on_bound(gradients) | (analysis.whitener() is None)
@@ -165,6 +177,12 @@ def infer(analysis: Analysis, targets: Targets, method: Method) -> Inference:
         arms[rows] = se[rows, None]
         if method.name != "wald" and len(rows := rows[np.isfinite(se[rows])]):
             arms[rows] *= stretches(analysis, targets.take(rows))
+            if method.name == "auto":
+                arms[rows] *= skew_stretches(analysis, targets.take(rows))
+    if not analysis.sampling.dependent and len(rows := np.flatnonzero(methods == "rank")):
+        # Signs are bounded and do not shrink towards the fit, so their sum needs no allowance for leverage.
+        plain = covariance(analysis, "HC1")
+        arms[rows], df[rows] = np.sqrt(plain.variance(targets.take(rows), gradients[rows]))[:, None], plain.df(gradients[rows])
     edge = analysis.optimum.at_edge
     one_sided = (gradients[:, edge] != 0).any(1) & ~(gradients[:, ~edge] != 0).any(1) & (method.name == "auto")
     return Inference(analysis, targets, estimate, se, df, methods, reasons, arms, lone, 1 + one_sided)
@@ -175,8 +193,8 @@ def guarantee(analysis: Analysis, targets: Targets, used: str, method: Method) -
     optimum, sampling, cov = analysis.optimum, analysis.sampling, str(method.cov).lower()
     if not optimum.found:
         return "none: the fit failed"
-    if used == "jackknife" or (used == "wald" and cov not in ("model", "observed")):
-        serial = cov == "hac" or (used == "jackknife" and sampling.serial is not None)
+    if used in ("jackknife", "rank") or (used == "wald" and cov not in ("model", "observed")):
+        serial = cov == "hac" or (used != "wald" and sampling.serial is not None)
         clustered = sampling.cluster is not None and not cov.startswith("hc")
         given = (
             "the dependence is stationary and short"

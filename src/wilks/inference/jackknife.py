@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, nonzero
 from wilks.core.units import IndexUnits
 from wilks.inference.analysis import Analysis
 from wilks.inference.covariance import unit_sums
@@ -27,7 +27,7 @@ def stretches(analysis: Analysis, targets: Targets) -> Array:
     directions = gradients @ whitener.T
     length = np.linalg.norm(directions, axis=1)
     stretch = np.ones((len(targets), 2))
-    if optimum.objective.quadratic and isinstance(targets, Linear):
+    if optimum.objective.rank_scores or (optimum.objective.quadratic and isinstance(targets, Linear)):
         return stretch
 
     scale, pending = np.sqrt(analysis.dispersion.value), length > 0
@@ -47,3 +47,29 @@ def stretches(analysis: Analysis, targets: Targets) -> Array:
         ends = profile_ends(analysis, targets.take(rest), (_Z * scale) ** 2 / 2, precision=1e-3 * large)
         stretch[rest] = np.abs(ends.values - estimate[rest, None]) / (_Z * scale * length[rest, None])
     return np.where(scale > 0, np.maximum(stretch, 1.0), 1.0)
+
+
+def skew_stretches(analysis: Analysis, targets: Targets) -> Array:
+    """Least squares has no asymmetry of its own, so an average of skewed rows gets one longer arm, as (m, 2).
+
+    That arm grows by the skewness of the estimate, ``Σu³ / (Σu²)^1.5``, which is about what the Edgeworth
+    expansion of a studentised mean asks for at the 95% and 99% levels. In a slope or a difference, whose
+    weights cᵢ sum to zero, skewness mostly cancels and its estimate is noise. So the correction is scaled
+    by ``(Σc)² Σc⁴ / (Σc²)³``, which is 1 for a plain mean and 0 for those.
+    """
+    stretch, whitener = np.ones((len(targets), 2)), analysis.whitener()
+    if whitener is None or analysis.sampling.serial is not None or not analysis.optimum.objective.quadratic:
+        return stretch
+    units, directions = analysis.units(), targets.at(analysis.optimum.theta)[1] @ whitener.T
+    assert isinstance(units, IndexUnits)
+    directions = directions / nonzero(np.linalg.norm(directions, axis=1, keepdims=True))
+    slopes = directions @ whitener
+    totals = slopes @ units.design.back(units.stiffness[None])[0]
+    if len(rows := np.flatnonzero(totals**2 > 1e-12 * units.stiffness.sum())):
+        sums, some = unit_sums(analysis, clustered=True, expected=False), directions[rows]
+        skew = np.nan_to_num(sums.cubes(some) / np.vecdot(some @ sums.meat(1.0), some) ** 1.5)
+        fourth = power_sums(units.design, slopes[rows], None, units.stiffness[None])[1]
+        stretch[rows] += np.maximum(
+            np.outer(np.clip(skew, -1, 1) * np.minimum(totals[rows] ** 2 * fourth[:, 0], 1), [-1, 1]), 0
+        )
+    return stretch

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,17 +44,17 @@ class Test:
 class Joint:
     """The statistic for q targets together: the likelihood ratio, or Wald's with the method's covariance."""
 
-    def __init__(self, analysis: Analysis, targets: Targets, names: Sequence[str], method: Method) -> None:
-        self.analysis, self.targets, self.names, self.q = analysis, targets, tuple(names), len(targets)
+    def __init__(self, analysis: Analysis, targets: Targets, method: Method) -> None:
+        self.analysis, self.targets, self.q = analysis, targets, len(targets)
         self.estimate, gradients = targets.at(analysis.optimum.theta)
         scaled = gradients * analysis.optimum.spread
         if np.linalg.matrix_rank(scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-300), 1e-7) < self.q:
-            raise WilksError(
-                f"{listing(names)} are not {self.q} separate constraints. Leave out those that the others imply."
-            )
+            raise WilksError(f"These are not {self.q} separate constraints. Leave out those that the others imply.")
         methods, reasons = methods_for(analysis, targets, gradients, method)
         chosen = int(np.argmax(methods == "profile"))
         self.method, self.reason = methods[chosen], reasons[chosen]
+        if self.method == "rank":
+            self.method, self.reason = "jackknife", "rank scores test one quantity at a time"
         self.guarantee = guarantee(analysis, targets, self.method, method)
         self.df = analysis.dispersion.df
         spread = covariance(analysis, "model") if self.method == "profile" else method.covariance(analysis)

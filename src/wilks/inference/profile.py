@@ -8,6 +8,7 @@ Any end that it cannot vouch for goes to the slower ``walk``.
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -50,11 +51,36 @@ def profile_ends(analysis: Analysis, targets: Targets, cutoff: float, *, precisi
     for row, column in np.argwhere(ends.kinds == End.FAILED):
         target = targets.take(np.array([row]))
         ends.values[row, column], ends.kinds[row, column] = walk(analysis, target, _SIDES[column], cutoff, horizon)
+    if optimum.objective.multimodal:
+        for row, column in np.argwhere(ends.kinds == End.FOUND):
+            _other_branches(analysis, targets.take(np.array([row])), cutoff, ends, row, column)
     if isinstance(targets, Derived):
         stops = np.isfinite(ends.values)
         for row in np.flatnonzero(stops.sum(1) == 1):
             _through_infinity(analysis, targets.take(np.array([row])), cutoff, ends, int(row))
     return ends
+
+
+def _other_branches(analysis: Analysis, target: Targets, cutoff: float, ends: Ends, row: Any, column: Any) -> None:
+    """Refit at an end from scattered starts, and walk on from any that does better than the cutoff."""
+    optimum, whitener, rng = analysis.optimum, analysis.whitener(), np.random.default_rng(0)
+    assert whitener is not None
+    (estimate,), (gradient,) = target.at(optimum.theta)
+    direction = whitener @ gradient
+    for _ in range(5):
+        end = ends.values[row, column]
+        # A profile that is nearly a parabola has no other branch within reach.
+        if not (np.isfinite(end) and abs(end - estimate) > 1.1 * np.sqrt(2 * cutoff * direction @ direction)):
+            return
+        scattered = 1.5 * rng.normal(size=(12, len(direction))) @ (np.eye(len(direction)) - np.outer(direction, direction) / (direction @ direction))
+        starts = optimum.theta + (scattered + direction * (end - estimate) / (direction @ direction)) @ whitener
+        starts = np.vstack([starts, optimum.theta * end / (estimate or 1.0)])
+        which = np.zeros((len(starts), 1), int)
+        fits = constrained(analysis, target, which, which + end, starts)
+        best = int(np.argmin(np.where(fits.met, fits.fall, np.inf)))
+        if not (fits.met[best] and fits.fall[best] < cutoff * (1 - 1e-4)):
+            return
+        ends.values[row, column], ends.kinds[row, column] = walk(analysis, target, _SIDES[column], cutoff, 1e6, fits.theta[best])
 
 
 def _through_infinity(analysis: Analysis, target: Derived, cutoff: float, ends: Ends, row: int) -> None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from wilks.core.arrays import GOLDEN, Array, Rows, blocks, total
+from wilks.core.arrays import GOLDEN, Array, Rows, blocks, stacked, total
 from wilks.core.design import Block, Design
 from wilks.core.units import IndexUnits
 
@@ -48,17 +48,23 @@ class RowSums:
         lone = units.design.block(self.lone_units).times(whitener).T
         self.lone_directions = lone / np.linalg.norm(lone, axis=1, keepdims=True)
 
-    def _gap(self, rows: Rows) -> Array:
+    def gap(self, rows: Rows) -> Array:
+        """``1 - h``; infinite for a lone row, which then adds nothing to any sum."""
         return np.where(self.leverage[rows] > LONE, np.inf, 1 - self.leverage[rows])
 
     def _squares(self, rows: slice, power: float) -> Array:
-        return (self.units.residual[rows] ** 2 / self.copies[rows] / self._gap(rows) ** (2 * power))[None]
+        return (self.units.residual[rows] ** 2 / self.copies[rows] / self.gap(rows) ** (2 * power))[None]
 
     def meat(self, power: float) -> Array:
         """``Σ uᵢuᵢ'`` with ``uᵢ = (I - Pᵢ)^-power W sᵢ``."""
         if power not in self._meats:
             self._meats[power] = self.units.design.gram(self._squares(slice(None), power)[0])
         return self.whitener @ self._meats[power] @ self.whitener.T
+
+    def cubes(self, directions: Array) -> Array:
+        """``Σ (b'uᵢ)³`` over the delete-one changes, for each whitened direction b."""
+        moves = self.units.residual / self.copies / self.gap(slice(None))
+        return power_sums(self.units.design, directions @ self.whitener, self.copies * moves * moves * moves, moves[None][:0])[0]
 
     def df(self, directions: Array) -> Array:
         """Bell-McCaffrey degrees of freedom for each whitened direction of unit length.
@@ -69,7 +75,7 @@ class RowSums:
         slopes = directions @ self.whitener
         design, rows, inflation = self.sample(len(slopes))
         h, k, copies = self.leverage[rows], self.units.stiffness[rows], self.copies[rows]
-        share = k / self._gap(rows)  # times c², this is d for all of a row's copies
+        share = k / self.gap(rows)  # times c², this is d for all of a row's copies
         small = self.units.design.n * design.p**2 * len(slopes) <= _EXACT_WORK and design is self.units.design
         heavy = np.ones(design.n, bool) if small else h > _HEAVY
         weights = inflation * share**2 / copies * np.array([1 - 2 * h, h * h, h, h * ~heavy])
@@ -125,6 +131,9 @@ def _leverage(block: Block, k: Array, whitener: Array, inverse: Array) -> Array:
 
 def power_sums(design: Design, slopes: Array, third: Array | None, fourth: Array) -> list[Array]:
     """``Σ thirdᵢ cᵢ³`` as (m,) and ``Σ fourthᵢ cᵢ⁴`` as (m, k), for ``c = X slope`` and ``fourth`` of shape (k, n)."""
+    m, p = slopes.shape
+    if max(len(fourth), 1) * p**4 * (design.n + m) < design.n * m * (p + 10):
+        return _by_moments(design, slopes, third, fourth)
 
     def sums(rows: slice) -> list[Array]:
         block = design.block(rows)
@@ -138,3 +147,23 @@ def power_sums(design: Design, slopes: Array, third: Array | None, fourth: Array
         return [cubes, quartics]
 
     return total(sums, design.blocks)
+
+
+def _by_moments(design: Design, slopes: Array, third: Array | None, fourth: Array) -> list[Array]:
+    """The same sums through the design's third and fourth moments, which pays for many targets and few columns."""
+
+    def moments(rows: slice) -> list[Array]:
+        x = design.block(rows).full()
+        pairs = (x[:, None] * x).reshape(-1, x.shape[1])
+        return [
+            pairs @ (x * (0 if third is None else third[rows])).T,
+            (pairs * fourth[:, None, rows]) @ pairs.T,
+        ]
+
+    cubic, quartic = total(moments, blocks(design.n, _TILE_CELLS // design.p**2))
+
+    def contracted(some: Array) -> list[Array]:
+        pairs = (some[:, None] * some[:, :, None]).reshape(len(some), -1)
+        return [np.vecdot(pairs @ cubic, some), np.vecdot(pairs @ quartic, pairs).T]
+
+    return stacked([contracted(slopes[some]) for some in blocks(len(slopes), _TILE_CELLS // design.p**2)])

@@ -128,6 +128,11 @@ class SpectralSums:
             meat = meat + moves.T @ (moves * self.copies[part.units, None])
         return meat
 
+    def cubes(self, directions: Array) -> Array:
+        """``Σ (b'uᵢ)³`` over the delete-one changes, for each whitened direction b."""
+        moves = np.concatenate([self.moves(part, 1.0) * np.cbrt(self.copies[part.units, None]) for part in self.spectra()])
+        return np.concatenate([((moves @ directions[some].T) ** 3).sum(0) for some in blocks(len(directions), _CHUNK_CELLS // len(moves))])
+
     def df(self, directions: Array) -> Array:
         """Bell-McCaffrey degrees of freedom for each whitened direction of unit length."""
         r = directions.shape[1]

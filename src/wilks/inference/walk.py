@@ -26,16 +26,17 @@ class _Point(NamedTuple):
     converged: bool = True
 
 
-def walk(analysis: Analysis, target: Targets, side: int, cutoff: float, horizon: float) -> tuple[float, End]:
+def walk(analysis: Analysis, target: Targets, side: int, cutoff: float, horizon: float, inside: Array | None = None) -> tuple[float, End]:
     """Where the profile of a single target first falls by ``cutoff``, going up (side 1) or down (side -1).
 
-    One that has not done so at ``horizon`` times its natural scale is taken never to.
+    One that has not done so at ``horizon`` times its natural scale is taken never to. The walk begins at
+    the estimate, or at a point known to be ``inside`` the set.
     """
-    x, kind = _walk(analysis, target, side, cutoff, horizon)
+    x, kind = _walk(analysis, target, side, cutoff, horizon, inside)
     return side * x + 0.0, kind
 
 
-def _walk(analysis: Analysis, target: Targets, side: int, cutoff: float, horizon: float) -> tuple[float, End]:
+def _walk(analysis: Analysis, target: Targets, side: int, cutoff: float, horizon: float, inside: Array | None) -> tuple[float, End]:
     optimum = analysis.optimum
     (estimate,), gradient = target.at(optimum.theta)
     origin, bound = side * estimate, float(target.upper[0] if side > 0 else -target.lower[0])
@@ -44,6 +45,9 @@ def _walk(analysis: Analysis, target: Targets, side: int, cutoff: float, horizon
     # A value that cannot be used itself is approached by factors: zero, seen from infinity, or a singular bound.
     pole = 0.0 if optimum.start is not None and origin < 0 < bound else np.inf
     inner = before = _Point(origin, 0.0, optimum.theta)
+    if inside is not None:
+        fall = optimum.value - optimum.objective.value(inside[None])[0]
+        inner = before = _Point(side * target.at(inside)[0][0], np.sqrt(max(fall, 0) / cutoff), inside)
     outer: _Point | None = None
     stride, history, failures = se * np.sqrt(2 * cutoff / optimum.at.unit[0]), [inner], 0
 

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, Rows
 from wilks.core.least_squares import LeastSquares
 from wilks.core.optimum import Optimum
+from wilks.core.parameters import Parameters
 from wilks.core.search import look_elsewhere, maximise
 from wilks.data.table import numbers, require_finite, typed
 from wilks.errors import Note, WilksError, counted
-from wilks.inference.analysis import Analysis
-from wilks.models.gaussian_noise import GaussianNoise, stated_sigma
-from wilks.models.problem import Fitted, Problem
-from wilks.models.rows import option_columns, product, select
-from wilks.models.user_function import Call, Data, UserFunction
+from wilks.inference.targets import Derived
+from wilks.models.errors_in_x import OrthogonalDistance
+from wilks.models.families import Gaussian
+from wilks.models.gaussian_noise import GaussianNoise, NoiseOptions, positive
+from wilks.models.problem import Fitted, NewRows, ResponseProblem, least_squares_fit
+from wilks.models.rows import option_columns, select
+from wilks.models.user_function import Call, Data, UserFunction, wrapped
 
 
 class Curve(UserFunction):
@@ -46,79 +50,77 @@ class Curve(UserFunction):
     """
 
 
-class CurveProblem(Problem):
+class CurveProblem(ResponseProblem):
     """A ``Curve`` and its data."""
 
-    def __init__(self, model: Curve, data: Any, options: Mapping[str, Any]) -> None:
+    noise: GaussianNoise
+
+    def __init__(self, model: Curve, data: Any, options: Mapping[str, Any], noise: NoiseOptions) -> None:
         if not (isinstance(data, tuple | list) and len(data) == 2):
             raise WilksError(
                 "A Curve's data are the pair (x, y). For several inputs, make x a tuple of arrays or a table."
             )
-        self.model = model
+        self.model, self.family, self.title = model, Gaussian(), f"Curve: {model.name}"
         self.arguments, parameters, self.start = model.layout()
-        x = Data(data[0], self.arguments)
-        y = (
-            x.table.column(data[1])
-            if isinstance(data[1], str) and x.table.names
-            else typed(x.table.checked(data[1], "y"))
-        )
+        x, y = Data(data[0], self.arguments), data[1]
+        y = x.table.column(y) if isinstance(y, str) and x.table.names else typed(x.table.checked(y, "y"))
         columns = {"y": numbers(y, "y", x.table.row_names), **option_columns(options, x.table)}
         self.rows = rows = select(columns, x.n, x.table.row_names, drop_missing=False)
-        x.kept = rows.kept
-        y, n = np.array(rows.columns["y"]), rows.sampling.n
-        require_finite(y, "y", x.row_names)
-        self.noise = GaussianNoise(rows, stated_sigma(rows))
+        x.kept, self.y, n = rows.kept, np.array(rows.columns["y"]), rows.sampling.n
+        require_finite(self.y, "y", x.row_names)
+        self.noise = GaussianNoise(rows, noise)
+        self.precision = self.noise.precision
         if rows.sampling.rows < len(self.start) + (not self.noise.stated):
-            remedy = "Fix some parameters" + ("" if self.noise.stated else ", or state the noise with sigma=")
-            raise WilksError(
-                f"{counted(n, 'point')} cannot determine "
-                f"{counted(len(self.start), 'parameter')}{'' if self.noise.stated else ' and the noise'}. {remedy}."
-            )
+            rest = ". Fix some of them" if self.noise.stated else " and the noise. Fix some, or state it with sigma="
+            raise WilksError(f"{counted(n, 'point')} cannot determine {counted(len(self.start), 'parameter')}{rest}.")
 
         self.call = Call(model, parameters.names, x)
-        function = self.call.prepared(parameters, self.start, n)
-        self.objective = LeastSquares(function, parameters, y, product(rows.weights, self.noise.precision))
-        self.title = f"Curve: {model.name}"
+        self.curve = self.call.prepared(parameters, self.start, n)
+        self.objective = self._objective(parameters)
+
+    def _objective(self, parameters: Parameters) -> LeastSquares:
+        noise, rows, n = self.noise, self.rows, self.rows.sampling.n
+        if "sigma_x=" in rows.columns:
+            if (x := self._x()) is None or noise.sigma is None or noise.root is not None:
+                raise WilksError("sigma_x= needs a single array of x values, and sigma= for the errors in y.")
+            sigma_x = np.array(positive(rows.columns["sigma_x="], "sigma_x=", rows.sampling.row_names, zero=True))
+            self.title += ", with errors in x"
+            distance = OrthogonalDistance(self.call, x, self.y, sigma_x, noise.sigma)
+            return LeastSquares(
+                wrapped(distance, parameters, self.start, n), parameters, np.zeros(n), rows.sampling.frequency
+            )
+        if noise.root is not None:
+            whitened = wrapped(functools.partial(_whitened, self.call, noise), parameters, self.start, n)
+            return LeastSquares(whitened, parameters, noise.whiten(self.y), None)
+        return LeastSquares(self.curve, parameters, self.y, noise.weights)
 
     def fit(self, resume: Array | None = None) -> Fitted:
         objective, parameters = self.objective, self.objective.parameters
-        optimum = maximise(objective, self.start, resume=None if resume is None else parameters.locate(resume))
-        if not np.isfinite(optimum.value):
-            with np.errstate(all="ignore"):
-                self.call.require_finite(objective.function.at(parameters(self.start)), parameters(self.start))
-        if (doubt := self._lack_of_fit(optimum)) and resume is None:
-            optimum = look_elsewhere(objective, self.start, optimum)
-            doubt = self._lack_of_fit(optimum)
-        noise, rank = self.noise, _rank(optimum)
-        analysis = Analysis(optimum, noise.dispersion(optimum, rank), self.rows.sampling, stated=noise.stated)
-        return noise.fitted(analysis, rank)._replace(notes=(*self.rows.notes, *noise.exact_fit(optimum), *doubt))
-
-    def _residuals(self, optimum: Optimum) -> Array:
         with np.errstate(all="ignore"):
-            return self.objective.y - self.objective.function.at(optimum.parameters(optimum.theta))
+            optimum = maximise(objective, self.start, resume=None if resume is None else parameters.locate(resume))
+            if not np.isfinite(optimum.value):
+                self.call.require_finite(self.curve.at(parameters(self.start)), parameters(self.start))
+            fitted = self._fitted(optimum)
+            if resume is None and any(note.kind == "lack_of_fit" for note in fitted.notes):
+                return self._fitted(look_elsewhere(objective, self.start, optimum))
+        return fitted
 
-    def standardised(self, analysis: Analysis) -> Array | None:
-        return self.noise.standardised(self._residuals(analysis.optimum), analysis.optimum)
+    def _fitted(self, optimum: Optimum) -> Fitted:
+        fitted = least_squares_fit(self.noise, optimum)
+        return fitted._replace(notes=(*self.rows.notes, *(fitted.notes or self._runs(optimum))))
 
-    def _lack_of_fit(self, optimum: Optimum) -> tuple[Note, ...]:
-        """Evidence that this is the wrong curve, or the right one at the wrong optimum."""
-        if not optimum.found or self.noise.exact_fit(optimum):
-            return ()
-        if rejection := self.noise.rejection(optimum, _rank(optimum)):
-            return rejection
-        x, objective = self.call.data, self.objective
+    def _runs(self, optimum: Optimum) -> tuple[Note, ...]:
+        """Evidence that this is the wrong curve, or the right one at the wrong optimum, whatever the noise level."""
         if (
-            len(x.parts) != 1
-            or (along := x.column(x.parts[0])).ndim != 1
-            or objective.n < 10
+            not optimum.found
+            or (x := self._x()) is None
+            or len(x) < 10
             or self.rows.sampling.dependent
+            or self.noise.root is not None
         ):
             return ()
-        residuals = self._residuals(optimum)
-        if objective.weights is not None:
-            residuals *= np.sqrt(objective.weights)
         # Replicates at one x are pooled, so that their order cannot matter.
-        residuals = np.bincount(np.unique(along, return_inverse=True)[1], residuals)
+        residuals = np.bincount(np.unique(x, return_inverse=True)[1], self.pearson(optimum))
         products = residuals[1:] * residuals[:-1]
         if not (p := special.ndtr(-products.sum() / np.sqrt(products @ products + 1e-300))) < 1e-3:
             return ()
@@ -128,6 +130,31 @@ class CurveProblem(Problem):
         )
         return (Note("lack_of_fit", text),)
 
+    def _x(self) -> Array | None:
+        data = self.call.data
+        x = data.column(data.parts[0]) if len(data.parts) == 1 and not data.packed else None
+        return x if x is not None and x.ndim == 1 and x.dtype.kind in "iuf" else None
 
-def _rank(optimum: Optimum) -> int:
-    return optimum.objective.p - len(optimum.null)
+    def only_input(self) -> tuple[None, Array] | None:
+        return None if (x := self._x()) is None else (None, np.unique(x))
+
+    def index(self, optimum: Optimum) -> Array:
+        return self.curve.at(optimum.parameters(optimum.theta))
+
+    def pearson(self, optimum: Optimum) -> Array:
+        if "sigma_x=" in self.rows.columns:
+            return -self.objective.function.at(optimum.parameters(optimum.theta))
+        return super().pearson(optimum)
+
+    def new_rows(self, optimum: Optimum, new: Any, *, offset: bool = True) -> NewRows:
+        values, named = optimum.parameters(optimum.theta), optimum.parameters
+        data = self.call.data if new is None else Data(new, self.arguments, finite=False)
+        n, call = self.rows.sampling.n if new is None else data.n, Call(self.model, named.names, data)
+        first = call.checked(values, n)
+        function, usable = wrapped(call, named, optimum.theta, n, first), np.isfinite(first)
+        targets = Derived.of(function.paired, n, optimum, np.arange(len(values))).take(np.flatnonzero(usable))
+        return NewRows(data.table, usable, targets)
+
+
+def _whitened(call: Call, noise: GaussianNoise, parameters: Any, rows: Rows) -> Array:
+    return noise.whiten(np.asarray(call(parameters, rows)))

@@ -26,6 +26,9 @@ class Family(abc.ABC):
     dispersed = False
     #: Whether the response must be a whole number.
     whole = False
+    #: Whether it is a count, and its least and greatest values.
+    counts = True
+    limits = (0.0, np.inf)
 
     def __init__(self, link: str | None = None) -> None:
         if link is not None and str(link).lower() not in self.links:
@@ -49,6 +52,10 @@ class Family(abc.ABC):
     @abc.abstractmethod
     def deviance(self, y: Array, eta: Array) -> Array:
         """Twice each row's shortfall from a perfect fit."""
+
+    @abc.abstractmethod
+    def quantile(self, tail: float, mean: Array, dispersion: Array) -> Array:
+        """The response's quantile under the model. ``dispersion`` is divided by each row's precision."""
 
     def expected(self, eta: Array) -> Array:
         """The mean of minus the second derivative."""
@@ -79,6 +86,7 @@ class Gaussian(Family):
 
     name, links, concave_links, canonical_link = ("gaussian", ("identity", "log", "inverse"), ("identity",), "identity")
     support, dispersed = "any number", True
+    counts, limits = False, (-np.inf, np.inf)
 
     def possible(self, y: Array) -> Array:
         return np.ones(len(y), bool)
@@ -100,6 +108,9 @@ class Gaussian(Family):
     def deviance(self, y: Array, eta: Array) -> Array:
         return (y - self.link.mean(eta)) ** 2
 
+    def quantile(self, tail: float, mean: Array, dispersion: Array) -> Array:
+        return mean + special.ndtri(tail) * np.sqrt(dispersion)
+
     def first_means(self, y: Array) -> Array:
         return y if self.quadratic else super().first_means(np.abs(y))
 
@@ -109,6 +120,7 @@ class Binomial(Family):
 
     name, links, canonical_link = "binomial", ("logit", "probit", "cloglog", "log", "identity"), "logit"
     concave_links, support, whole = links, "0 or 1, or a count from 0 to trials=", True
+    limits = (0.0, 1.0)
 
     def possible(self, y: Array) -> Array:
         return (y >= 0) & (y <= 1)
@@ -136,6 +148,11 @@ class Binomial(Family):
 
     def deviance(self, y: Array, eta: Array) -> Array:
         return -2 * (special.entr(y) + special.entr(1 - y) + self.derivatives(y, eta)[0])
+
+    def quantile(self, tail: float, mean: Array, dispersion: Array) -> Array:
+        from scipy.stats import binom
+
+        return binom.ppf(tail, np.round(1 / dispersion), mean) * dispersion
 
     def first_means(self, y: Array) -> Array:
         return (y + np.clip(y.mean(), 0.01, 0.99)) / 2
@@ -166,16 +183,10 @@ class Poisson(Family):
     def deviance(self, y: Array, eta: Array) -> Array:
         return 2 * special.kl_div(y, self.link.mean(eta))
 
+    def quantile(self, tail: float, mean: Array, dispersion: Array) -> Array:
+        from scipy.stats import poisson
+
+        return poisson.ppf(tail, mean)
+
     def escapes(self, y: Array) -> Array:
         return (y == 0) * -float(self.link.name == "log")
-
-
-FAMILIES: dict[str, type[Family]] = {family.name: family for family in (Gaussian, Binomial, Poisson)}
-
-
-def family_named(name: str, link: str | None) -> Family:
-    """The family that the user asked for."""
-    key = str(name).lower().replace("-", "_").replace(" ", "_")
-    if key not in FAMILIES:
-        raise unknown("family", name, FAMILIES)
-    return FAMILIES[key](link)

@@ -64,5 +64,5 @@ class LikelihoodProblem(Problem):
                 self.call.require_finite(objective.function.at(parameters(self.start)), parameters(self.start))
         return Fitted(Analysis(optimum, Known(), self.rows.sampling), optimum.value, notes=self.rows.notes)
 
-    def standardised(self, analysis: Analysis) -> None:
-        return None
+    def observed(self) -> list[Array]:
+        return self.call.data.used()

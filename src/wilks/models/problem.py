@@ -5,11 +5,20 @@ from __future__ import annotations
 import abc
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.core.objective import weighted
+from wilks.core.optimum import Optimum
+from wilks.data.table import Table
 from wilks.errors import Note
 from wilks.inference.analysis import Analysis
+from wilks.inference.targets import Targets
+from wilks.models.families import Family
+from wilks.models.gaussian_noise import GaussianNoise
+from wilks.models.rows import Selection
 
 
 class Fitted(NamedTuple):
@@ -20,7 +29,7 @@ class Fitted(NamedTuple):
     #: The estimated variance or dispersion, if the model has one.
     dispersion: float | None = None
     #: Measures of fit that suit the model, by name.
-    statistics: dict[str, float] | None = None
+    statistics: Mapping[str, float] = MappingProxyType({})
     #: How the size of the noise is known, in words.
     noise: str = ""
     notes: tuple[Note, ...] = ()
@@ -31,8 +40,7 @@ class Problem(abc.ABC):
 
     #: What is being fitted, in a line.
     title: str
-    #: Rows left out for a missing value.
-    dropped = 0
+    rows: Selection
     #: For each term of a formula, the places of its coefficients.
     terms: Mapping[str, list[int]] = MappingProxyType({})
 
@@ -41,5 +49,67 @@ class Problem(abc.ABC):
         """The main fit, from the start or from the named parameters ``resume``."""
 
     @abc.abstractmethod
-    def standardised(self, analysis: Analysis) -> Array | None:
-        """If a Gaussian variance was estimated, each residual over its maximum-likelihood sd."""
+    def observed(self) -> list[Array]:
+        """The values whose likelihood this is. Two fits can be compared only if theirs are the same."""
+
+
+class NewRows(NamedTuple):
+    """Rows to predict."""
+
+    table: Table
+    #: The rows that can be predicted, and their index η as targets.
+    usable: Array
+    targets: Targets
+    notes: tuple[Note, ...] = ()
+
+
+class ResponseProblem(Problem):
+    """A model of a response given inputs: a regression or a curve."""
+
+    y: Array
+    #: The response's distribution. A model of a quantile has none.
+    family: Family | None
+    #: How precise each row is beside the others: its weight, trials and stated ``1 / sigma²``.
+    precision: Array | None
+    noise: GaussianNoise | None = None
+    #: The option that gave the binomial totals.
+    trials_option: Any = None
+
+    @abc.abstractmethod
+    def index(self, optimum: Optimum) -> Array:
+        """η in each row that was fitted."""
+
+    @abc.abstractmethod
+    def new_rows(self, optimum: Optimum, new: Any, *, offset: bool = True) -> NewRows:
+        """New rows, or with None those that were fitted."""
+
+    @abc.abstractmethod
+    def only_input(self) -> tuple[str | None, Array] | None:
+        """The values of the one numeric input, with its column's name if it has one; None if there is no such."""
+
+    def observed(self) -> list[Array]:
+        return [self.y, *([] if self.precision is None else [self.precision])]
+
+    def mean(self, eta: Array) -> Array:
+        """The response's scale from the index's."""
+        return eta if self.family is None else self.family.link.mean(eta)
+
+    def pearson(self, optimum: Optimum) -> Array:
+        """Residuals that would be uncorrelated, with the dispersion as their variance, if the model were right."""
+        mean = self.mean(self.index(optimum))
+        residuals = self.y - mean
+        if self.family is not None:
+            residuals = np.nan_to_num(residuals / np.sqrt(self.family.variance(mean)))
+        if self.noise is not None and self.noise.root is not None:
+            return self.noise.whiten(residuals)
+        return weighted(residuals, None if self.precision is None else np.sqrt(self.precision))
+
+
+def least_squares_fit(noise: GaussianNoise, optimum: Optimum, *, exact: bool = False) -> Fitted:
+    """The fit of a model whose objective is minus half a sum of squares."""
+    rank = optimum.objective.p - len(optimum.null)
+    dispersion = noise.dispersion(optimum, rank)
+    analysis = Analysis(optimum, dispersion, noise.rows.sampling, stated=noise.shape_stated, exact=exact)
+    statistics, words = noise.describe(optimum, rank)
+    variance = None if noise.stated else dispersion.value * noise.rows.scale
+    return Fitted(analysis, noise.loglik(optimum), variance, statistics, words, noise.findings(optimum, rank))

@@ -3,159 +3,232 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from wilks.core.arrays import BLOCK, Array, spaced_rows, total
+from wilks.core.arrays import Array
+from wilks.core.design import Design
 from wilks.core.diagnosis import settled
+from wilks.core.dispersed_index import DispersedIndex
 from wilks.core.linear_index import LinearIndex
 from wilks.core.objective import weighted
 from wilks.core.optimum import Optimum
-from wilks.core.solver import Solution, solve
-from wilks.errors import Note, WilksError, counted
+from wilks.core.solver import solve
+from wilks.errors import Note, WilksError, counted, unknown
 from wilks.inference.analysis import Analysis
-from wilks.inference.dispersion import Known
-from wilks.models.families import Binomial, Family, Gaussian
-from wilks.models.gaussian_noise import GaussianNoise, stated_sigma
-from wilks.models.predictors import Predictors
-from wilks.models.problem import Fitted, Problem
-from wilks.models.response import response
+from wilks.inference.dispersion import Estimated, Known
+from wilks.models.dispersed_families import Gamma, NegativeBinomial
+from wilks.models.families import Binomial, Family, Gaussian, Poisson
+from wilks.models.firth import FirthIndex
+from wilks.models.formula_problem import FormulaProblem
+from wilks.models.gaussian_noise import GaussianNoise, NoiseOptions
+from wilks.models.penalties import Firth
+from wilks.models.problem import Fitted, least_squares_fit
+from wilks.models.response import coded_response
 from wilks.models.rows import product
+from wilks.models.scoring import USUAL_STEPS, first_guess, fit_index
 from wilks.models.separation import with_separation
 
+FAMILIES = {family.name: family for family in (Gaussian, Binomial, Poisson, NegativeBinomial, Gamma)}
 _FEW_COUNTS = 10
 
 
-class Regression(Problem):
+def family_named(name: str, link: str | None) -> Family:
+    """The family that the user asked for."""
+    key = str(name).lower().replace("-", "_").replace(" ", "_")
+    if key not in FAMILIES:
+        raise unknown("family", name, FAMILIES)
+    return FAMILIES[key](link)
+
+
+class Regression(FormulaProblem):
     """A formula, a family and a table."""
 
-    def __init__(self, formula: str, data: Any, family: Family, options: Mapping[str, Any]) -> None:
-        for option, needed in (("trials", Binomial), ("sigma", Gaussian)):
-            if options.get(option) is not None and not isinstance(family, needed):
-                raise WilksError(f"{option}= goes with family={needed.name!r}, not {family.name!r}.")
-        self.family, self.x = family, Predictors(formula, data, options)
-        self.rows = rows = self.x.rows
-        self.y, self.trials, notes = response(self.x, family)
-        self.notes, self.dropped, self.terms = (*self.x.notes, *notes), rows.dropped, self.x.encoder.terms
-        self.noise = GaussianNoise(rows, stated_sigma(rows))
-        if family.dispersed and not self.noise.stated and rows.sampling.rows <= self.x.design.p:
+    family: Family
+
+    def __init__(
+        self,
+        text: str,
+        data: Any,
+        family: Family,
+        options: Mapping[str, Any],
+        noise: NoiseOptions,
+        penalty: Firth | None,
+    ) -> None:
+        _check_options(family, options, noise, penalty)
+        super().__init__(text, data, options)
+        self.family, self.penalty, self.trials_option = family, penalty, options.get("trials")
+        self.y, self.trials, notes = coded_response(self, family)
+        self.notes += tuple(notes)
+        self.noise = GaussianNoise(self.rows, noise) if isinstance(family, Gaussian) else None
+        self.df = self.rows.sampling.rows - self.design.p
+        if family.dispersed and not (self.noise and self.noise.stated) and self.df <= 0:
             raise WilksError(
-                f"{counted(rows.sampling.rows, 'row')} cannot determine {counted(self.x.design.p, 'column')} and the "
-                "noise as well. Use fewer terms or more data."
+                f"{counted(self.rows.sampling.rows, 'row')} cannot determine {counted(self.design.p, 'column')} and "
+                "the noise as well. Use fewer terms or more data."
             )
-        weights = product(rows.weights, self.trials, self.noise.precision)
-        self.objective = LinearIndex(self.x.design, family, self.y, self.x.offset, weights)
+        self.precision = self.noise.precision if self.noise else product(self.rows.relative, self.trials)
         link = "" if family.quadratic else f", {family.link.name} link"
-        self.title = f"{family.name.replace('_', ' ').capitalize()} regression{link}: {' '.join(formula.split())}"
+        link += ", Firth's penalty" if penalty else ""
+        self.title = f"{family.name.replace('_', ' ').capitalize()} regression{link}: {' '.join(text.split())}"
 
     def fit(self, resume: Array | None = None) -> Fitted:
+        start = None if resume is None else self.parameters.locate(resume)
         with np.errstate(all="ignore"):
-            optimum = self._optimum(self.objective, self.family, resume)
-            if isinstance(self.family, Gaussian):
-                return self._least_squares(optimum)
-            return self._counts(optimum)
+            if self.noise:
+                fitted = self._least_squares(self.noise, start)
+            elif isinstance(self.family, NegativeBinomial):
+                fitted = self._negative_binomial(self.family, start)
+            elif isinstance(self.family, Gamma):
+                fitted = self._gamma(self.family, start)
+            else:
+                fitted = self._counts(self._penalised(start) if self.penalty else self._optimum(self.family, start))
+        return fitted._replace(notes=(*self.notes, *fitted.notes))
 
-    def standardised(self, analysis: Analysis) -> Array | None:
-        if not isinstance(self.family, Gaussian):
-            return None
-        optimum = analysis.optimum
-        return self.noise.standardised(self.y - self.family.link.mean(self.objective.index(optimum.theta)), optimum)
+    def _objective(self, family: Family) -> LinearIndex:
+        if self.noise and self.noise.root is not None:
+            whitened = Design.of(self.noise.whiten(self.design.block(slice(0, self.design.n)).full()))
+            return LinearIndex(
+                whitened, family, self.noise.whiten(self.y - (0 if self.offset is None else self.offset)), None, None
+            )
+        return LinearIndex(
+            self.design, family, self.y, self.offset, product(self.precision, self.rows.sampling.frequency)
+        )
 
-    def _optimum(self, objective: LinearIndex, family: Family, resume: Array | None) -> Optimum:
-        parameters = self.x.parameters
-        solution = _solved(objective, family, None if resume is None else parameters.locate(resume))
-        optimum = settled(objective, parameters, solution)
-        # Newton's method needs some twenty steps to follow a coefficient towards infinity.
-        if solution.iterations[0] > 10 or not optimum.found or resume is not None:
-            optimum = with_separation(optimum, objective, family.escapes(self.y))
+    def _optimum(self, family: Family, start: Array | None, *, suspect: bool = False) -> Optimum:
+        objective = self._objective(family)
+        solution = fit_index(objective, family, start)
+        optimum = settled(objective, self.parameters, solution)
+        if suspect or solution.iterations[0] > USUAL_STEPS or not optimum.found:
+            return with_separation(optimum, objective, family.escapes(self.y))
         return optimum
 
-    def _least_squares(self, optimum: Optimum) -> Fitted:
-        noise, rank, weights = self.noise, self.objective.p, self.objective.weights
-        analysis = Analysis(
-            optimum,
-            noise.dispersion(optimum, rank),
-            self.rows.sampling,
-            stated=noise.stated,
-            exact=self.family.quadratic,
+    def _penalised(self, start: Array | None) -> Optimum:
+        objective = FirthIndex(self._objective(self.family), self.family, self.parameters)
+        return settled(
+            objective,
+            self.parameters,
+            solve(objective, first_guess(objective.plain, self.family) if start is None else start[None]),
         )
-        fitted = noise.fitted(analysis, rank)
-        y = self.y if self.x.offset is None or not self.family.quadratic else self.y - self.x.offset
-        centred = y - np.average(y, weights=weights) * (() in self.x.formula.terms)
-        statistics = {
-            **(fitted.statistics or {}),
-            "r_squared": 1 + 2 * optimum.value / weighted(centred**2, weights).sum(),
-        }
-        return fitted._replace(
-            statistics=statistics, notes=(*self.notes, *noise.exact_fit(optimum), *noise.rejection(optimum, rank))
-        )
+
+    def _least_squares(self, noise: GaussianNoise, start: Array | None) -> Fitted:
+        optimum = self._optimum(self.family, start)
+        fitted = least_squares_fit(noise, optimum, exact=self.family.quadratic)
+        if noise.root is not None:
+            return fitted
+        y = self.y if self.offset is None or not self.family.quadratic else self.y - self.offset
+        centred = y - np.average(y, weights=noise.weights) * (() in self.formula.terms)
+        explained = 1 + 2 * optimum.value / weighted(centred**2, noise.weights).sum()
+        return fitted._replace(statistics={**fitted.statistics, "r_squared": explained})
+
+    def _sum(self, values: Array) -> float:
+        return float(weighted(values, product(self.precision, self.rows.sampling.frequency)).sum())
 
     def _counts(self, optimum: Optimum) -> Fitted:
-        rows, y, weights = self.rows, self.y, self.objective.weights
-        if self.trials is None and isinstance(self.family, Binomial):
-            counts, constant = min(rows.total(y), rows.total(1 - y)), 0.0
-            deviance, pearson = -2 * optimum.value, None
+        rows, y, family = self.rows, self.y, self.family
+        binary = self.trials is None and isinstance(family, Binomial)
+        eta = None if binary and not self.penalty else self.index(optimum)
+        kernel = optimum.value if eta is None or not self.penalty else self._sum(family.derivatives(y, eta)[0])
+        statistics = {
+            "deviance": -2 * kernel if binary or eta is None else self._sum(family.deviance(y, eta)),
+            "df": self.df,
+        }
+        if isinstance(family, Binomial):
+            trials = 1.0 if self.trials is None else self.trials
+            counts = min(rows.total(trials * y), rows.total(trials * (1 - y)))
+            terms = 0 * y if binary else -np.log1p(trials) - special.betaln(trials * y + 1, trials * (1 - y) + 1)
         else:
-            eta = self.objective.index(optimum.theta)
-            mean = self.family.link.mean(eta)
-            deviance = weighted(self.family.deviance(y, eta), weights).sum()
-            pearson = weighted(np.nan_to_num((y - mean) ** 2 / self.family.variance(mean)), weights).sum()
-            if self.trials is None:
-                counts, terms = rows.total(y), -special.gammaln(y + 1)
-            else:
-                hits, misses = self.trials * y, self.trials * (1 - y)
-                counts, terms = (
-                    min(rows.total(hits), rows.total(misses)),
-                    -np.log1p(self.trials) - special.betaln(hits + 1, misses + 1),
-                )
-            constant = weighted(terms, rows.weights).sum()
-        df = rows.sampling.rows - self.objective.p
-        few = counts < _FEW_COUNTS and bool(self.trials is not None or (y == np.round(y)).all())
-        analysis = Analysis(optimum, Known(), rows.sampling, few_counts=few)
-        notes = self.notes
-        if pearson and df and pearson > 1.3 * df and special.chdtrc(df, pearson) < 1e-3:
-            text = (
-                f"Overdispersion: the counts vary {pearson / df:.3g} times as much as the {self.family.name} "
-                "model allows. "
-                "The default intervals allow for that; 'wald' and 'profile' ones, and AIC, do not."
+            counts, terms = rows.total(y) if (y == np.round(y)).all() else np.inf, -special.gammaln(y + 1)
+        constant = float(weighted(terms, rows.weights).sum())
+        if self.penalty:
+            statistics["penalised_loglik"] = optimum.value + constant
+        analysis = Analysis(
+            optimum, Known(), rows.sampling, few_counts=counts < _FEW_COUNTS, penalised=bool(self.penalty)
+        )
+        return Fitted(
+            analysis, kernel + constant, None, statistics, notes=() if binary else self._overdispersion(optimum)
+        )
+
+    def _overdispersion(self, optimum: Optimum) -> tuple[Note, ...]:
+        pearson = self.rows.total(self.pearson(optimum) ** 2)
+        if not (self.df and pearson > 1.3 * self.df and special.chdtrc(self.df, pearson) < 1e-3):
+            return ()
+        text = (
+            f"The counts show overdispersion: they vary {pearson / self.df:.3g} times as much as the "
+            f"{self.family.name} model "
+            "allows. Jackknife intervals allow for that; model-based ones, and AIC, do not."
+        )
+        return (Note("overdispersion", text, not self.rows.sampling.dependent),)
+
+    def _joint(self, family: Gamma | NegativeBinomial, theta: Array, dispersion: float) -> Analysis:
+        """The fit with the dispersion as one more parameter."""
+        objective = DispersedIndex(self._objective(family), family)
+        parameters = self.parameters.extended("dispersion", 0.0, np.inf)
+        return Analysis(
+            settled(objective, parameters, solve(objective, np.r_[theta, dispersion][None])),
+            Known(),
+            self.rows.sampling,
+        )
+
+    def _gamma(self, family: Gamma, start: Array | None) -> Fitted:
+        optimum = self._optimum(family, start)
+        deviance, dispersion = -2 * optimum.value, self.rows.total(self.pearson(optimum) ** 2) / self.df
+        if not dispersion > 1e-24:
+            raise WilksError(
+                "The model fits exactly, so there is no gamma noise to describe. Check the response, or use "
+                "fewer terms."
             )
-            notes += (Note("overdispersion", text, not rows.sampling.dependent),)
-        return Fitted(analysis, optimum.value + constant, statistics={"deviance": deviance, "df": df}, notes=notes)
+        joint = self._joint(family, optimum.theta, deviance / self.rows.sampling.rows)
+        analysis = Analysis(optimum, Estimated(dispersion, self.df), self.rows.sampling, joint=joint)
+        statistics = {"deviance": deviance, "df": self.df, "shape": 1 / joint.optimum.theta[-1]}
+        noise = f"variance = {dispersion:.4g} x mean^2, from the Pearson residuals"
+        return Fitted(analysis, joint.optimum.value, dispersion, statistics, noise)
+
+    def _negative_binomial(self, family: NegativeBinomial, start: Array | None) -> Fitted:
+        poisson = Poisson(family.link.name)
+        first = fit_index(self._objective(poisson), poisson, start, rough=True)
+        mean = family.link.mean(self.design.times(first.theta[0]) + (0 if self.offset is None else self.offset))
+        by_moments = self._sum((self.y - mean) ** 2 - mean) / self._sum(mean**2)
+        joint = self._joint(family, first.theta[0], float(np.nan_to_num(np.clip(by_moments, 1e-3, 10.0))))
+        alpha = float(joint.optimum.theta[-1])
+        self.family = family.at(alpha)
+        optimum = self._optimum(self.family, joint.optimum.theta[:-1], suspect=bool(first.iterations[0] > USUAL_STEPS))
+        counts = self._counts(optimum)
+        if not (joint.optimum.found or optimum.limits):
+            return counts._replace(analysis=counts.analysis.failed(), notes=joint.optimum.notes)
+        notes = (
+            ()
+            if alpha
+            else (
+                Note(
+                    "at_bound",
+                    "The dispersion is at its lower bound, 0: the counts vary no more than Poisson's, and this is "
+                    "the Poisson fit.",
+                ),
+            )
+        )
+        analysis = replace(counts.analysis, joint=None if optimum.limits else joint)
+        statistics = {**counts.statistics, "size": 1 / alpha if alpha else np.inf}
+        return Fitted(
+            analysis, joint.optimum.value, alpha, statistics, f"variance = mean + {alpha:.4g} x mean^2", notes
+        )
 
 
-def _solved(objective: LinearIndex, family: Family, start: Array | None) -> Solution:
-    """On many rows, a fit of a sixteenth of them leaves about three passes to make over all."""
-    if start is None and objective.n > 4 * BLOCK and objective.n > 1000 * objective.p and not family.quadratic:
-        pilot = _solved(objective.subset(spaced_rows(objective.n, objective.n // 16)), family, None)
-        if pilot.converged[0] and pilot.iterations[0] <= 10:
-            # The pilot's curvature serves for the first step, and saves most of that pass.
-            slope = objective.expand(pilot.theta, curvature=False).gradient[0]
-            step = np.linalg.lstsq(16 * pilot.at.curvature[0], slope)[0] * (slope @ slope < np.inf)
-            if (full := solve(objective, pilot.theta + step, iterations=10)).converged[0]:
-                return full
-    return solve(objective, _start(objective, family) if start is None else start[None])
-
-
-def _start(objective: LinearIndex, family: Family) -> Array:
-    """Weighted least squares of the linked response; or of a constant, if that leaves the model's domain."""
-    if family.quadratic:
-        return np.zeros((1, objective.p))
-    design, means = objective.design, family.first_means(objective.y)
-    eta = family.link.linked(means)
-    weights = weighted(family.expected(eta), objective.weights)[None]
-    goals = np.array([eta, np.full(len(eta), family.link.linked(means.mean()))]) - (
-        0 if objective.offset is None else objective.offset
-    )
-
-    def sums(rows: slice) -> list[Array]:
-        block = design.block(rows)
-        return [block.gram(weights[:, rows])[0], block.back(weights[:, rows] * goals[:, rows])]
-
-    gram, right = total(sums, design.blocks)
-    size = np.sqrt(gram.diagonal() + 1e-300)
-    starts = np.linalg.solve(gram / size / size[:, None] + 1e-12 * np.eye(len(size)), (right / size).T).T / size
-    if family.canonical and not family.dispersed:
-        return starts[:1]
-    return starts[None, np.nan_to_num(objective.value(starts), nan=-np.inf).argmax()]
+def _check_options(family: Family, options: Mapping[str, Any], noise: NoiseOptions, penalty: Any) -> None:
+    for option, needed in (("trials", Binomial), ("sigma", Gaussian)):
+        if options.get(option) is not None and not isinstance(family, needed):
+            raise WilksError(f"{option}= goes with family={needed.name!r}, not {family.name!r}.")
+    if noise and not (family.quadratic or (isinstance(family, Gaussian) and noise == NoiseOptions(rescale=True))):
+        raise WilksError(
+            "noise_cov= and noise_precision= go with the gaussian family and its identity link. Otherwise use "
+            "cluster= or serial=."
+        )
+    if penalty is not None and not isinstance(penalty, Firth):
+        raise WilksError(f"penalty= takes wilks.Firth(), not {penalty!r}.")
+    if penalty and not (isinstance(family, Binomial | Poisson) and family.canonical):
+        raise WilksError(
+            "Firth's penalty goes with family='binomial' and the logit link, or family='poisson' and the log link."
+        )

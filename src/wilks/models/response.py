@@ -9,13 +9,13 @@ from wilks.data.expression import Factor
 from wilks.data.table import Categories, level_values, numbers, require_finite
 from wilks.errors import Note, RowNames, WilksError, listing
 from wilks.models.families import Binomial, Family, Poisson
-from wilks.models.predictors import Predictors
+from wilks.models.formula_problem import FormulaProblem
 
 _FAILURES = {"no", "n", "false", "f", "absent", "negative", "failure", "fail"}
 _SUCCESSES = {"yes", "y", "true", "t", "present", "positive", "success", "pass"}
 
 
-def numeric_response(x: Predictors) -> Array:
+def numeric_response(x: FormulaProblem) -> Array:
     """A private copy of the response, which must be one finite number a row."""
     label, names = repr(x.formula.response.label), x.rows.sampling.row_names
     values = x.response.labels if isinstance(x.response, Factor) else x.response
@@ -30,7 +30,7 @@ def numeric_response(x: Predictors) -> Array:
     return y
 
 
-def response(x: Predictors, family: Family) -> tuple[Array, Array | None, list[Note]]:
+def coded_response(x: FormulaProblem, family: Family) -> tuple[Array, Array | None, list[Note]]:
     """The response (for a binomial, the share of successes), the trials if given, and notes on its coding."""
     label, names = repr(x.formula.response.label), x.rows.sampling.row_names
     trials = np.array(x.rows.columns["trials="]) if "trials=" in x.rows.columns else None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.data.table import Categories, Column, Table, categories, missing, numbers, require_finite, typed
+from wilks.data.table import Categories, Column, Table, categories, missing, numbers, require_finite, take, typed
 from wilks.errors import Note, RowNames, WilksError, counted
 from wilks.inference.sampling import Sampling
 
@@ -27,7 +27,7 @@ def option_columns(options: Mapping[str, Any], table: Table) -> dict[str, Column
         elif value is not None:
             constant = np.ndim(value) == 0 if isinstance(value, int | float | np.number | np.ndarray) else False
             columns[f"{option}="] = (
-                np.full(table.n or 0, float(value)) if constant else typed(table.checked(value, f"{option}="))
+                np.full(table.rows(), float(value)) if constant else typed(table.checked(value, f"{option}="))
             )
     return columns
 
@@ -37,7 +37,8 @@ class Selection:
     """The rows in use."""
 
     columns: dict[str, Column]
-    #: Which of the user's rows these are, or None for all.
+    #: How many rows the user gave, and which of them these are; None for all.
+    given: int
     kept: Array | None
     sampling: Sampling
     #: The user's relative weights, scaled to a mean of 1, and that scale.
@@ -97,16 +98,17 @@ def select(columns: dict[str, Column], n: int, row_names: RowNames, *, drop_miss
             if unused.all():
                 raise WilksError(f"{name} is 0 in every row, so there is nothing to fit.")
 
+    given = n
     kept = np.flatnonzero(~unused) if unused.any() else None
     if kept is not None:
-        columns = {name: c.take(kept) if isinstance(c, Categories) else c[kept] for name, c in columns.items()}
+        columns = {name: take(column, kept) for name, column in columns.items()}
         n, row_names = len(kept), row_names._replace(positions=kept)
     sampling = _sampling(columns, n, row_names)
     relative, scale = columns.get("weights="), 1.0
     if isinstance(relative, np.ndarray):
         scale = float(np.average(relative, weights=sampling.frequency))
-        return Selection(columns, kept, sampling, relative / scale, scale, dropped, tuple(notes))
-    return Selection(columns, kept, sampling, None, scale, dropped, tuple(notes))
+        return Selection(columns, given, kept, sampling, relative / scale, scale, dropped, tuple(notes))
+    return Selection(columns, given, kept, sampling, None, scale, dropped, tuple(notes))
 
 
 def _sampling(columns: dict[str, Column], n: int, row_names: RowNames) -> Sampling:

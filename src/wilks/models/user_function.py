@@ -127,20 +127,23 @@ class Data:
         self._ready: dict[str, Array] = {}
         self._whole: dict[str, bool] = {}
         self.parts: list[str] = []
+        #: The function takes all the arrays as one tuple.
+        self.packed = False
         if is_table(data):
             self.parts = list(arguments) if len(arguments) > 1 else []
-            for name in self.parts or self.table.names[:1] * (self.table.n is None):
+            for name in self.parts:
                 self.table.raw(name)
             if len(arguments) == 1 and self.table.names == list(arguments):
                 self.parts = list(arguments)
             return
-        self.many = (
+        many = (
             isinstance(data, tuple | list)
             and len(data) > 0
             and (isinstance(data, tuple) or len(arguments) > 1)
             and np.ndim(data[0]) > 0
         )
-        items = list(data) if self.many else [data]
+        items = list(data) if many else [data]
+        self.packed = many and len(arguments) == 1
         if len(arguments) > 1 and len(arguments) != len(items):
             raise WilksError(
                 f"The function takes {listing(arguments)} without start values, but the data hold "
@@ -155,7 +158,7 @@ class Data:
     @property
     def n(self) -> int:
         """The number of rows given."""
-        return self.table.n or 0
+        return self.table.rows()
 
     def _keep(self, name: str, values: Any) -> None:
         try:
@@ -188,6 +191,10 @@ class Data:
         """How to refer to the rows in use."""
         return self.table.row_names._replace(positions=self.kept)
 
+    def used(self) -> list[Array]:
+        """The arrays that the function has read, by the order of their names."""
+        return [self._ready[name] for name in (self.parts or sorted(self._ready))]
+
     def on(self, rows: Rows) -> list[Any]:
         """The function's leading arguments for some rows."""
         if not self.parts:
@@ -195,7 +202,17 @@ class Data:
                 return [self.source]
             return [Columns(self, rows)]
         arrays = [self.column(name)[rows] for name in self.parts]
-        return [tuple(arrays)] if len(self.arguments) == 1 and not self.table.names and self.many else arrays
+        return [tuple(arrays)] if self.packed else arrays
+
+
+def wrapped(
+    call: Callable[..., Any], parameters: Parameters, theta: Array, n: int, first: Array | None = None
+) -> RowFunction:
+    """``call`` in the fastest form that matches plain calls at ``theta`` and nearby."""
+    values = parameters(theta)
+    nudged = values + 1e-3 * np.where(values, np.abs(values), 1.0) * np.cos(np.arange(len(values)))
+    with np.errstate(all="ignore"):
+        return row_function(call, n, values, np.clip(nudged, parameters.lower, parameters.upper), first)
 
 
 class Call:
@@ -240,8 +257,7 @@ class Call:
         with np.errstate(all="ignore"):
             # On large data a recorded function is checked block by block as the fit begins.
             first = None if n > 4 * BLOCK and self._works_on_a_few(values) else self.checked(values, n)
-            nudged = values + 1e-3 * np.where(values, np.abs(values), 1.0) * np.cos(np.arange(len(values)))
-            function = row_function(self, n, values, np.clip(nudged, parameters.lower, parameters.upper), first)
+            function = wrapped(self, parameters, start, n, first)
             if first is not None or function.tape is None:
                 self.require_finite(self.checked(values, n) if first is None else first, values)
         return function

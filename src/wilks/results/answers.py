@@ -140,31 +140,33 @@ def _of_one(analysis: Analysis, what: Quantity, method: Method) -> tuple[int, Fu
 
 def test(analysis: Analysis, quantities: Sequence[Quantity], values: Array, method: Method) -> Test:
     """Test that each quantity has its value."""
-    optimum, names = analysis.optimum, [q.name for q in quantities]
+    names, targets = [q.name for q in quantities], free_targets(analysis, quantities)
     hypothesis = ", ".join(f"{name} = {value:g}" for name, value in zip(names, values))
-    targets = free_targets(analysis, quantities)
     for name, value, low, high in zip(names, values, targets.lower, targets.upper):
         if not (low <= value <= high and np.isfinite(value)):
             raise WilksError(
                 f"{name!r} cannot be {value:g}: a value to test must be finite and within ({low:g}, {high:g})."
             )
-    if len(quantities) > 1:
-        return Joint(analysis, targets, names, method).test(values, hypothesis)
+    if len(quantities) == 1 and (single := _of_one(analysis, quantities[0], method)):
+        inference = infer(analysis, Linear.named(analysis.optimum, np.array(single[:1])), method)
+        return _scalar_test(inference, _p_through(inference, *single[1:], values[0]), hypothesis, method)
+    return test_targets(analysis, targets, values, hypothesis, method)
 
-    if single := _of_one(analysis, quantities[0], method):
-        inference = infer(analysis, Linear.named(optimum, np.array(single[:1])), method)
-        p = _p_through(inference, *single[1:], values[0])
-    else:
-        inference = infer(analysis, targets, method)
-        p = float(inference.p_values(values)[0])
+
+def test_targets(analysis: Analysis, targets: Targets, values: Array, hypothesis: str, method: Method) -> Test:
+    """Test that each target has its value."""
+    if len(targets) > 1:
+        return Joint(analysis, targets, method).test(values, hypothesis)
+    inference = infer(analysis, targets, method)
+    halved = inference.method[0] == "profile" and values[0] in (targets.lower[0], targets.upper[0])
+    return _scalar_test(inference, float(inference.p_values(values)[0]), hypothesis, method, halved=halved)
+
+
+def _scalar_test(inference: Inference, p: float, hypothesis: str, method: Method, *, halved: bool = False) -> Test:
     used, df = inference.method[0], float(inference.df[0])
-    if used == "profile" and not single and values[0] in (targets.lower[0], targets.upper[0]) and p < 1:
-        statistic = special.stdtrit(df, p) ** 2
-    else:
-        statistic = special.stdtrit(df, p / 2) ** 2
-    return Test(
-        hypothesis, float(statistic), (1, df), p, used, guarantee(analysis, targets, used, method), inference.reason[0]
-    )
+    statistic = float(special.stdtrit(df, min(p if halved else p / 2, 0.5)) ** 2)
+    promise = guarantee(inference.analysis, inference.targets, used, method)
+    return Test(hypothesis, statistic, (1, df), p, used, promise, inference.reason[0])
 
 
 def free_targets(analysis: Analysis, quantities: Sequence[Quantity]) -> Targets:

@@ -57,7 +57,7 @@ def _sandwich_findings(analysis: Analysis, sets: Sequence[ConfidenceSet]) -> lis
             "model-based one. The default intervals allow for that; 'wald' and 'profile' ones do not."
         )
         notes.append(Note("misspecified", text, False))
-    if failed := covariance(analysis, "jackknife").failed_refits:
+    if (refits := covariance(analysis, "jackknife").refits) and (failed := refits.failed):
         text = (
             f"{counted(failed, 'delete-one refit')} did not converge. Each counts where it ended, which widens "
             "the intervals."

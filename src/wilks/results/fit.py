@@ -14,15 +14,16 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.display.summary import Summary
-from wilks.errors import Note, WilksError, WilksWarning
+from wilks.errors import Note, WilksError, WilksWarning, unknown
+from wilks.inference import influence
 from wilks.inference.analysis import Analysis
 from wilks.inference.constrained import BetterOptimum
 from wilks.inference.criteria import takeuchi_trace
 from wilks.inference.intervals import Method, checked_level, parameter_covariance
 from wilks.inference.joint import Joint, Region, Test
 from wilks.inference.sets import ConfidenceSet
-from wilks.models.problem import Problem
-from wilks.results import answers
+from wilks.models.problem import Problem, ResponseProblem
+from wilks.results import answers, inversion, prediction, residuals
 from wilks.results.findings import table_findings
 from wilks.results.quantities import Quantity, What, quantity
 
@@ -47,6 +48,12 @@ def _shared_index(names: tuple[str, ...]) -> pd.Index:
     import pandas as pd
 
     return pd.Index(names)
+
+
+def _frame(columns: Mapping[str, Any], index: Any) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(columns, index=index)
 
 
 class Fit:
@@ -79,7 +86,7 @@ class Fit:
     @property
     def dropped(self) -> int:
         """The number of rows left out for a missing value."""
-        return self._problem.dropped
+        return self._problem.rows.dropped
 
     @property
     def converged(self) -> bool:
@@ -94,7 +101,7 @@ class Fit:
     @property
     def statistics(self) -> dict[str, float]:
         """Measures of fit that suit the model, such as ``chi2``, ``deviance``, ``df``, ``sigma`` and ``r_squared``."""
-        return {name: np.asarray(value).item() for name, value in (self._fitted.statistics or {}).items()}
+        return {name: np.asarray(value).item() for name, value in self._fitted.statistics.items()}
 
     @property
     def aic(self) -> float:
@@ -110,7 +117,10 @@ class Fit:
     def tic(self) -> float:
         """Takeuchi's criterion: AIC with the count of parameters replaced by one that suits a wrong model."""
         with np.errstate(all="ignore"):
-            return -2 * self.loglik + 2 * takeuchi_trace(self._analysis, self._problem.standardised(self._analysis))
+            problem = self._problem
+            scaled = isinstance(problem, ResponseProblem) and problem.noise and not problem.noise.stated
+            residuals = self._response("tic").pearson(self._analysis.optimum) if scaled else None
+            return -2 * self.loglik + 2 * takeuchi_trace(self._analysis, residuals)
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -130,7 +140,7 @@ class Fit:
         ----------
         kind
             By default, those that go with the default interval. Otherwise "jackknife"; "model" (expected
-            information where the model has one) or "observed"; "HC0" to "HC3"; "CR0" to "CR3"; or "HAC".
+            information where the model has one) or "observed"; "HC0" to "HC3"; "CR0" to "CR3"; "HAC"; or "refit".
         lags
             For "HAC", the Newey-West lag. Without it, the cosine estimator is used.
         """
@@ -147,11 +157,13 @@ class Fit:
             A parameter's name; a function whose arguments are named after parameters; or an expression
             such as ``"exp(age)"`` or ``"region[T.north] - region[T.south]"``.
         method
-            "auto", "jackknife", "profile" or "wald". The result names what was used and why.
+            "auto", "jackknife", "profile", "wald" or, for a quantile, "rank". The result names what was used and why.
         cov, lags
             The covariance for a Wald interval, as in `se`; "model" unless told.
         """
         alpha, how = checked_level(level), Method.of(method, cov, lags)
+        if what == "dispersion" and self._analysis.joint and what not in self._analysis.optimum.parameters.names:
+            how = how if how.name == "profile" or how.cov == "observed" else Method("profile")
         found = self._run(how, [what], lambda analysis, q: answers.confidence_set(analysis, q[0], alpha, how))
         self._warn_of(found.notes)
         return replace(found, level=level)
@@ -160,11 +172,9 @@ class Fit:
         self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, lags: int | None = None
     ) -> pd.DataFrame:
         """A row for each parameter: estimate, se, df, lower, upper, p_value (against 0) and method."""
-        import pandas as pd
-
         summary = self._summary(level, Method.of(method, cov, lags))
         self._warn_of(summary.notes)
-        return pd.DataFrame(summary.columns(), index=self._index())
+        return _frame(summary.columns(), self._index())
 
     def summary(
         self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, lags: int | None = None
@@ -214,12 +224,104 @@ class Fit:
         checked_level(level)
 
         def build(analysis: Analysis, asked: list[Quantity]) -> Region:
-            joint = Joint(analysis, answers.free_targets(analysis, asked), [q.name for q in asked], how)
-            return Region(joint.names, level, joint.method, joint.guarantee, joint)
+            joint = Joint(analysis, answers.free_targets(analysis, asked), how)
+            return Region(tuple(q.name for q in asked), level, joint.method, joint.guarantee, joint)
 
         everything = [name for name, free in zip(named.names, named.free) if free]
         wanted = everything if quantities is None else [quantities] if isinstance(quantities, str) else quantities
         return self._run(how, [name for key in wanted for name in self._expanded(key)], build)
+
+    def ratios(self, level: float = 0.95, method: str = "auto", *, cov: str | None = None) -> pd.DataFrame:
+        """Odds ratios for a logit link, and rate or mean ratios for a log link: the table, exponentiated."""
+        family = self._response("ratios").family
+        if family is None or family.link.name not in ("logit", "log", "cloglog"):
+            raise WilksError(
+                "Ratios need a logit, log or cloglog link. Otherwise the coefficients are differences; see table()."
+            )
+        found = self.table(level, method, cov=cov).drop(columns=["se", "df"])
+        with np.errstate(over="ignore"):
+            return found.assign(**{name: np.exp(found[name]) for name in ("estimate", "lower", "upper")})
+
+    def predict(
+        self,
+        new: Any = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        method: str = "auto",
+        *,
+        cov: str | None = None,
+        offset: bool = True,
+        sigma: Any = None,
+        weights: Any = None,
+        trials: Any = None,
+    ) -> pd.DataFrame:
+        """The mean response (or the fitted quantile) in new rows, as the column ``estimate``.
+
+        Parameters
+        ----------
+        new
+            A table, or a curve's x values; by default the rows that were fitted. A row with a missing
+            value gives NaN.
+        interval
+            "mean" adds ``lower`` and ``upper`` for that mean, and "new" for one new observation. By default
+            the latter takes the shape of the noise from the residuals, so it covers when that is skewed.
+        offset
+            False leaves out the formula's offset, which turns expected counts into rates.
+        sigma, weights, trials
+            Those of the new observations, for ``interval="new"``.
+        """
+        if interval not in (None, "mean", "new"):
+            raise unknown("interval", interval, ("mean", "new"))
+        noise, problem = {"sigma": sigma, "weights": weights, "trials": trials}, self._response("predict")
+        request = prediction.Request(interval, checked_level(level), Method.of(method, cov), offset, noise)
+        columns, table, notes = self._run(
+            request.method, [], lambda *_: prediction.predict(problem, self._analysis, new, request)
+        )
+        warn(notes)
+        return _frame(columns, self._row_labels() if new is None else table.row_names.labels)
+
+    def invert(
+        self, y: float, interval: str = "new", level: float = 0.95, method: str = "auto", *, sigma: float | None = None
+    ) -> ConfidenceSet:
+        """Inverse prediction, for a model of one input: the x values whose interval contains ``y``.
+
+        With ``interval="new"``, y is a new measurement with noise of its own (calibration). With "mean" it is
+        an exact level of the curve, as for a dose that gives half the response.
+        """
+        problem = self._response("invert")
+        if (only := problem.only_input()) is None or interval not in ("mean", "new"):
+            raise WilksError("invert() needs a model of one numeric input, and interval='new' or 'mean'.")
+        if not (isinstance(y, int | float | np.number) and np.isfinite(y)):
+            raise WilksError(f"invert() takes one finite response; got {y!r}.")
+        request = prediction.Request(interval, checked_level(level), Method.of(method), noise={"sigma": sigma})
+        found = self._run(
+            request.method, [], lambda *_: inversion.inverse_set(problem, self._analysis, *only, float(y), request)
+        )
+        return replace(found, level=level)
+
+    def residuals(self, kind: str = "response") -> pd.Series:
+        """Each row's residual: "response", "pearson", "deviance" or "standardised" (Pearson's, of variance 1)."""
+        with np.errstate(all="ignore"):
+            return _frame(
+                {kind: residuals.residuals(self._response("residuals"), self._analysis, kind)}, self._row_labels()
+            )[kind]
+
+    def leverage(self) -> pd.Series:
+        """Each row's share of the information. The shares add up to the number of parameters."""
+        with np.errstate(all="ignore"):
+            return _frame({"leverage": influence.leverage(self._analysis)}, self._row_labels())["leverage"]
+
+    def influence(self) -> pd.DataFrame:
+        """How far each row, or each cluster, moves each estimate: the estimate less its value without that unit."""
+        with np.errstate(all="ignore"):
+            named = self._analysis.optimum.parameters
+            changes = influence.influence(self._analysis) @ named.basis.T + 0 * named.origin
+        return _frame(dict(zip(named.names, changes.T)), self._unit_labels())
+
+    def cooks_distance(self) -> pd.Series:
+        """Each row's, or each cluster's, influence on all the estimates together."""
+        with np.errstate(all="ignore"):
+            return _frame({"cook": influence.cooks_distance(self._analysis)}, self._unit_labels())["cook"]
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -235,6 +337,21 @@ class Fit:
     def _dimension(self) -> int:
         optimum = self._analysis.optimum
         return optimum.objective.p - len(optimum.null) * (not optimum.limits) + (self.dispersion is not None)
+
+    def _response(self, call: str) -> ResponseProblem:
+        if not isinstance(self._problem, ResponseProblem):
+            raise WilksError(
+                f"{call}() needs a response and inputs, as a formula or a Curve has. A Likelihood has neither."
+            )
+        return self._problem
+
+    def _row_labels(self) -> Any:
+        positions, labels, _ = self._analysis.sampling.row_names
+        return positions if labels is None else labels if positions is None else labels[positions]
+
+    def _unit_labels(self) -> Any:
+        sampling = self._analysis.sampling
+        return self._row_labels() if sampling.cluster is None else list(sampling.cluster_names)
 
     def _own_notes(self) -> tuple[Note, ...]:
         return (*self._analysis.optimum.notes, *self._fitted.notes, *self._restarts)
@@ -322,3 +439,28 @@ class Fit:
             fitted = fitted._replace(analysis=fitted.analysis.failed())
         self._fitted, self._restarts = fitted, (*self._restarts, note)
         warn(note for note in self._own_notes() if note not in earlier)
+
+
+def compare(null: Fit, full: Fit, method: str = "auto", *, cov: str | None = None) -> Test:
+    """Test a fit against a larger one that contains it, on the same rows.
+
+    For formulas, and for one function with and without ``fixed=``, this tests the constraints that turn the
+    larger model into the smaller, so the default holds even if both are wrong. ``method="profile"`` gives the
+    likelihood-ratio or F test.
+
+    Examples
+    --------
+    >>> import wilks
+    >>> table = {"x": [1, 2, 3, 4, 5, 6, 7, 8], "y": [1.2, 1.9, 3.2, 3.8, 5.1, 6.3, 6.8, 8.1]}
+    >>> line, parabola = wilks.fit("y ~ x", table), wilks.fit("y ~ poly(x, 2)", table)
+    >>> print(round(wilks.compare(line, parabola, method="profile").p_value, 1))
+    0.8
+    """
+    if not (isinstance(null, Fit) and isinstance(full, Fit)):
+        raise WilksError("compare() takes two results of wilks.fit, the smaller model first.")
+    from wilks.results import comparison
+
+    how = Method.of(method, cov)
+    return full._run(
+        how, [], lambda *_: comparison.compare((null._problem, null._fitted), (full._problem, full._fitted), how)
+    )

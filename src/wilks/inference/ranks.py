@@ -1,0 +1,69 @@
+"""Intervals for a regression quantile, by inverting the rank-score test (Koenker 1994).
+
+The test's statistic is the slope of the profiled objective, so an end is where that slope has a critical
+size: the maximum of the objective with a linear tilt, which is one linear programme. The critical size is
+``t · se / v`` with ``v = a'H⁻¹a``. The density at the quantile cancels from that, and only its shape across
+rows remains. An end is open if the sample is too small to have one.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wilks.core.arrays import Array
+from wilks.core.check_loss import CheckLoss
+from wilks.inference.analysis import Analysis
+from wilks.inference.targets import Linear, Targets
+
+# With this many rows in the thinner tail for each coefficient, the plain sandwich is as good.
+_PLENTY = 500
+_MOST_ROWS = 20_000
+
+
+def suits(analysis: Analysis, targets: Targets) -> bool:
+    """Whether rank scores should be used by default."""
+    objective = analysis.optimum.objective
+    if not (isinstance(objective, CheckLoss) and isinstance(targets, Linear)):
+        return False
+    tail = analysis.sampling.rows * min(objective.quantile, 1 - objective.quantile)
+    return tail < _PLENTY * objective.p and (objective.n <= _MOST_ROWS or tail < 20 * objective.p)
+
+
+def _parts(analysis: Analysis, targets: Targets) -> tuple[CheckLoss, Linear, Array, int]:
+    objective, whitener = analysis.optimum.objective, analysis.whitener()
+    assert isinstance(objective, CheckLoss)
+    assert isinstance(targets, Linear)
+    assert whitener is not None
+    return (
+        objective,
+        targets,
+        targets.matrix @ whitener.T @ whitener,
+        max(300, int(6 * np.sqrt(objective.n * objective.p))),
+    )
+
+
+def rank_ends(analysis: Analysis, targets: Targets, reach: Array) -> Array:
+    """Both ends of each target, (m, 2), given ``t · se``."""
+    objective, linear, paths, band = _parts(analysis, targets)
+    theta, ends = analysis.optimum.theta, np.tile([-np.inf, np.inf], (len(targets), 1))
+    for row, (a, path) in enumerate(zip(linear.matrix, paths)):
+        for column, side in enumerate((-1, 1)):
+            pull = side * reach[row] / (a @ path) if a.any() else 0.0
+            if np.isfinite(pull) and (vertex := objective.exact(theta + pull * path, band, pull * a)):
+                ends[row, column] = linear.offset[row] + a @ vertex.theta
+    return ends
+
+
+def rank_distances(analysis: Analysis, targets: Targets, null: Array) -> Array:
+    """For each target, the ``t · se`` at which its interval would just reach ``null``."""
+    objective, linear, paths, band = _parts(analysis, targets)
+    theta, distances = analysis.optimum.theta, np.zeros(len(targets))
+    for row, (a, path, value) in enumerate(zip(linear.matrix, paths, null - linear.offset)):
+        gap = value - a @ theta
+        # The interval is closed, so at a corner of the profile the slope on the estimate's side counts.
+        value -= 1e-7 * gap
+        if abs(gap) > 1e-9 * np.sqrt(a @ path * analysis.dispersion.value) and (
+            vertex := objective.exact(theta + gap / (a @ path) * path, band, held=(a, value))
+        ):
+            distances[row] = abs(vertex.slope) * (a @ path)
+    return distances

@@ -1,0 +1,51 @@
+"""Start values and the main fit of a linear index."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wilks.core.arrays import BLOCK, Array, spaced_rows
+from wilks.core.linear_index import LinearIndex
+from wilks.core.objective import weighted
+from wilks.core.solver import Solution, solve
+from wilks.models.families import Family
+
+#: Newton's method ends within this many steps, unless a coefficient is on its way to infinity.
+USUAL_STEPS = 10
+_THINNING = 16
+
+
+def fit_index(objective: LinearIndex, family: Family, start: Array | None = None, *, rough: bool = False) -> Solution:
+    """On many rows, a fit of a few of them leaves about three passes to make over all. A ``rough`` fit skips those."""
+    if start is None and objective.n > max(4 * BLOCK, 1000 * objective.p) and not family.quadratic:
+        pilot = fit_index(objective.subset(spaced_rows(objective.n, objective.n // _THINNING)), family)
+        if pilot.converged[0] and pilot.iterations[0] <= USUAL_STEPS:
+            if rough:
+                return pilot
+            # The pilot's curvature serves for the first step, and saves most of that pass.
+            slope = objective.expand(pilot.theta, curvature=False).gradient[0]
+            step = equilibrated_solve(_THINNING * pilot.at.curvature[0], slope[None])
+            if (full := solve(objective, pilot.theta + step, iterations=USUAL_STEPS)).converged[0]:
+                return full
+    return solve(objective, first_guess(objective, family) if start is None else start[None])
+
+
+def first_guess(objective: LinearIndex, family: Family) -> Array:
+    """Weighted least squares of the linked response; or of a constant, if that does better."""
+    if family.quadratic:
+        return np.zeros((1, objective.p))
+    means = family.first_means(objective.y)
+    eta = family.link.linked(means)
+    weights = weighted(family.expected(eta), objective.weights)
+    goals = np.array([eta, np.full(len(eta), family.link.linked(means.mean()))])
+    goals -= 0 if objective.offset is None else objective.offset
+    starts = equilibrated_solve(objective.design.gram(weights), objective.design.back(weights * goals))
+    if family.canonical and not family.dispersed:
+        return starts[:1]
+    return starts[None, np.nan_to_num(objective.value(starts), nan=-np.inf).argmax()]
+
+
+def equilibrated_solve(gram: Array, rights: Array) -> Array:
+    """``gram⁻¹ right`` for each row of ``rights``; still finite if ``gram`` is singular."""
+    size = np.sqrt(np.abs(gram.diagonal()) + 1e-300)
+    return np.linalg.solve(gram / size / size[:, None] + 1e-12 * np.eye(len(size)), (rights / size).T).T / size

@@ -1,0 +1,151 @@
+"""Testing a fit against a larger one that contains it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wilks.core.arrays import Array, total
+from wilks.core.rank import flat_directions
+from wilks.errors import WilksError, listing
+from wilks.inference.analysis import Analysis
+from wilks.inference.dispersion import f_tail
+from wilks.inference.intervals import Method
+from wilks.inference.joint import Test
+from wilks.inference.targets import Linear
+from wilks.models.curve import CurveProblem
+from wilks.models.formula_problem import FormulaProblem
+from wilks.models.likelihood import LikelihoodProblem
+from wilks.models.problem import Fitted, Problem
+from wilks.models.scoring import equilibrated_solve
+from wilks.results import answers
+
+_ORDER = "Give the smaller fit first and the larger second; for models that are not nested, compare their aic or tic."
+Side = tuple[Problem, Fitted]
+
+
+def compare(null: Side, full: Side, method: Method) -> Test:
+    """Where the smaller model is the larger one with constraints, any method can test those."""
+    (small, small_fit), (large, large_fit) = null, full
+    _check_alike(null, full)
+    analysis = method.suited(large_fit.analysis)
+    if isinstance(small, FormulaProblem) and isinstance(large, FormulaProblem):
+        targets, values = _span_constraints(small, large, analysis.optimum.objective.p)
+        kinds = [problem.title.partition(":")[0] for problem in (small, large)]
+        if (
+            kinds[0].replace("Poisson", "Negative binomial") == kinds[1] != kinds[0]
+            and not len(targets)
+            and large_fit.analysis.joint
+        ):
+            dispersion = Linear.named(large_fit.analysis.joint.optimum, np.array([-1]))
+            return answers.test_targets(
+                large_fit.analysis.joint, dispersion, np.zeros(1), "dispersion = 0", Method("profile")
+            )
+        if kinds[0] != kinds[1]:
+            raise WilksError(
+                f"These are different kinds of model ({listing(kinds)}), so neither contains the other. Compare "
+                "their aic or tic."
+            )
+        if not len(targets):
+            raise WilksError("The two formulas describe the same model, so there is nothing to test.")
+        added = [term for term in large.terms if term not in small.terms]
+        return answers.test_targets(analysis, targets, values, f"no need for {listing(added)}", method)
+
+    if isinstance(small, LikelihoodProblem | CurveProblem) and isinstance(large, LikelihoodProblem | CurveProblem):
+        if small.call.function is large.call.function:
+            return _fixed_parameters(small_fit.analysis, large, analysis, method)
+        return _likelihood_ratio(small_fit, large_fit, method)
+    raise WilksError("Both fits must be formulas, or both curves, or both likelihoods.")
+
+
+def _check_alike(null: Side, full: Side) -> None:
+    for _, fitted in (null, full):
+        if not fitted.analysis.optimum.found:
+            raise WilksError(f"A fit that failed cannot be compared. {fitted.analysis.optimum.notes[0]}")
+    first, second = (problem.rows for problem, _ in (null, full))
+    if first.sampling.n != second.sampling.n or not np.array_equal(first.kept, second.kept):  # type: ignore[arg-type]
+        raise WilksError(
+            f"The fits use different rows ({first.sampling.n:,} and {second.sampling.n:,}). Drop the rows with "
+            "missing values from the table, and fit both again."
+        )
+    small, large = (problem.observed() for problem, _ in (null, full))
+    shared = all(any(np.array_equal(values, other) for other in large) for values in small)
+    same = len(small) == len(large) or isinstance(full[0], LikelihoodProblem)
+    if not (shared and same and np.array_equal(first.weights, second.weights)):  # type: ignore[arg-type]
+        raise WilksError(
+            "The fits are of different data: their responses, weights or stated noise differ. Fit both to the same."
+        )
+
+
+def _span_constraints(small: FormulaProblem, large: FormulaProblem, p: int) -> tuple[Linear, Array]:
+    """Constraints on the larger fit's coefficients that leave it the smaller one's columns and offset."""
+    shift = sum(
+        sign * problem.offset for sign, problem in ((1, small), (-1, large)) if problem.offset is not None
+    ) + np.zeros(large.design.n)
+
+    def sums(rows: slice) -> list[Array]:
+        columns = np.vstack([small.design.block(rows).full(), shift[rows]])
+        return [large.design.block(rows).back(columns), np.vecdot(columns, columns)]
+
+    gram, (crossed, sizes) = large.design.gram(), total(sums, large.design.blocks)
+    within = equilibrated_solve(gram, crossed)
+    within += equilibrated_solve(gram, crossed - within @ gram)
+    if (sizes - np.vecdot(within, crossed) > 1e-9 * sizes).any():
+        raise WilksError(f"The first model is not a special case of the second. {_ORDER}")
+    root = np.linalg.cholesky(gram)
+    constraints = np.linalg.qr((within[:-1] @ root).T, mode="complete")[0].T[small.design.p :] @ root.T
+    # Leave no rounding where a constraint does not involve a coordinate.
+    constraints *= np.abs(constraints) > 1e-10 * np.sqrt(gram.diagonal())
+    matrix = np.pad(constraints, ((0, 0), (0, p - large.design.p)))
+    return Linear.unbounded(np.zeros(len(matrix)), matrix), constraints @ within[-1]
+
+
+def _fixed_parameters(
+    null: Analysis, large: LikelihoodProblem | CurveProblem, analysis: Analysis, method: Method
+) -> Test:
+    small, named, values = (
+        null.optimum.parameters,
+        analysis.optimum.parameters,
+        null.optimum.parameters(null.optimum.theta),
+    )
+    if small.names != named.names:
+        raise WilksError("Name the same parameters in both fits, and hold some of them in the smaller with fixed=.")
+    held = np.flatnonzero(named.free & ~small.free)
+    if not len(held) or (~named.free & (small.free | (values != named.origin))).any():
+        raise WilksError(f"The first model is not the second with more parameters fixed. {_ORDER}")
+    objective = large.objective
+    theta = np.clip(objective.parameters.locate(values), objective.lower, objective.upper)
+    if len(flat := flat_directions(objective, theta, objective.expand(theta[None]), np.ones(objective.p, bool))) > len(
+        analysis.optimum.null
+    ):
+        raise WilksError(
+            f"Under the smaller model {listing(objective.parameters.named(np.abs(flat).sum(0) > 0))} cannot be "
+            "identified, so the likelihood ratio has no chi-square distribution. Fix them in both fits."
+        )
+    hypothesis = ", ".join(f"{named.names[k]} = {values[k]:g}" for k in held)
+    return answers.test_targets(analysis, Linear.named(analysis.optimum, held), values[held], hypothesis, method)
+
+
+def _likelihood_ratio(null: Fitted, full: Fitted, method: Method) -> Test:
+    """Two different functions: nesting cannot be checked, and only their likelihoods can be compared."""
+    small, large = null.analysis.optimum, full.analysis.optimum
+    if method.name not in ("auto", "profile") or full.analysis.sampling.dependent:
+        raise WilksError(
+            "Two different functions can be compared only by their likelihoods, with independent rows. "
+            "Otherwise write the smaller model as the larger one with fixed=."
+        )
+    q = (large.objective.p - len(large.null)) - (small.objective.p - len(small.null))
+    dispersion, fall = full.analysis.dispersion, large.value - small.value
+    if q < 1 or fall < -1e-6 * dispersion.value or small.objective.factored != large.objective.factored:
+        raise WilksError(f"The second fit must have more parameters than the first and fit at least as well. {_ORDER}")
+    statistic = 2 * max(fall, 0.0) / dispersion.value
+    p = float(f_tail(np.array(statistic / q), q, dispersion.df))
+    promise = "asymptotic, if the smaller model is right and lies inside the larger, not on a boundary as in a mixture"
+    return Test(
+        "the smaller model",
+        statistic if np.isinf(dispersion.df) else statistic / q,
+        (q, dispersion.df),
+        p,
+        "profile",
+        promise,
+        "the fits share no parameters to test",
+    )

@@ -134,13 +134,19 @@ def negative_binomial(method):
 def clustered(family):
     def call(sm, y, x, data):
         model = {"gaussian": sm.OLS, "binomial": sm.Logit}[family](y, x)
-        return model.fit(cov_type="cluster", cov_kwds={"groups": data["site"].to_numpy()}, **{"disp": False} if family == "binomial" else {})
+        return model.fit(
+            cov_type="cluster",
+            cov_kwds={"groups": data["site"].to_numpy()},
+            **{"disp": False} if family == "binomial" else {},
+        )
 
     return functools.partial(with_statsmodels, call)
 
 
 def with_sites(p, response):
-    return table(1_000_000, p, "correlated", response).assign(site=np.random.default_rng(32).integers(1000, size=1_000_000))
+    return table(1_000_000, p, "correlated", response).assign(
+        site=np.random.default_rng(32).integers(1000, size=1_000_000)
+    )
 
 
 def small_table(response):
@@ -164,7 +170,11 @@ def small_default(fit):
 
 
 def many_levels():
-    return table(1_000_000, 3, "independent", "linear").assign(g=np.random.default_rng(33).integers(500, size=1_000_000)).astype({"g": "category"})
+    return (
+        table(1_000_000, 3, "independent", "linear")
+        .assign(g=np.random.default_rng(33).integers(500, size=1_000_000))
+        .astype({"g": "category"})
+    )
 
 
 JOBS += [
@@ -178,7 +188,8 @@ JOBS += [
                 "R quantreg, pfn": functools.partial(
                     in_r,
                     "suppressMessages(library(quantreg))",
-                    f"b <- coef(suppressWarnings(rq(y ~ ., {quantile}, d, method='pfn'))); ends <- cbind(b - 0.02, b + 0.02)",
+                    f"b <- coef(suppressWarnings(rq(y ~ ., {quantile}, d, method='pfn'))); ends <- cbind(b - "
+                    "0.02, b + 0.02)",
                 )
             },
             2,
@@ -192,7 +203,10 @@ JOBS += [
             f"{design} columns",
             functools.partial(table, 100_000, 20, design, "counts"),
             functools.partial(ours, model_errors, family="negative_binomial"),
-            {f"statsmodels ({method})": functools.partial(with_statsmodels, negative_binomial(method)) for method in ("bfgs", "newton")},
+            {
+                f"statsmodels ({method})": functools.partial(with_statsmodels, negative_binomial(method))
+                for method in ("bfgs", "newton")
+            },
             5,
             beside={"default table": functools.partial(ours, default_errors, family="negative_binomial")},
         )
@@ -218,7 +232,18 @@ JOBS += [
             {"statsmodels": functools.partial(formula_in_statsmodels, name)},
             1,
         )
-        for family, response, name in (("gaussian", "linear", "ols"), ("binomial", "logistic", "logit"), ("poisson", "counts", "poisson"))
+        for family, response, name in (
+            ("gaussian", "linear", "ols"),
+            ("binomial", "logistic", "logit"),
+            ("poisson", "counts", "poisson"),
+        )
     ),
-    Job("Default table, a factor of 500 levels, 1e6 rows", "gaussian", many_levels, functools.partial(ours, default_errors), {}, 1),
+    Job(
+        "Default table, a factor of 500 levels, 1e6 rows",
+        "gaussian",
+        many_levels,
+        functools.partial(ours, default_errors),
+        {},
+        1,
+    ),
 ]

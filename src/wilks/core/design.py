@@ -13,7 +13,7 @@ from wilks.errors import WilksError
 
 # Up to this many numbers a design keeps its own copy.
 _KEPT_CELLS = 4_000_000
-_BLOCK_CELLS = 1_000_000
+_BLOCK_CELLS = 450_000
 
 
 class Block(NamedTuple):
@@ -37,12 +37,15 @@ class Block(NamedTuple):
     def gram(self, weights: Array) -> Array:
         """``X' diag(w) X`` for each row of ``weights``, as (B, p, p)."""
         d, m = self.dense.shape
-        if self.sparse is None and len(weights) > d and d * d * m < 2 * _BLOCK_CELLS:
+        if self.sparse is None and len(weights) > d and d * d * m < _KEPT_CELLS / 2:
             return (weights @ (self.dense[:, None] * self.dense).reshape(d * d, m).T).reshape(-1, d, d)
         return np.array([self._gram(w) for w in weights])
 
     def _gram(self, weights: Array) -> Array:
-        if weights.min() >= 0:
+        least = weights.min()
+        if least == weights.max():
+            dense = least * (self.dense @ self.dense.T)
+        elif least >= 0:
             # A product with its own transpose takes BLAS half the time.
             half = self.dense * np.sqrt(weights)
             dense = half @ half.T
@@ -75,7 +78,7 @@ class Design:
         """Without a ``centre``, ``columns`` is a (d, n) array that the design now owns."""
         self.n, self.sparse = n, sparse
         self.p = len(columns) + (0 if sparse is None else sparse.shape[1])
-        self.blocks = blocks(n, min(max(_BLOCK_CELLS // max(len(columns), 1), 1024), BLOCK))
+        self.blocks = blocks(n, min(max(_BLOCK_CELLS // max(len(columns), 1), 1024), 4 * BLOCK, max(BLOCK, n // 12)))
         self._kept: Array | None = None
         if centre is None:
             self._kept = np.asarray(columns)

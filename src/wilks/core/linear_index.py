@@ -46,6 +46,7 @@ class LinearIndex(Objective):
         self.n, self.p = design.n, design.p
         self.lower, self.upper = np.full(self.p, -np.inf), np.full(self.p, np.inf)
         self.concave, self.quadratic = loss.concave, loss.quadratic
+        self._constant_curvature: Array | None = None
 
     def _index(self, block: Block, theta: Array, rows: slice) -> Array:
         eta = block.times(theta)
@@ -62,11 +63,13 @@ class LinearIndex(Objective):
     def expand(
         self, theta: Array, weights: Array | None = None, steps: Array | None = None, *, curvature: bool = True
     ) -> Expansion:
+        constant = self._constant_curvature if weights is None else None
+
         def tile(block: Block, rows: slice, problems: slice) -> list[Array]:
             w = combined(self.weights, None if weights is None else weights[problems], rows)
             eta = self._index(block, theta[problems], rows)
             value, r, k = (weighted(term, w) for term in self.loss.derivatives(self.y[rows], eta))
-            hessian = block.gram(k) if curvature else np.zeros((len(eta), 0, 0))
+            hessian = block.gram(k) if curvature and constant is None else np.zeros((len(eta), 0, 0))
             size = np.abs(value).sum(1) + np.vecdot(np.abs(r), np.abs(eta)) + 16 * EPS * np.vecdot(np.abs(k), eta * eta)
             return [value.sum(1), block.back(r), hessian, size]
 
@@ -76,6 +79,10 @@ class LinearIndex(Objective):
             return stacked(tiles)
 
         value, gradient, hessian, size = total(sums, self.design.blocks)
+        if constant is not None:
+            hessian = constant.repeat(len(value), 0)
+        elif self.quadratic and curvature and weights is None:
+            self._constant_curvature = hessian[:1].copy()
         return Expansion(value, gradient, hessian, EPS * size, self.unit(value), np.zeros((len(value), 0)))
 
     def unit(self, value: Array) -> Array:

@@ -139,6 +139,11 @@ def typed(values: Any) -> Column:
 
 def categories(values: Any, *, levels: list[Any] | None = None, declared: bool = False) -> Categories:
     """Labels in sorted order, unless ``levels`` gives one. Empty text is missing."""
+    whole = levels is None and isinstance(values, np.ndarray) and values.dtype.kind == "i" and values.size
+    if whole and 0 <= values.min() <= values.max() < 10 * len(values):
+        occurs = np.bincount(values) > 0
+        return Categories((np.cumsum(occurs) - 1)[values], np.flatnonzero(occurs).tolist(), declared)
+
     import pandas as pd
 
     codes, found = pd.factorize(values)

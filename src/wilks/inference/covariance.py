@@ -13,8 +13,9 @@ from wilks.core.units import IndexUnits
 from wilks.errors import WilksError, unknown
 from wilks.inference import serial
 from wilks.inference.analysis import Analysis
+from wilks.inference.clusters import Spectra
 from wilks.inference.row_sums import RowSums
-from wilks.inference.spectral_sums import Spectra, SpectralSums
+from wilks.inference.spectral_sums import SpectralSums
 from wilks.inference.targets import Linear, Targets
 
 KINDS = ("jackknife", "refit", "model", "observed", "HC0", "HC1", "HC2", "HC3", "CR0", "CR1", "CR2", "CR3", "HAC")

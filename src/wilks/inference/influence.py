@@ -40,7 +40,7 @@ def influence(analysis: Analysis) -> Array:
     if isinstance(sums, RowSums):
         moves /= sums.gap(slice(None))[:, None]
     else:
-        for part in [sums.indefinite] if sums.indefinite and analysis.optimum.objective.smooth else sums.spectra():
+        for part in [sums.indefinite] if sums.indefinite and analysis.optimum.objective.smooth else sums.spectra:
             moves[part.units] = sums.moves(part, 1.0)
     changes = moves @ whitener
     if (refits := covariance(analysis, "jackknife").refits) is not None:

@@ -180,9 +180,7 @@ def infer(analysis: Analysis, targets: Targets, method: Method) -> Inference:
             if method.name == "auto":
                 arms[rows] *= skew_stretches(analysis, targets.take(rows))
     if not analysis.sampling.dependent and len(rows := np.flatnonzero(methods == "rank")):
-        # Signs are bounded and do not shrink towards the fit, so their sum needs no allowance for leverage.
-        plain = covariance(analysis, "HC1")
-        arms[rows], df[rows] = np.sqrt(plain.variance(targets.take(rows), gradients[rows]))[:, None], plain.df(gradients[rows])
+        arms[rows], df[rows] = ranks.score_errors(analysis, targets.take(rows), gradients[rows])
     edge = analysis.optimum.at_edge
     one_sided = (gradients[:, edge] != 0).any(1) & ~(gradients[:, ~edge] != 0).any(1) & (method.name == "auto")
     return Inference(analysis, targets, estimate, se, df, methods, reasons, arms, lone, 1 + one_sided)

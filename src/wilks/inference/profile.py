@@ -72,7 +72,11 @@ def _other_branches(analysis: Analysis, target: Targets, cutoff: float, ends: En
         # A profile that is nearly a parabola has no other branch within reach.
         if not (np.isfinite(end) and abs(end - estimate) > 1.1 * np.sqrt(2 * cutoff * direction @ direction)):
             return
-        scattered = 1.5 * rng.normal(size=(12, len(direction))) @ (np.eye(len(direction)) - np.outer(direction, direction) / (direction @ direction))
+        scattered = (
+            1.5
+            * rng.normal(size=(12, len(direction)))
+            @ (np.eye(len(direction)) - np.outer(direction, direction) / (direction @ direction))
+        )
         starts = optimum.theta + (scattered + direction * (end - estimate) / (direction @ direction)) @ whitener
         starts = np.vstack([starts, optimum.theta * end / (estimate or 1.0)])
         which = np.zeros((len(starts), 1), int)
@@ -80,7 +84,9 @@ def _other_branches(analysis: Analysis, target: Targets, cutoff: float, ends: En
         best = int(np.argmin(np.where(fits.met, fits.fall, np.inf)))
         if not (fits.met[best] and fits.fall[best] < cutoff * (1 - 1e-4)):
             return
-        ends.values[row, column], ends.kinds[row, column] = walk(analysis, target, _SIDES[column], cutoff, 1e6, fits.theta[best])
+        ends.values[row, column], ends.kinds[row, column] = walk(
+            analysis, target, _SIDES[column], cutoff, 1e6, fits.theta[best]
+        )
 
 
 def _through_infinity(analysis: Analysis, target: Derived, cutoff: float, ends: Ends, row: int) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from wilks.core.arrays import Array
 from wilks.core.check_loss import CheckLoss
 from wilks.inference.analysis import Analysis
+from wilks.inference.covariance import covariance
 from wilks.inference.targets import Linear, Targets
 
 # With this many rows in the thinner tail for each coefficient, the plain sandwich is as good.
@@ -40,6 +41,19 @@ def _parts(analysis: Analysis, targets: Targets) -> tuple[CheckLoss, Linear, Arr
         targets.matrix @ whitener.T @ whitener,
         max(300, int(6 * np.sqrt(objective.n * objective.p))),
     )
+
+
+def score_errors(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Array, Array]:
+    """The se, as (m, 1), and df that set the critical slope for independent rows.
+
+    Each sign has the variance τ(1 - τ) if the model is right, and the sandwich guards against its being wrong.
+    Signs are bounded, so their sum has lighter tails than the Bell-McCaffrey df allow for; twice those cover.
+    """
+    objective, _, paths, _ = _parts(analysis, targets)
+    gram = objective.design.gram(objective.weights**2 / objective.frequency)
+    modelled = objective.quantile * (1 - objective.quantile) * np.vecdot(paths @ gram, paths)
+    variance = np.maximum(modelled, covariance(analysis, "HC1").variance(targets, gradients))
+    return np.sqrt(variance)[:, None], 2 * covariance(analysis, "jackknife").df(gradients)
 
 
 def rank_ends(analysis: Analysis, targets: Targets, reach: Array) -> Array:

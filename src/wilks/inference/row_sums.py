@@ -64,7 +64,9 @@ class RowSums:
     def cubes(self, directions: Array) -> Array:
         """``Σ (b'uᵢ)³`` over the delete-one changes, for each whitened direction b."""
         moves = self.units.residual / self.copies / self.gap(slice(None))
-        return power_sums(self.units.design, directions @ self.whitener, self.copies * moves * moves * moves, moves[None][:0])[0]
+        return power_sums(
+            self.units.design, directions @ self.whitener, self.copies * moves * moves * moves, moves[None][:0]
+        )[0]
 
     def df(self, directions: Array) -> Array:
         """Bell-McCaffrey degrees of freedom for each whitened direction of unit length.
@@ -155,10 +157,7 @@ def _by_moments(design: Design, slopes: Array, third: Array | None, fourth: Arra
     def moments(rows: slice) -> list[Array]:
         x = design.block(rows).full()
         pairs = (x[:, None] * x).reshape(-1, x.shape[1])
-        return [
-            pairs @ (x * (0 if third is None else third[rows])).T,
-            (pairs * fourth[:, None, rows]) @ pairs.T,
-        ]
+        return [pairs @ (x * (0 if third is None else third[rows])).T, (pairs * fourth[:, None, rows]) @ pairs.T]
 
     cubic, quartic = total(moments, blocks(design.n, _TILE_CELLS // design.p**2))
 

@@ -6,13 +6,13 @@ Each unit's whitened curvature ``Pᵢ = W Hᵢ W'`` is held as eigenvalues and e
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 
 from wilks.core.arrays import Array, blocks, total
 from wilks.core.units import GeneralUnits, IndexUnits, Units
+from wilks.inference.clusters import Spectra, cluster_spectra, joined
 from wilks.inference.row_sums import LONE
 from wilks.inference.sampling import Sampling
 
@@ -21,16 +21,6 @@ from wilks.inference.sampling import Sampling
 _MANY = 4000
 _LIGHT = 2e-3
 _CHUNK_CELLS = 2_000_000
-_KEPT_CELLS = 20_000_000
-
-
-class Spectra(NamedTuple):
-    """Some units, each with q eigenpairs in r dimensions."""
-
-    units: Array  # (G,)
-    scores: Array  # (G, r): W s, for one copy
-    values: Array  # (G, q)
-    vectors: Array  # (G, r, q)
 
 
 class SpectralSums:
@@ -43,23 +33,19 @@ class SpectralSums:
         self._light = (np.zeros((r, r)), np.zeros((r, r)), np.zeros((0, 0)))
         #: The units with their curvature as observed, if some of it is negative.
         self.indefinite: Spectra | None = None
-        self.spectra: Callable[[], Iterable[Spectra]]
         if isinstance(units, IndexUnits):
-            self.spectra = lambda: _clusters_of_rows(units, whitener, sampling)
-            if min(sampling.n, sampling.units * r) * r <= _KEPT_CELLS:
-                kept = list(self.spectra())
-                self.spectra = lambda: kept
+            assert sampling.cluster is not None
+            self.spectra = joined(cluster_spectra(units, whitener, sampling.cluster))
         else:
             observed = self._decompose(units, whitener, sampling)
             if observed.values.min(initial=0.0) < -1e-3 * observed.values.max(initial=0.0):
                 self.indefinite = observed
-            repaired = self._positive(observed) if self.indefinite else observed
-            self.spectra = lambda: [repaired]
+            self.spectra = [self._positive(observed) if self.indefinite else observed]
         # Curvature from differences is less exact.
         self._threshold = LONE if isinstance(units, IndexUnits) else 1 - 1e-5
         lone = [
             (part.units[g], part.vectors[g, :, k])
-            for part in self.spectra()
+            for part in self.spectra
             for g, k in np.argwhere(part.values > self._threshold)
         ]
         self.lone_units = np.array([unit for unit, _ in lone], int)
@@ -95,7 +81,7 @@ class SpectralSums:
                     np.add.at(sums, cluster[rows], terms)
             heavy, *light = total(lambda index: sort(index, scores, curvature), [np.arange(sampling.units)])
         self._light = (light[0], light[1], light[2])
-        return Spectra(*map(np.concatenate, zip(*heavy)))
+        return joined(heavy)[0]
 
     def _positive(self, observed: Spectra) -> Spectra:
         """Drop negative eigenvalues, then rescale so that the curvatures again sum to the identity."""
@@ -123,27 +109,31 @@ class SpectralSums:
     def meat(self, power: float, parts: Iterable[Spectra] | None = None) -> Array:
         """``Σ uᵢuᵢ'``, over the light units and ``parts`` if those are given."""
         meat = (1 - power) * self._light[0] + power * self._light[1]
-        for part in self.spectra() if parts is None else parts:
+        for part in self.spectra if parts is None else parts:
             moves = self.moves(part, power)
             meat = meat + moves.T @ (moves * self.copies[part.units, None])
         return meat
 
     def cubes(self, directions: Array) -> Array:
         """``Σ (b'uᵢ)³`` over the delete-one changes, for each whitened direction b."""
-        moves = np.concatenate([self.moves(part, 1.0) * np.cbrt(self.copies[part.units, None]) for part in self.spectra()])
-        return np.concatenate([((moves @ directions[some].T) ** 3).sum(0) for some in blocks(len(directions), _CHUNK_CELLS // len(moves))])
+        moves = np.concatenate(
+            [self.moves(part, 1.0) * np.cbrt(self.copies[part.units, None]) for part in self.spectra]
+        )
+        return np.concatenate(
+            [((moves @ directions[some].T) ** 3).sum(0) for some in blocks(len(directions), _CHUNK_CELLS // len(moves))]
+        )
 
     def df(self, directions: Array) -> Array:
         """Bell-McCaffrey degrees of freedom for each whitened direction of unit length."""
         r = directions.shape[1]
-        size = _CHUNK_CELLS // (r * min(r, len(self.copies)) + r * min(len(self.copies), 2000))
+        size = _CHUNK_CELLS // (r * min(r, len(self.copies)) + r * max(len(part.units) for part in self.spectra))
         return np.concatenate([self._df(directions[some]) for some in blocks(len(directions), size)])
 
     def _df(self, directions: Array) -> Array:
         m, r = directions.shape
         spread, few = np.zeros(m), len(self.copies) < r
         pulls, outer = [], np.zeros((m, 0, 0) if few else (m, r, r))
-        for part in self.spectra():
+        for part in self.spectra:
             copies, values, gap = self.copies[part.units], np.maximum(part.values, 0), self._gap(part)
             c = (directions @ part.vectors).transpose(1, 0, 2)  # (m, G, q)
             d, q = np.vecdot(c * c, values / gap), np.vecdot(c * c, values * values / gap)
@@ -160,33 +150,3 @@ class SpectralSums:
             squares = (directions[:, :, None] * directions[:, None, :]).reshape(m, -1)
             spread += np.vecdot(squares @ self._light[2], squares)
         return 1 / (spread + (outer * outer).sum((1, 2)))
-
-
-def _clusters_of_rows(units: IndexUnits, whitener: Array, sampling: Sampling) -> Iterator[Spectra]:
-    """Clusters of equal size together, each decomposed on the shorter side of its block of rows."""
-    assert sampling.cluster is not None
-    r, order, sizes = (len(whitener), np.argsort(sampling.cluster, kind="stable"), np.bincount(sampling.cluster))
-    firsts = np.cumsum(sizes) - sizes
-    for size in np.unique(sizes):
-        alike = np.flatnonzero(sizes == size)
-        for some in blocks(len(alike), _CHUNK_CELLS // 8 // (size * r)):
-            members = order[firsts[alike[some], None] + np.arange(size)]
-            scores, curvature = (np.zeros((len(members), r)), np.zeros((len(members), r, r) if size >= r else 0))
-            for piece in blocks(size, max(_CHUNK_CELLS // r, r)):
-                rows = members[:, piece]
-                z = units.design.block(rows.ravel()).times(whitener).reshape(r, *rows.shape).transpose(1, 0, 2)
-                scores += (z @ units.residual[rows][..., None])[..., 0]
-                z = z * np.sqrt(units.stiffness[rows])[:, None, :]
-                if size >= r:
-                    curvature += z @ z.mT
-            if size >= r:
-                yield Spectra(alike[some], scores, *np.linalg.eigh(curvature))
-            else:
-                values, turns = np.linalg.eigh(z.mT @ z)
-                real = values > 1e-14
-                yield Spectra(
-                    alike[some],
-                    scores,
-                    values * real,
-                    z @ turns * (real / np.sqrt(np.where(real, values, 1)))[:, None, :],
-                )

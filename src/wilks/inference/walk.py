@@ -26,7 +26,9 @@ class _Point(NamedTuple):
     converged: bool = True
 
 
-def walk(analysis: Analysis, target: Targets, side: int, cutoff: float, horizon: float, inside: Array | None = None) -> tuple[float, End]:
+def walk(
+    analysis: Analysis, target: Targets, side: int, cutoff: float, horizon: float, inside: Array | None = None
+) -> tuple[float, End]:
     """Where the profile of a single target first falls by ``cutoff``, going up (side 1) or down (side -1).
 
     One that has not done so at ``horizon`` times its natural scale is taken never to. The walk begins at
@@ -36,7 +38,9 @@ def walk(analysis: Analysis, target: Targets, side: int, cutoff: float, horizon:
     return side * x + 0.0, kind
 
 
-def _walk(analysis: Analysis, target: Targets, side: int, cutoff: float, horizon: float, inside: Array | None) -> tuple[float, End]:
+def _walk(
+    analysis: Analysis, target: Targets, side: int, cutoff: float, horizon: float, inside: Array | None
+) -> tuple[float, End]:
     optimum = analysis.optimum
     (estimate,), gradient = target.at(optimum.theta)
     origin, bound = side * estimate, float(target.upper[0] if side > 0 else -target.lower[0])

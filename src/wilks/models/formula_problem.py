@@ -61,7 +61,9 @@ class FormulaProblem(ResponseProblem):
             ),
         )
         alone = len(kinds) == 1 and set(kinds.values()) <= set("iuf")
-        self._only = (formula.predictors[0], np.unique(np.asarray(rows.columns[formula.predictors[0]]))) if alone else None
+        self._only = (
+            (formula.predictors[0], np.unique(np.asarray(rows.columns[formula.predictors[0]]))) if alone else None
+        )
         for name in formula.predictors:
             del rows.columns[name]
 

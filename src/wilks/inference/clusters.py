@@ -1,0 +1,105 @@
+"""Each cluster's whitened score and curvature, for rows of rank one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from wilks.core.arrays import Array, Rows, blocks, total
+from wilks.core.units import IndexUnits
+
+_SORTED_CELLS = 30_000_000
+_CHUNK_CELLS = 1_000_000
+
+
+class Spectra(NamedTuple):
+    """Some units, each with q eigenpairs of ``P = W H W'`` in r dimensions."""
+
+    units: Array  # (G,)
+    scores: Array  # (G, r): W s, for one copy
+    values: Array  # (G, q)
+    vectors: Array  # (G, r, q)
+
+
+def joined(parts: Iterable[Spectra]) -> list[Spectra]:
+    """The same units in as few parts as their shapes allow."""
+    alike: dict[int, list[Spectra]] = {}
+    for part in parts:
+        alike.setdefault(part.values.shape[1], []).append(part)
+    return [Spectra(*map(np.concatenate, zip(*same))) for same in alike.values()]
+
+
+def cluster_spectra(units: IndexUnits, whitener: Array, cluster: Array) -> Iterator[Spectra]:
+    """Clusters of equal size are decomposed together, each on the shorter side of its block of rows."""
+    sizes, (r, p) = np.bincount(cluster), whitener.shape
+    by_size = np.argsort(sizes, kind="stable")
+    # Narrow integers sort in linear time.
+    order = np.argsort(np.argsort(by_size).astype(np.min_scalar_type(len(sizes)))[cluster], kind="stable")
+    ends = np.cumsum(sizes[by_size])
+    firsts = ends - sizes[by_size]
+    if units.design.sparse is not None and len(cluster) > 20 * len(sizes):
+        for unit, first, end in zip(by_size, firsts, ends):
+            yield _sparse_cluster(units, whitener, unit, order[first:end])
+        return
+
+    for part in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(firsts * p // _SORTED_CELLS)) + 1):
+        rows = _sorted_rows(units, order[firsts[part[0]] : ends[part[-1]]])
+        for alike in np.split(part, np.flatnonzero(np.diff(sizes[by_size[part]])) + 1):
+            size, first = sizes[by_size[alike[0]]], firsts[alike[0]] - firsts[part[0]]
+            stack = rows[first : first + size * len(alike)].reshape(len(alike), size, p + 1)
+            for some in blocks(len(alike), _CHUNK_CELLS // (min(size, r) * p)):
+                these, x = by_size[alike[some]], stack[some]
+                if size >= r:
+                    gram = x.mT @ x
+                    yield Spectra(
+                        these, gram[:, -1, :-1] @ whitener.T, *np.linalg.eigh(whitener @ gram[:, :-1, :-1] @ whitener.T)
+                    )
+                else:
+                    z = (x[..., :-1].reshape(-1, p) @ whitener.T).reshape(-1, size, r).mT
+                    yield _from_factors(these, (z @ x[..., -1:])[..., 0], z)
+
+
+def _sorted_rows(units: IndexUnits, order: Array) -> Array:
+    """The rows ``(√k x, r / √k)`` in this order. Reading in order and scattering whole rows is the quick way."""
+    design, everything = units.design, len(order) == units.design.n
+    rows, place = np.empty((len(order), design.p + 1)), np.empty(design.n, np.intp)
+    place[order] = np.arange(len(order))
+    whole_rows = rows.view(np.dtype((np.void, rows.strides[0])))[:, 0]
+
+    def scatter(some: Rows) -> tuple[()]:
+        root = np.sqrt(np.maximum(units.stiffness[some], 1e-150))
+        block = np.empty((len(root), design.p + 1))
+        np.multiply(design.block(some).full(), root, out=block.T[:-1])
+        block[:, -1] = units.residual[some] / root
+        whole_rows[place[some]] = block.view(whole_rows.dtype)[:, 0]
+        return ()
+
+    chosen = order if everything else np.sort(order)
+    total(
+        scatter,
+        design.blocks if everything else [chosen[some] for some in blocks(len(order), _CHUNK_CELLS // design.p)],
+    )
+    return rows
+
+
+def _sparse_cluster(units: IndexUnits, whitener: Array, unit: int, rows: Array) -> Spectra:
+    """A cluster touches few of a sparse design's columns, so only those are decomposed."""
+    block = units.design.block(rows)
+    gram = block.gram(units.stiffness[None, rows])[0]
+    used = np.flatnonzero(gram.diagonal())
+    size = np.sqrt(gram.diagonal()[used])
+    values, axes = np.linalg.eigh(gram[np.ix_(used, used)] / size / size[:, None])
+    real = values > 1e-13
+    factor = (whitener[:, used] * size) @ (axes[:, real] * np.sqrt(values[real]))
+    return _from_factors(np.array([unit]), block.back(units.residual[None, rows]) @ whitener.T, factor[None])
+
+
+def _from_factors(units: Array, scores: Array, factors: Array) -> Spectra:
+    """The eigenpairs of ``z z'`` from those of the smaller ``z'z``."""
+    values, turns = np.linalg.eigh(factors.mT @ factors)
+    real = values > 1e-14
+    return Spectra(
+        units, scores, values * real, factors @ turns * (real / np.sqrt(np.where(real, values, 1)))[:, None, :]
+    )

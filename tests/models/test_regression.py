@@ -142,3 +142,22 @@ def changed(name, row, value):
 def test_bad_input(formula, data, options, message):
     with pytest.raises(wilks.WilksError, match=message):
         wilks.fit(formula, data, **options)
+
+
+@pytest.mark.slow
+def test_a_factor_of_many_levels_stays_sparse():
+    rng, n = np.random.default_rng(0), 200_000
+    data = {"g": rng.integers(500, size=n), "x": rng.normal(size=n), "y": rng.normal(size=n)}
+    tracemalloc.start()
+    found = wilks.fit("y ~ x + C(g)", data, cluster="g").interval("x")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    within = {
+        name: data[name] - (np.bincount(data["g"], data[name]) / np.bincount(data["g"]))[data["g"]] for name in "xy"
+    }
+    assert_allclose(
+        list(found),
+        list(wilks.fit("y ~ 0 + x", within, cluster=data["g"]).interval("x", method="jackknife")),
+        rtol=1e-6,
+    )
+    assert peak < 200e6

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from wilks.core.optimum import Optimum
 from wilks.core.units import Units
 from wilks.inference.dispersion import Dispersion
 from wilks.inference.sampling import Sampling
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,10 @@ class Analysis:
     joint: Analysis | None = None
     _cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
-    def cached(self, key: Any, compute: Any) -> Any:
-        """The result of ``compute()``, kept under ``key``."""
+    def cached(self, key: Any, compute: Callable[[Analysis], Result]) -> Result:
+        """The result of ``compute(self)``, kept under ``key``."""
         if key not in self._cache:
-            self._cache[key] = compute()
+            self._cache[key] = compute(weakref.proxy(self))  # no cycle, so a large fit is freed at once
         return self._cache[key]
 
     def failed(self) -> Analysis:
@@ -80,7 +84,7 @@ class Analysis:
 
     def whitener(self, *, expected: bool = False) -> Array | None:
         """W, as (r, p), with ``W H W' = I`` on the r coordinates not held. None if there is no such H."""
-        return self.cached(("whitener", expected), lambda: self._whitener(expected))
+        return self.cached(("whitener", expected), lambda _: self._whitener(expected))
 
     def _whitener(self, expected: bool) -> Array | None:
         optimum, free = self.optimum, ~self.held
@@ -101,5 +105,5 @@ class Analysis:
         """The rows' scores and curvatures at the optimum."""
         optimum = self.optimum
         return self.cached(
-            ("units", expected), lambda: optimum.objective.units(optimum.theta, optimum.at, expected=expected)
+            ("units", expected), lambda _: optimum.objective.units(optimum.theta, optimum.at, expected=expected)
         )

@@ -30,10 +30,12 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
         (lambda: undetermined & bool(optimum.limits), "profile", "the estimate is not finite"),
         (lambda: undetermined, "profile", "it is not identified"),
         (lambda: not optimum.regular, "profile", "the optimum is not a regular peak"),
-        (lambda: analysis.few_counts, "profile", "there are under 10 counts"),
+        # With more coefficients than this, the profile of so few counts covers only about 90%.
+        (lambda: analysis.few_counts and optimum.objective.p <= 2, "profile", "there are under 10 counts"),
         (lambda: analysis.stated and not sampling.dependent, "profile", "the noise was stated"),
         (lambda: analysis.whitener() is None, "profile", "the optimum is not a regular peak"),
         (no_spread, "profile", "the scores have no spread"),
+        (lambda: analysis.few_counts, "jackknife", "there are under 10 counts, so it is kept as wide as the profile"),
         (lambda: sampling.cluster is not None, "jackknife", "rows are clustered"),
         (lambda: sampling.serial is not None, "jackknife", "rows are dependent in time"),
         (lambda: True, "jackknife", "it holds even if the model is wrong"),

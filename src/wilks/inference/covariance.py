@@ -116,7 +116,7 @@ def covariance(analysis: Analysis, kind: str, lags: int | None = None) -> Covari
         raise WilksError(f"{name!r} needs clusters. Fit with cluster=, or use 'HC{name[2]}'.")
     if name == "HAC" and analysis.sampling.frequency is not None:
         raise WilksError("'HAC' needs every row in its place in time, so it cannot be used with frequency=.")
-    return analysis.cached(("covariance", name, lags), lambda: _build(analysis, name, lags))
+    return analysis.cached(("covariance", name, lags), lambda same: _build(same, name, lags))
 
 
 def _build(analysis: Analysis, kind: str, lags: int | None) -> Covariance:
@@ -152,7 +152,7 @@ def unit_sums(analysis: Analysis, *, clustered: bool, expected: bool) -> RowSums
     """Sums over the clusters if asked for and present, else over the rows."""
     clustered &= analysis.sampling.cluster is not None
 
-    def build() -> RowSums | SpectralSums:
+    def build(analysis: Analysis) -> RowSums | SpectralSums:
         units, whitener = analysis.units(expected=expected), analysis.whitener(expected=expected)
         assert whitener is not None
         sampling = analysis.sampling if clustered else replace(analysis.sampling, cluster=None)

@@ -175,6 +175,9 @@ def infer(analysis: Analysis, targets: Targets, method: Method) -> Inference:
         se[rows] = np.sqrt(spread.variance(targets.take(rows), gradients[rows]))
         df[rows], lone[rows] = spread.df(gradients[rows]), spread.lone_unit(gradients[rows])
         arms[rows] = se[rows, None]
+        if analysis.few_counts and method.name == "auto":
+            floor = covariance(analysis, "observed").variance(targets.take(rows), gradients[rows])
+            arms[rows] = np.maximum(arms[rows], np.sqrt(floor)[:, None])
         if method.name != "wald" and len(rows := rows[np.isfinite(se[rows])]):
             arms[rows] *= stretches(analysis, targets.take(rows))
             if method.name == "auto":

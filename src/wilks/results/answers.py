@@ -30,7 +30,8 @@ def parameter_sets(
     estimates, free = optimum.estimates, named.free[list(indices)]
     sets, p = {}, np.full(len(indices), np.nan)
     if len(moved := np.array(indices, int)[free]):
-        inference = infer(analysis, Linear.named(optimum, moved), method)
+        key = ("inference", *moved.tolist(), method)
+        inference = analysis.cached(key, lambda same: infer(same, Linear.named(optimum, moved), method))
         ends = inference.ends(alpha)
         sets = dict(
             zip(

@@ -384,7 +384,7 @@ class Fit:
         alpha = checked_level(level)
 
         def build(analysis: Analysis, _: list[Quantity]) -> tuple[list[ConfidenceSet], Array, list[Note]]:
-            def compute() -> tuple[list[ConfidenceSet], Array, list[Note]]:
+            def compute(analysis: Analysis) -> tuple[list[ConfidenceSet], Array, list[Note]]:
                 indices = range(len(self._analysis.optimum.parameters.names))
                 sets, p = answers.parameter_sets(analysis, indices, alpha, how, tested=True)
                 return sets, p, table_findings(analysis, sets)

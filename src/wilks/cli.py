@@ -1,9 +1,10 @@
 """The command line. Results and their notes go to standard output, errors to standard error."""
 
+import contextlib
 import json as json_module
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +40,8 @@ def fit(
     sep: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    header: int | None = None,
+    keep_case: Annotated[bool, Parameter(negative="")] = False,
 ) -> int:
     """Fit a regression to a CSV file.
 
@@ -86,16 +89,21 @@ def fit(
         The decimal mark, "." or ",", if the file leaves it ambiguous.
     encoding
         The text encoding, if the one found is wrong.
+    header
+        The line that holds the column names, if the one found is wrong.
+    keep_case
+        Take labels that differ only in letter case as different.
     """
     from dataclasses import replace
 
-    from wilks.data.read import read_csv, spelled_as_in
+    from wilks.data.read import Layout, read_csv, spelled_as_in
 
-    table, assumed = read_csv(file, sep=sep, decimal=decimal, encoding=encoding)
+    labels = [cluster] if cluster and cluster.casefold() not in formula.casefold() else []
+    table, assumed, layout = read_csv(file, Layout(sep, decimal, encoding, header, keep_case), labels)
     table = spelled_as_in(
         table, " + ".join(filter(None, (formula, trials, sigma, weights, frequency, cluster, serial)))
     )
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _explaining(layout):
         warnings.simplefilter("ignore", wilks.WilksWarning)  # every note is printed below
         result = wilks.fit(
             formula, table, family=family, link=link, trials=trials, sigma=sigma,
@@ -106,6 +114,17 @@ def fit(
     summary = replace(summary, notes=(*assumed, *summary.notes))
     print(json_module.dumps(summary.to_dict(), indent=2, allow_nan=False) if json else summary)
     return 0 if summary.converged else NOT_CONVERGED
+
+
+@contextlib.contextmanager
+def _explaining(layout: str) -> Iterator[None]:
+    """A column that is not there often means that the file was split wrongly, so say how it was."""
+    try:
+        yield
+    except wilks.WilksError as error:
+        if str(error).startswith("There is no column"):
+            raise wilks.WilksError(f"{error} {layout}") from None
+        raise
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

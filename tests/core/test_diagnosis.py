@@ -153,3 +153,91 @@ def test_a_fraction_can_end_on_its_upper_bound():
     assert fit.params["p"] == 1
     assert "upper bound" in note(fit, "at_bound")
     assert_allclose(list(fit.interval("p")), [np.exp(-3.841459 / 20), 1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [3e3, 1e4, 1e5])
+@pytest.mark.parametrize("seed", range(3))
+def test_strong_correlation_gives_right_errors_or_none(shape, seed):
+    def gamma(x, k, s):
+        return (k - 1) * np.log(x) - x / s - k * np.log(s) - special.gammaln(k)
+
+    x = RNG(seed).gamma(shape, 0.01, 40)
+    fit = quiet(wilks.Likelihood(gamma, {"k": shape, "s": 0.01}, bounds={"k": POSITIVE, "s": POSITIVE}), x)
+    k, se = stats.gamma.fit(x, floc=0)[0], fit.se("observed")["k"]
+    assert fit.params["k"] == pytest.approx(k, rel=5e-3)
+    assert se == pytest.approx((40 * (special.polygamma(1, k) - 1 / k)) ** -0.5, rel=2e-2) or note(
+        fit, "ill_conditioned"
+    )
+    falls = [2 * (fit.loglik - gamma(x, end, x.mean() / end).sum()) for end in fit.interval("k", method="profile")]
+    assert_allclose(falls, 3.841459, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("origin", "scale", "start"), [(5e-21, 1e-21, 0), (1e13, 1, 1e13)])
+def test_extreme_units_are_no_singularity(origin, scale, start):
+    x = origin + scale * RNG(0).normal(size=30)
+    fit = wilks.fit(wilks.Likelihood(normal, {"mu": start, "sd": 1}, bounds={"sd": POSITIVE}), x)
+    assert fit.params["sd"] == pytest.approx((x - origin).std(), rel=1e-4, abs=0)
+
+
+def test_a_line_far_from_zero_keeps_its_intervals():
+    def lorentzian(x, height, centre, width):
+        return height / (1 + ((x - centre) / width) ** 2)
+
+    f = np.linspace(-5e3, 5e3, 80)
+    y = lorentzian(f, 1, 300, 500) + 0.03 * RNG(0).normal(size=80)
+    near, far = (
+        wilks.fit(wilks.Curve(lorentzian, {"height": 1, "centre": o, "width": 1e3}), (o + f, y), sigma=0.03)
+        for o in (0, 4.29e14)
+    )
+    assert_allclose(list(far.interval("height")), list(near.interval("height")), rtol=1e-3)
+
+
+@pytest.mark.parametrize("start", [{"a": 1, "b": 1}, {"a": 1.5, "b": 0.5}])
+def test_bounds_end_a_ridge(start):
+    x = np.linspace(0, 10, 30)
+    data = (x, 0.5 * x + 0.1 * RNG(0).normal(size=30))
+    fit = quiet(wilks.Curve(lambda x, a, b: a * b * x, start, bounds={"a": (1, 2), "b": (0, 1)}), data, sigma=0.1)
+    low, high = wilks.fit(wilks.Curve(lambda x, b: b * x, {"b": 1}), data, sigma=0.1).interval("b")
+    assert note(fit, "not_identified")
+    assert_allclose(list(fit.interval("b")), [low / 2, high], rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 6, 11, 19, 20])
+def test_a_mixture_from_equal_starts(seed):
+    def mixture(x, w, m1, s1, m2, s2):
+        return np.log(w * np.exp(normal(x, m1, s1)) + (1 - w) * np.exp(normal(x, m2, s2)))
+
+    rng = RNG(seed)
+    x, bounds = np.r_[rng.normal(0, 1, 70), rng.normal(4, 0.7, 40)], {"w": (0, 1), "s1": POSITIVE, "s2": POSITIVE}
+    fit = quiet(wilks.Likelihood(mixture, {"w": 0.5, "m1": 1, "s1": 1, "m2": 1, "s2": 1}, bounds=bounds), x)
+    assert fit.converged
+    assert fit.loglik >= mixture(x, 70 / 110, 0, 1, 4, 0.7).sum()
+
+
+def test_the_place_of_a_step():
+    x = np.arange(30.0)
+    model = wilks.Curve(lambda x, a, b, k: np.where(x < k, a, b), {"a": 0, "b": 1, "k": 15})
+    fit = quiet(model, (x, 2.0 * (x > 18) + 0.1 * RNG(0).normal(size=30)))
+    assert_allclose(list(fit.interval("k")), [18, 19], atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_broken_line(seed):
+    t = np.linspace(0, 10, 40)
+    y = 1 + 0.5 * t - np.maximum(t - 6, 0) + 0.3 * RNG(seed).normal(size=40)
+    fit = quiet(
+        wilks.Curve(lambda x, a, b, c, k: a + b * x + c * np.maximum(x - k, 0), {"a": 0, "b": 1, "c": 1, "k": 5}),
+        (t, y),
+    )
+    assert np.isfinite([list(found) for found in fit.summary().sets]).all()
+    knots, upper = np.r_[np.linspace(4, 8, 2000), t[16:32]], fit.interval("a", method="profile").upper
+    rss = min(np.linalg.lstsq(np.column_stack([t, np.maximum(t - k, 0)]), y - upper)[1][0] for k in knots)
+    assert (rss - fit.statistics["rss"]) / fit.dispersion == pytest.approx(stats.f.ppf(0.95, 1, 36), rel=2e-2)
+
+
+def test_a_delete_one_fit_that_runs_away_is_not_used():
+    s = np.linspace(0.1, 1, 8)
+    model = wilks.Curve(lambda s, v, k: v * s / (k + s), {"v": 5, "k": 5}, bounds={"v": POSITIVE, "k": POSITIVE})
+    fits = [quiet(model, (s, 10 * s / (8 + s) + 0.05 * RNG(seed).normal(size=8))) for seed in range(6)]
+    assert any("without one of the rows" in fit.interval("v").reason for fit in fits)
+    assert not any(1e5 < fit.se()["v"] < np.inf for fit in fits)

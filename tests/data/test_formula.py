@@ -127,6 +127,7 @@ def test_a_dot_leaves_out_the_columns_of_options():
         ("amount ~ x +", "could not be read"),
         ("amount ~ x | g", "could not be read"),
         ("amount x", "response ~ predictors"),
+        ("amount ~ . - Flag", "Did you mean 'flag'"),
         ("amount ~ 0", "no coefficient"),
         ("amount ~ __import__('os')", "no formula function"),
         ("amount ~ np.load('file')", "no formula function"),

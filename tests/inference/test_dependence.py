@@ -64,3 +64,19 @@ def test_rare_events_are_covered():
         ).interval("a")
 
     assert_rate([covers(r) for r in map(np.random.default_rng, range(300))], 0.94)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("after", [1, 5, 50])
+def test_a_late_intervention_is_covered(after):
+    t = np.arange(100)
+    fits = [
+        quiet("y ~ s", {"s": t >= 100 - after, "y": np.random.default_rng(seed).normal(size=100)}, serial=t)
+        for seed in range(400)
+    ]
+    assert_rate([0 in fit.summary().sets[1] for fit in fits], 0.94)
+
+
+def test_no_cluster_errors_for_the_clusters_own_effects():
+    fit = wilks.fit("amount ~ x + g", table(), cluster="g")
+    assert all(np.isinf(fit.se(kind)["g[T.b]"]) for kind in ("CR0", "CR1", "CR2", "CR3"))

@@ -79,7 +79,9 @@ def test_cluster_fixed_effects_equal_demeaning():
     assert np.isinf(fixed.se()["C(site)[T.1]"])
 
 
-@pytest.mark.parametrize(("counts", "reason"), [([3] * 5, "no spread"), ([40], "no spread")])
+@pytest.mark.parametrize(
+    ("counts", "reason"), [([3] * 5, "no spread"), ([40], "no spread"), ([0, 0, 1, 0, 2], "under 10")]
+)
 def test_auto_falls_back_on_the_profile(counts, reason):
     fit = wilks.fit(wilks.Likelihood(poisson, {"mu": 1}, bounds={"mu": POSITIVE}), counts)
     found = fit.interval("mu")

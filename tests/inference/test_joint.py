@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import wilks
-from tests.support import NORMAL, normal, table
+from tests.support import NORMAL, normal, rows_of, table
 
 
 def test_a_term_gets_the_analysis_of_variance():
@@ -53,3 +53,13 @@ def test_constraints_that_repeat_are_refused():
 def test_too_few_clusters_for_a_joint_test():
     with pytest.raises(wilks.WilksError, match="too few independent units"):
         wilks.fit("amount ~ x + g", table(), cluster=np.arange(40) % 2).test(["x", "g"])
+
+
+def test_a_level_of_one_row_is_left_out_of_a_joint_test():
+    data = table()
+    data["g"][7] = "d"
+    test, rest = (wilks.fit("amount ~ g", d).test("g") for d in (data, rows_of(data, np.arange(40) != 7)))
+    assert test.p_value == pytest.approx(rest.p_value)
+    assert "row 8" in test.reason
+    with pytest.raises(wilks.WilksError, match="rest on single units"):
+        wilks.fit("amount ~ x + g", table(), cluster="g").test("g")

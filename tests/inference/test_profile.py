@@ -99,3 +99,24 @@ def test_a_table_resolves_p_values_down_to_its_limit():
     assert fits[1].test("mu", "profile").p_value == pytest.approx(
         stats.chi2.sf(400 * np.log1p(9 / x.var()), 1), rel=1e-4, abs=0
     )
+
+
+def test_an_amplitude_can_reach_zero():
+    x = np.linspace(0, 10, 30)
+    y = -0.03 * np.sin(x) + 0.1 * np.random.default_rng(0).normal(size=30)
+    fit = wilks.fit(wilks.Curve(lambda x, a, b: a * np.sin(x) + b * np.cos(x), {"a": 1, "b": 1}), (x, y), sigma=0.1)
+    assert fit.interval(lambda a, b: np.hypot(a, b)).lower == 0
+
+
+def test_a_tiny_tail_probability_is_held_exactly():
+    x = np.random.default_rng(0).normal(3, 2, 10)
+    fit = wilks.fit(NORMAL, x)
+    tail = fit.test({lambda mu, sd: special.ndtr((mu - 9) / sd): 1e-12}, "profile")
+    assert tail.p_value == pytest.approx(fit.test({"(mu - 9) / sd": special.ndtri(1e-12)}, "profile").p_value, rel=1e-4)
+
+
+def test_an_interval_ends_where_the_function_does():
+    x = np.linspace(1, 10, 30)
+    y = 2 * np.sqrt(x - 0.95) + 0.3 * np.random.default_rng(2).normal(size=30)
+    fit = wilks.fit(wilks.Curve(lambda x, a, edge: a * np.sqrt(x - edge), {"a": 1, "edge": 0}), (x, y))
+    assert fit.interval("edge", method="profile").upper == pytest.approx(1)

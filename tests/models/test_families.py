@@ -85,3 +85,26 @@ def test_the_dispersion_and_firths_profile_cover():
         slopes.append(1 in wilks.fit("flag ~ x", data, family="binomial", penalty=wilks.Firth()).interval("x"))
     assert_rate(dispersions, 0.94, 0.96)
     assert_rate(slopes, 0.94, 0.96)
+
+
+def test_the_poisson_fit_can_be_a_local_maximum():
+    data = {
+        "x": [-1.2, 0.2, -4.2, -2.8, -1.5, -0.4, 1.5, 0.2, -0.9, -0.6, -0.4, -0.6],
+        "y": [1, 1, 0, 0, 0, 0, 56, 1, 0, 6, 0, 0],
+    }
+    fit = wilks.fit("y ~ x", data, family="negative_binomial")
+    assert_allclose([fit.loglik, fit.dispersion, fit.params["x"]], [-18.10, 1.88, 1.67], atol=6e-3)  # MASS::glm.nb
+
+
+def test_gaussian_links_with_means_that_are_not_positive():
+    data = table()
+    up, down = (wilks.fit("y ~ x", data | {"y": sign * data["amount"]}, link="inverse") for sign in (1, -1))
+    assert_allclose(down.predict(data, "mean"), -up.predict(data, "mean").iloc[:, [0, 2, 1]], rtol=1e-6)
+    fit = quiet("y ~ g", {"g": list("aaabbbccc"), "y": [2, 3, 4, 3, 5, 4, 0, 0, 0]}, link="log")
+    assert (fit.converged, fit.params["g[T.c]"]) == (False, -np.inf)
+
+
+def test_a_contrast_under_separation():
+    data = {"g": list("aaabbbccc"), "y": [2, 3, 4, 3, 5, 4, 0, 0, 0]}
+    contrast = quiet("y ~ g", data, family="poisson").interval("g[T.c] - g[T.b]")
+    assert_allclose(list(contrast), [-np.inf, np.log(np.expm1(3.841459 / 24))], rtol=1e-5)

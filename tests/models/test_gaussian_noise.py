@@ -61,6 +61,13 @@ def test_bad_noise(options, message):
         wilks.fit(LINE, (X, draw(0)), **options)
 
 
+def test_errors_in_x_need_a_function_of_each_x_alone():
+    with pytest.raises(wilks.WilksError, match="each x by itself"):
+        wilks.fit(
+            wilks.Curve(lambda x, a, b: a + b * (x - x.mean()), {"a": 0, "b": 1}), (X, draw(0)), sigma=1, sigma_x=0.5
+        )
+
+
 def noisy_points(seed):
     rng, t = np.random.default_rng(seed), np.linspace(0.5, 5, 20)
     return t + 0.2 * rng.normal(size=20), decay(t, 5, 2) + 0.1 * rng.normal(size=20)

@@ -8,7 +8,7 @@ from scipy import optimize, sparse
 import wilks
 from tests.support import assert_rate, note, rows_of, table
 
-ENDS = ["estimate", "lower", "upper"]
+ENDS = ["estimate", "lower", "upper", "p_value"]
 
 
 def least_loss(x, y, tau, weights):
@@ -57,7 +57,7 @@ def test_units_origin_and_row_order(power, origin, tau):
     plain, other = (
         wilks.fit("amount ~ x + g", d, quantile=tau).table().loc["x", ENDS].astype(float) for d in (data, moved)
     )
-    assert_allclose(other / scale**2, plain, rtol=1e-6)
+    assert_allclose(other / [scale**2, scale**2, scale**2, 1], plain, rtol=1e-6)
 
 
 def test_frequency_acts_as_repeated_rows():
@@ -95,3 +95,15 @@ def test_coverage_under_unequal_skewed_noise(n, tau, method):
         return -2 * np.log1p(-tau) in fit.interval("x", method=method)
 
     assert_rate([covers(r) for r in map(np.random.default_rng, range(300))], 0.94, 0.99)
+
+
+@pytest.mark.parametrize("mean", [0.3, 2.2])
+def test_tied_responses_give_exact_ties(mean):
+    for rng in map(np.random.default_rng, range(10)):
+        row = (
+            wilks.fit("y ~ x", {"x": rng.integers(2, size=300), "y": rng.poisson(mean, 300)}, quantile=0.5)
+            .table()
+            .loc["x"]
+        )
+        assert (row["estimate"], row["p_value"]) == (0, 1)
+        assert row["lower"] <= 0 <= row["upper"]

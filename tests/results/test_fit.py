@@ -85,6 +85,8 @@ def test_a_contrast_equals_a_change_of_baseline():
         (lambda fit: fit.se("HC3", lags=2), "only with 'HAC'"),
         (lambda fit: fit.test({"sd": -1}), "cannot be -1"),
         (lambda fit: fit.test({"mu": "zero"}), "one number"),
+        (lambda fit: fit.test("mu == -1"), "must be arithmetic"),
+        (lambda fit: fit.region([]), "at least one"),
         (lambda fit: fit.test({}), "at least one"),
     ],
 )

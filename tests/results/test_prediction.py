@@ -124,6 +124,17 @@ def test_inverting_keeps_to_the_domain_of_a_logarithm():
     assert fit.invert(-0.5).estimate == pytest.approx(np.exp((-0.5 - a) / b))
 
 
+def test_inverting_stays_clear_of_a_pole():
+    dose = np.repeat(np.logspace(-10, -4, 7), 3)
+    y = 100 * dose / (dose + 3e-8) + np.random.default_rng(0).normal(size=21)
+    fit = wilks.fit(wilks.Curve(lambda x, top, half: top * x / (x + half), {"top": 1, "half": 1e-6}), (dose, y))
+    assert_allclose(
+        list(fit.invert(50, "mean", method="profile")),
+        list(fit.interval("50 * half / (top - 50)", method="profile")),
+        rtol=1e-5,
+    )
+
+
 NEW = {
     "gaussian": lambda r, x: x + r.lognormal(size=len(x)),
     "gamma": lambda r, x: np.exp(x / 2) * r.lognormal(0, 0.6, len(x)),

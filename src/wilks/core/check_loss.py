@@ -39,6 +39,7 @@ class CheckLoss(Objective):
     ) -> None:
         self.design, self.y, self.quantile, self.n, self.p = design, y, quantile, design.n, design.p
         self.lower, self.upper = np.full(self.p, -np.inf), np.full(self.p, np.inf)
+        self._typical = float(np.quantile(np.abs(y[y != 0]), 0.5)) if y.any() else 0.0
         self.weights = np.ones(self.n) if weights is None else weights
         self.frequency = np.ones(self.n) if frequency is None else frequency
 
@@ -46,7 +47,12 @@ class CheckLoss(Objective):
         """``y - Xθ``, exactly zero for the rows on the plane."""
         fitted = self.design.times(theta)
         residuals = self.y - fitted
-        return residuals * (np.abs(residuals) > 1e3 * EPS * (np.abs(fitted) + np.abs(fitted).mean()))
+        return residuals * (np.abs(residuals) > 1e3 * EPS * (np.abs(fitted) + np.abs(fitted).mean() + self._typical))
+
+    def fuzz(self, theta: Array) -> Array:
+        """A generous bound on the rounding in each coordinate of a vertex."""
+        sizes = np.sqrt(self.design.gram().diagonal() / self.n)
+        return 1e-13 * (np.abs(theta) @ sizes + self._typical) / sizes
 
     def value(self, theta: Array, weights: Array | None = None) -> Array:
         residuals = np.array([self.residuals(point) for point in theta])
@@ -106,11 +112,11 @@ class CheckLoss(Objective):
             x = self.design.block(rows).full() * self.weights[rows]
             gains, bounds = residuals[rows] * self.weights[rows], np.tile([tau - 1, tau], (len(rows), 1))
             unit = float(nonzero(np.quantile(np.abs(gains), 0.75)) if gains.any() else 1.0)
+            size = nonzero(np.maximum(np.abs(x).max(1), np.abs(pull) / self.n))
             if held is not None:
-                length = np.linalg.norm(held[0]) / np.linalg.norm(x, axis=0).mean()
+                length = np.linalg.norm(held[0] / size)
                 x, gains = np.column_stack([x, held[0] / length]), np.r_[gains, (held[1] - held[0] @ near) / length]
                 bounds = np.vstack([bounds, [-np.inf, np.inf]])
-            size = nonzero(np.abs(x).max(1))
             # The dual: each row's slope lies between τ - 1 and τ, and the slopes balance. Its prices are θ.
             found = linprog(
                 -gains / unit,

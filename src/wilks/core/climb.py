@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks.core.arrays import GOLDEN, Array, diagonal
+from wilks.core.kinks import past_kinks
 from wilks.core.objective import Objective
 from wilks.core.rank import decorrelated, flat_directions, well_conditioned
 from wilks.core.rowwise import RowObjective
@@ -25,6 +26,8 @@ class Climb(NamedTuple):
     solution: Solution
     #: It converged at the first attempt, quickly, to a point where all is regular.
     plain: bool = False
+    #: Its curvature passed every check.
+    sound: bool = False
 
 
 def climb(objective: RowObjective, start: Array) -> Climb:
@@ -33,35 +36,93 @@ def climb(objective: RowObjective, start: Array) -> Climb:
     if solution.status[0] == Status.ITERATIONS and not beyond(objective, solution.theta[0], start).any():
         solution = solve(objective, solution.theta, steps=solution.at.steps, iterations=_ITERATIONS)
         solution = solution._replace(iterations=solution.iterations + _ITERATIONS // 10)
-    sound = holds_up(objective, solution)
-    theta, free = solution.theta[0], interior(objective, solution)
-    if sound and well_conditioned(objective, solution.at, free):
-        return Climb(objective, solution, plain=quick(solution))
+    theta, free = solution.theta[0], movable(objective, solution)
+    if (sound := holds_up(objective, solution)) and well_conditioned(objective, solution.at, free):
+        return Climb(objective, solution, quick(solution), True)
     if not np.isfinite(solution.at.value[0]):
         return Climb(objective, solution)
-    if beyond(objective, theta, start).any():
+    if not sound and beyond(objective, theta, start).any():
         return _across_kinks(objective, solution.theta)
 
-    if solution.at.finite()[0]:
-        if len(flat_directions(objective, theta, solution.at, free)):
-            # Noise also hides a parameter from short steps, but not from long ones.
-            coarse = objective.changed(noise=_NOISE[-1][0])
-            sound = solution.converged[0] and len(flat_directions(coarse, theta, coarse.expand(theta[None]), free)) > 0
-        elif not well_conditioned(objective, solution.at, free) and (
-            rebased := decorrelated(objective, theta, solution.at)
-        ):
-            again = solve(rebased[0], rebased[1][None], iterations=_ITERATIONS)
-            if holds_up(rebased[0], again, 1e-3):
-                return Climb(rebased[0], again)
-    if sound or solution.status[0] == Status.ITERATIONS:
+    if solution.at.finite()[0] and len(flat_directions(objective, theta, solution.at, free)):
+        # Noise also hides a parameter from short steps, but not from long ones.
+        coarse = objective.changed(noise=_NOISE[-1][0])
+        if solution.converged[0] and len(flat_directions(coarse, theta, coarse.expand(theta[None]), free)):
+            return Climb(objective, solution)
+    elif solution.at.finite()[0] and not well_conditioned(objective, solution.at, free):
+        if rebased := _rebased(objective, solution, sound):
+            return rebased
+        if sound:
+            return Climb(objective, solution, sound=objective.factored)
+    if solution.status[0] == Status.ITERATIONS:
         return Climb(objective, solution)
+    if objective.factored and not solution.converged[0]:
+        cornered = past_kinks(objective, solution.take(np.array([0])))
+        if cornered.converged[0] and _corner(objective, cornered):
+            return Climb(objective, cornered, sound=True)
 
     for noise, tolerance in _NOISE:
         noisy = objective.changed(noise=noise)
         again = solve(noisy, solution.theta, iterations=60)
         if holds_up(noisy, again, tolerance) and _is_peak(noisy, again):
-            return Climb(noisy, again)
-    return _across_kinks(objective, solution.theta)
+            regular = well_conditioned(noisy, again.at, movable(noisy, again))
+            return (not regular and _rebased(objective, again, False)) or Climb(
+                noisy, again, sound=regular or noisy.factored
+            )
+    return _across_kinks(objective, solution.theta, rebase=True)
+
+
+def _rebased(objective: RowObjective, solution: Solution, sound: bool) -> Climb | None:
+    """For strongly correlated parameters: the first set of coordinates in which the weakest curvature holds up."""
+    unbounded = np.isinf(objective.lower) & np.isinf(objective.upper)
+    for loose in (unbounded, interior(objective, solution)):
+        for noise, tolerance in ((1.0, 1e-3), (1e3, 1e-3), (1e5, 2e-2), (1e7, 2e-2)):
+            if not (rebased := decorrelated(objective.changed(noise=noise), solution.theta[0], solution.at, loose)):
+                break
+            again = solve(
+                rebased[0], rebased[1][None], iterations=_ITERATIONS if noise == 1 and loose is unbounded else 40
+            )
+            if holds_up(rebased[0], again, tolerance) and _weakest_holds_up(rebased[0], again, tolerance):
+                return Climb(rebased[0], again, sound=True)
+            if objective.factored:
+                break
+        # Bounds that do not have coordinates to themselves are only walls, which profiles cross badly.
+        if unbounded.all() or objective.factored:
+            return None
+        if loose is unbounded and sound and _weakest_holds_up(objective, solution, 1e-3):
+            return Climb(objective, solution, sound=True)
+    return None
+
+
+def _weakest_holds_up(objective: Objective, solution: Solution, tolerance: float) -> bool:
+    """Whether the least curvature, which sets the standard errors, matches a second difference along it."""
+    if objective.factored:
+        return True
+    theta, free = solution.theta[0], interior(objective, solution)
+    hessian = solution.at.curvature[0][free][:, free]
+    size = np.sqrt(np.abs(diagonal(hessian)))
+    sizes, axes = np.linalg.eigh(hessian / size / size[:, None])
+    if not (sizes > 0).all() or sizes.min(initial=1.0) > 0.1:
+        return bool((sizes > 0).all())
+    move, length = np.zeros(objective.p), 4 * (solution.at.steps[0, free] * size).mean()
+    move[free] = axes[:, 0] / size * length / np.sqrt(sizes[0])
+    above, here, below = objective.value(np.clip(theta + np.outer([1, 0, -1], move), objective.lower, objective.upper))
+    return bool(abs((2 * here - above - below) / length**2 - 1) < tolerance)
+
+
+def _corner(objective: RowObjective, solution: Solution) -> bool:
+    """Whether a stall is at a kink: the slopes of single rows are steady there, as they are not under noise."""
+    theta, steps = solution.theta[0], solution.at.steps
+    fine, coarse = (objective.jacobian(theta, factor * steps) for factor in (1.0, 3.0))
+    steady = np.abs(fine - coarse) <= 1e-5 * np.abs(fine).max(1, keepdims=True)
+    return bool(steady.all(0).mean() > 0.7 and fine.any(1).all())
+
+
+def movable(objective: Objective, solution: Solution) -> Array:
+    """The coordinates that no bound holds back: those inside, and those on one with no slope against it."""
+    at = solution.at
+    idle = at.gradient[0] ** 2 <= 1e-10 * at.unit[0] * np.abs(diagonal(objective.hessian(at)[0]))
+    return interior(objective, solution) | idle
 
 
 def quick(solution: Solution) -> bool:
@@ -98,12 +159,17 @@ def _is_peak(objective: RowObjective, solution: Solution) -> bool:
     return bool((pull <= 1e-4 * at.unit[0] * np.abs(diagonal(objective.hessian(at)[0]))[free]).all())
 
 
-def _across_kinks(objective: RowObjective, theta: Array) -> Climb:
+def _across_kinks(objective: RowObjective, theta: Array, *, rebase: bool = False) -> Climb:
     rough = objective.changed(smooth=False, kinks=np.ones(objective.p, bool))
     for _ in range(2):
-        rough = rough.changed(spread=_half_widths(objective, theta[0]))
+        rough = rough.changed(spread=half_widths(objective, theta[0]))
         solution = solve(rough, theta)
         theta = solution.theta
+    unbounded = np.isinf(objective.lower) & np.isinf(objective.upper)
+    narrow = objective.expand(theta) if rebase and objective.p > 1 and not objective.factored else None
+    # Curvature across kinks is rough, so correlations must not be left to magnify its errors.
+    if narrow and narrow.finite()[0] and (rebased := decorrelated(objective, theta[0], narrow, unbounded)):
+        return _across_kinks(rebased[0], rebased[1][None])
     at = rough.expand(theta, steps=None if objective.factored else 2 * rough.spread[None])
     if not objective.factored and at.finite()[0]:
         ratio = diagonal(objective.expand(theta).curvature)[0] / diagonal(at.curvature)[0]
@@ -112,9 +178,10 @@ def _across_kinks(objective: RowObjective, theta: Array) -> Climb:
     return Climb(rough, solution._replace(at=at))
 
 
-def _half_widths(objective: Objective, theta: Array) -> Array:
+def half_widths(objective: RowObjective, theta: Array) -> Array:
     """How far each coordinate can move alone, on its easier side, before the value changes by a half."""
-    distances = np.geomspace(1e-15, 1e6, 43)[:, None] * np.where(theta, np.abs(theta), 1.0)
+    size = np.abs(theta) + objective.reach
+    distances = np.geomspace(1e-15, 1e6, 43)[:, None] * np.where(size, size, 1.0)
     top = objective.value(theta[None])
     changes = np.abs(along(objective, theta, np.vstack([distances, -distances])) - top) / objective.unit(top)
     room = np.array([objective.upper - theta, theta - objective.lower])[:, None]

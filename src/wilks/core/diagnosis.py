@@ -7,17 +7,19 @@ from dataclasses import replace
 import numpy as np
 
 from wilks.core.arrays import Array, diagonal
-from wilks.core.climb import Climb, along, beyond, interior
+from wilks.core.climb import Climb, along, beyond, half_widths, interior, movable
 from wilks.core.objective import Objective
 from wilks.core.optimum import Optimum
 from wilks.core.parameters import Parameters
-from wilks.core.rank import flat_directions
+from wilks.core.rank import flat_directions, scores_apart
 from wilks.core.rowwise import RowObjective
 from wilks.core.solver import Solution, Status, solve
 from wilks.errors import Note, listing
 
+_RETRY = "Try other start values, or add bounds."
 
-def settled(objective: Objective, parameters: Parameters, solution: Solution) -> Optimum:
+
+def settled(objective: Objective, parameters: Parameters, solution: Solution, remedy: str = _RETRY) -> Optimum:
     """The optimum as the solver's own status describes it."""
     theta, at, status = solution.theta[0], solution.at, Status(solution.status[0])
     stiffness = np.abs(diagonal(objective.hessian(at)[0]))
@@ -32,16 +34,15 @@ def settled(objective: Objective, parameters: Parameters, solution: Solution) ->
         pull = np.nan_to_num(np.abs(parameters.basis) @ np.abs(at.gradient[0] * spread * ~at_bound), nan=np.inf)
         worst = parameters.names[np.argmax(np.where(parameters.free, pull / np.abs(parameters.basis).sum(1), -1))]
         return _failed(
-            optimum, "not_converged", f"The fit did not converge: {status.reason}, most of all in {worst!r}. {_RETRY}"
+            optimum, "not_converged", f"The fit did not converge: {status.reason}, most of all in {worst!r}. {remedy}"
         )
     return _with_bounds(optimum, at_bound) if at_bound.any() else optimum
 
 
-_RETRY = "The values shown are not estimates. Try other start values, or add bounds."
-
-
 def _failed(optimum: Optimum, kind: str, text: str) -> Optimum:
-    return replace(optimum, found=False, regular=False, notes=(Note(kind, text),))
+    return replace(
+        optimum, found=False, regular=False, notes=(Note(kind, f"{text} The values shown are not estimates."),)
+    )
 
 
 def _with_bounds(optimum: Optimum, at_bound: Array) -> Optimum:
@@ -63,7 +64,7 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
     theta = objective.parameters(optimum.theta)[objective.parameters.free]
     names = natural.parameters.named(np.ones(natural.p, bool))
 
-    if not natural.factored and (spike := _singularity(natural, theta, start)) is not None:
+    if not (natural.factored or climb.sound) and (spike := _singularity(natural, theta, start)) is not None:
         text = (
             f"The likelihood is unbounded: it grows without limit as {names[spike]!r} approaches {theta[spike]:.8g}, "
             f"so there is no estimate. Fix {names[spike]!r}, or bound the parameters away from there."
@@ -117,11 +118,45 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
         optimum = replace(
             optimum, regular=bool(solution.at.finite()[0]), notes=(*optimum.notes, Note("kink", text, False))
         )
-    if objective.smooth or objective.factored:
-        null = flat_directions(objective, optimum.theta, solution.at, ~optimum.at_bound)
-        if len(null):
-            return replace(optimum, null=null, notes=(*optimum.notes, _not_identified(objective.parameters, null)))
-    return optimum
+    if not (objective.smooth or objective.factored):
+        measurable = optimum.regular and scores_apart(objective, optimum.theta, solution.at, ~optimum.at_bound)
+        return optimum if measurable else _without_errors(optimum)
+    if climb.sound:
+        return optimum
+    null = flat_directions(objective, optimum.theta, solution.at, movable(objective, solution))
+    # A parameter such as the place of a step has no slope anywhere, and still matters.
+    dead = np.zeros(objective.p, bool)
+    dead[np.abs(null[np.count_nonzero(null, axis=1) == 1]).argmax(1)] = True
+    if dead.any() and (stepped := dead & _matters(objective, optimum.theta)).any():
+        rough = objective.changed(
+            smooth=False, spread=np.where(stepped, half_widths(objective, optimum.theta), optimum.spread)
+        )
+        text = (
+            f"The fit changes only in steps with {listing(np.array(names)[stepped])}. There are no standard errors; "
+            "intervals come from the profile."
+        )
+        return replace(
+            optimum, objective=rough, regular=False, spread=rough.spread, notes=(*optimum.notes, Note("kink", text))
+        )
+    if len(null):
+        return replace(optimum, null=null, notes=(*optimum.notes, _not_identified(objective.parameters, null)))
+    return optimum if objective.factored else _without_errors(optimum)
+
+
+def _without_errors(optimum: Optimum) -> Optimum:
+    text = (
+        "The curvature cannot be measured well enough for standard errors, so intervals come from the profile. "
+        "Less correlated parameters, such as a mean and a spread, usually cure that."
+    )
+    return replace(optimum, regular=False, notes=(*optimum.notes, Note("ill_conditioned", text)))
+
+
+def _matters(objective: Objective, theta: Array) -> Array:
+    top = objective.value(theta[None])
+    moves = np.outer([-1, -0.3, -0.1, -0.01, 0.01, 0.1, 0.3, 1, 3], np.where(theta, np.abs(theta), 1.0))
+    return np.abs(np.nan_to_num(along(objective, theta, moves) - top, posinf=0, neginf=0)).max(
+        0
+    ) > 0.5 * objective.unit(top)
 
 
 def _not_identified(parameters: Parameters, null: Array) -> Note:
@@ -139,10 +174,10 @@ def _singularity(objective: Objective, theta: Array, start: Array) -> int | None
     pole = np.where(np.isfinite(objective.lower), objective.lower, 0.0)
     gains = np.diff(along(objective, theta, (pole - theta) * np.array([[0.0], [0.9], [0.99]])), axis=0)
     collapsed = (np.abs(theta - pole) < 1e-9 * np.abs(start - pole)) & (gains[0] > 0.01) & (gains[1] > 0.5 * gains[0])
-    sides = np.array([[1e-13], [-1e-13], [1e-10], [-1e-10]])
-    falls = top - along(objective, theta, sides * np.maximum(np.abs(theta), 1e-3 * np.abs(theta - start)))
-    logarithmic = ((falls[:2] > 1e-3) & (falls[2:] < 30 * falls[:2])).any(0)
-    narrower_than_rounding = (falls[:2] > 1).all(0) & np.isfinite(falls[:2]).all(0)
+    sides = np.array([[1e-13], [-1e-13], [1e-10], [-1e-10], [1e-15], [-1e-15]])
+    falls = top - along(objective, theta, sides * np.where(theta, np.abs(theta), np.abs(start)))
+    logarithmic = ((falls[:2] > 1e-3) & (falls[2:4] < 30 * falls[:2])).any(0)
+    narrower_than_rounding = (falls[4:] > 1).all(0) & np.isfinite(falls[4:]).all(0)
     shrunk = np.abs(theta - pole) < 1e-9 * np.abs(start - pole)
     spiked = logarithmic | narrower_than_rounding
     for suspects in (collapsed, shrunk & spiked.any(), spiked):
@@ -165,6 +200,8 @@ def _runaway(objective: Objective, theta: Array, start: Array) -> tuple[Array, b
     unlimited = np.isinf(np.where(travel > 0, objective.upper, objective.lower))
     rising = unlimited & (back > 1e-3) & (onward < 1e-3 * np.minimum(back, 1.0)) & (onward > -1e-2)
     steady = (onward < -back) | ((onward < -1e-2) & (np.abs(travel) > 1e12 * np.maximum(np.abs(start), 1e-6)))
+    # A refit can also gain by finding another optimum, so the coordinate must gain alone as well.
+    steady &= np.diff(along(objective, theta, np.outer([0, 1, 3], travel)), axis=0).min(0) > 0
     # The end of the floating-point numbers looks like a plateau with nothing beyond it.
     overflowed = np.isinf(onward) & (here.gradient[0] == 0) & (diagonal(objective.hessian(here))[0] == 0)
     endless = unlimited & (back > 1e-3) & (steady | overflowed) & (not objective.factored)

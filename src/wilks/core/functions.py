@@ -74,7 +74,7 @@ class _Opaque(RowFunction):
         values = np.full((len(flat), rows.stop - rows.start), np.nan)
         rows = rows if values.shape[1] < self.n else EVERY_ROW
         # Functions from the math module raise where NumPy's return NaN.
-        outside = contextlib.suppress(ValueError, ArithmeticError)
+        outside = contextlib.suppress(ValueError, ArithmeticError, AssertionError)
         if self.broadcasts and len(flat) > 1:
             with outside:
                 _store(values, self.call(flat.T[..., None].copy(), rows))

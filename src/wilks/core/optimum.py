@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from wilks.core.arrays import Array
 from wilks.core.objective import Expansion, Objective
 from wilks.core.parameters import Parameters
@@ -35,6 +37,8 @@ class Optimum:
     limits: Mapping[int, float] = field(default_factory=dict)
     #: Where the search began, if it ended somewhere that makes a poor start for refits.
     start: Array | None = None
+    #: If the estimates come from exact arithmetic, the size of the coordinates' rounding errors.
+    fuzz: Array | None = None
     notes: tuple[Note, ...] = ()
 
     @property
@@ -43,8 +47,23 @@ class Optimum:
         return float(self.at.value[0])
 
     @property
+    def exact(self) -> bool:
+        """For a sum of squares, whether nothing but rounding is left of it."""
+        return bool(-self.value <= 10 * np.sqrt(self.objective.n) * self.at.rounding[0])
+
+    def snapped(self, values: Array, gradients: Array) -> Array:
+        """Linear functions of θ. One within rounding of a short decimal, as a tie at 0 or 1 is, becomes that."""
+        if self.fuzz is None:
+            return values
+        errors = np.abs(gradients) @ self.fuzz
+        places = np.clip(-np.ceil(np.log10(1e3 * errors + 1e-300)), -290, 290).astype(int)
+        rounded = np.array([np.round(value, digits) + 0.0 for value, digits in zip(values, places)])
+        return np.where(np.abs(rounded - values) <= errors, rounded, values)
+
+    @property
     def estimates(self) -> Array:
         """The named parameters."""
         values = self.parameters(self.theta)
+        values = self.snapped(values, self.parameters.basis)
         values[list(self.limits)] = list(self.limits.values())
         return values

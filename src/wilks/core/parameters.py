@@ -15,7 +15,7 @@ class Parameters:
 
     One map covers every case. A fixed parameter has a zero row in ``basis``; one that was dropped as
     collinear also has the origin NaN. A badly conditioned problem gets a basis that undoes its
-    correlations. A bounded parameter always has a coordinate to itself, so it can end exactly on its bound.
+    correlations. A parameter with a coordinate to itself can end exactly on its bound.
     """
 
     names: tuple[str, ...]

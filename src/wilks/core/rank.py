@@ -20,6 +20,13 @@ def well_conditioned(objective: Objective, at: Expansion, free: Array) -> bool:
     return not free.any() or bool(np.linalg.eigvalsh(hessian / size / size[:, None])[0] > least)
 
 
+def scores_apart(objective: RowObjective, theta: Array, at: Expansion, free: Array) -> bool:
+    """Whether the scores are far enough from collinear for a rough curvature to be inverted."""
+    jacobian = _weighted_jacobian(objective, theta, 1e-3 * at.steps)[free]
+    unit = jacobian / nonzero(np.linalg.norm(jacobian, axis=1, keepdims=True))
+    return bool(np.isfinite(unit).all() and np.linalg.eigvalsh(unit @ unit.T).min(initial=1.0) > 0.02)
+
+
 def flat_directions(objective: RowObjective, theta: Array, at: Expansion, free: Array) -> Array:
     """Directions, as rows, that move no row's value by more than the error of the differences."""
     fine, coarse = (_weighted_jacobian(objective, theta, factor * at.steps)[free] for factor in (1.0, 2.7))
@@ -40,12 +47,13 @@ def flat_directions(objective: RowObjective, theta: Array, at: Expansion, free: 
     return null
 
 
-def decorrelated(objective: RowObjective, theta: Array, at: Expansion) -> tuple[RowObjective, Array] | None:
+def decorrelated(
+    objective: RowObjective, theta: Array, at: Expansion, loose: Array
+) -> tuple[RowObjective, Array] | None:
     """The objective in coordinates whose scores are uncorrelated, and ``theta`` in them.
 
-    Bounded coordinates stay as they are, and the others absorb their correlations. None if that cannot help.
+    The ``loose`` coordinates absorb the correlations, and the others stay as they are. None if that cannot help.
     """
-    loose = np.isinf(objective.lower) & np.isinf(objective.upper)
     jacobian = _weighted_jacobian(objective, theta, at.steps)
     if not (loose.any() and objective.n > objective.p and np.isfinite(jacobian).all()):
         return None
@@ -58,7 +66,7 @@ def decorrelated(objective: RowObjective, theta: Array, at: Expansion) -> tuple[
     basis = np.empty_like(forward)
     basis[np.ix_(order, order)] = np.triu(np.linalg.inv(forward))
     here = np.where(loose, 0.0, theta)
-    return objective.rebased(np.where(loose, theta - basis @ here, 0.0), basis), here
+    return objective.rebased(np.where(loose, theta - basis @ here, 0.0), basis, loose), here
 
 
 def _weighted_jacobian(objective: RowObjective, theta: Array, steps: Array) -> Array:

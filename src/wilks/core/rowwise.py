@@ -32,6 +32,8 @@ class RowObjective(Objective):
 
     #: How many times noisier than its size suggests the function is taken to be.
     noise = 1.0
+    #: Some bounds have no coordinate of their own, and points beyond them count as outside the model.
+    walled = False
     #: The coordinates in which it has kinks, if any.
     kinks: Array | None = None
 
@@ -80,8 +82,12 @@ class RowObjective(Objective):
     def _blocks(self) -> list[slice]:
         return self.function.blocks(BLOCK)
 
+    def _named(self, theta: Array) -> Array:
+        named, values = self.parameters, self.parameters(theta)
+        return np.where((values < named.lower) | (values > named.upper), np.nan, values) if self.walled else values
+
     def _points(self, stencil: Stencil, order: int) -> tuple[Array, Array]:
-        return self.parameters(stencil.points(order)), _moves(self.p, order, (self.parameters.basis != 0).tobytes())
+        return self._named(stencil.points(order)), _moves(self.p, order, (self.parameters.basis != 0).tobytes())
 
     def _changes(self, stencil: Stencil, order: int, rows: slice) -> tuple[Array, Array]:
         """The function at the centre, (B, m), and its change at each other point, (S - 1, B, m)."""
@@ -113,7 +119,7 @@ class RowObjective(Objective):
         return total(block, self._blocks(), threads=self.function.tape is not None, merge=merge)
 
     def _centres(self, theta: Array) -> tuple[Array, Array]:
-        return self.parameters(theta)[None], np.zeros((len(self.parameters.names), 1), int)
+        return self._named(theta)[None], np.zeros((len(self.parameters.names), 1), int)
 
     def _rounding(self, size: Array, slope: Array, sizes: Array | float = 0.0) -> Array:
         """One row's rounding error: from its own size, or from terms as large as ``slope * sizes`` that cancel."""
@@ -131,7 +137,12 @@ class RowObjective(Objective):
         mass = len(rows) if weights is None else float(weights.sum())
         return self.changed(function=self.function.subset(rows), n=len(rows), weights=weights, mass=mass)
 
-    def rebased(self, shift: Array, basis: Array) -> Self:
-        """The same objective in coordinates z, where ``θ = shift + basis @ z``. Bounded ones must not change."""
-        reach = np.abs(np.linalg.inv(basis)) @ (np.abs(shift) + self.reach)
-        return self.changed(parameters=self.parameters.rebased(shift, basis), reach=reach)
+    def rebased(self, shift: Array, basis: Array, loose: Array) -> Self:
+        """The same objective in coordinates z, where ``θ = shift + basis @ z`` changes only the ``loose`` ones."""
+        return self.changed(
+            parameters=self.parameters.rebased(shift, basis),
+            reach=np.abs(np.linalg.inv(basis)) @ (np.abs(shift) + self.reach),
+            lower=np.where(loose, -np.inf, self.lower),
+            upper=np.where(loose, np.inf, self.upper),
+            walled=bool(np.isfinite([self.lower[loose], self.upper[loose]]).any()),
+        )

@@ -15,6 +15,7 @@ from wilks.core.solver import solve
 from wilks.core.traced import TRACED_BLOCK, TRACED_ROWS, Traced
 
 _STARTS = 64
+_TRIES = 3
 _SCOUTING_ROWS = 1024
 
 
@@ -29,7 +30,7 @@ def maximise(objective: RowObjective, start: Array, *, resume: Array | None = No
             if pilot.regular and not len(pilot.null):
                 first = pilot.estimates[pilot.parameters.free]
         optimum = diagnose(climb(objective, first), objective, start)
-        doubtful = not optimum.found or len(optimum.null) or optimum.limits
+        doubtful = not optimum.regular or len(optimum.null)
         return look_elsewhere(objective, start, optimum) if doubtful else optimum
 
 
@@ -62,25 +63,33 @@ def look_elsewhere(objective: RowObjective, start: Array, optimum: Optimum) -> O
     with np.errstate(all="ignore"):
         rough = solve(scout, _scattered(objective, start, count), tolerance=1e-3, iterations=30)
         ranked = np.argsort(-np.nan_to_num(rough.at.value, nan=-np.inf))
-        fine = solve(scout, rough.theta[ranked[: count // 8]], tolerance=1e-4, iterations=300)
-        if not (fine.converged.any() and objective.smooth):
-            return optimum
-        fine = fine.take(fine.converged)
-        # Equal optima often differ only in labels or signs: keep the one most like the user's start.
-        tied = fine.at.value >= fine.at.value.max() - 1e-4 * fine.at.unit
-        distance = (np.abs(fine.theta - start) / (np.abs(fine.theta) + np.abs(start) + 1e-300)).sum(1)
-        best = fine.theta[np.argmin(np.where(tied, distance, np.inf))]
-        needed = optimum.value + 1e-2 * optimum.at.unit[0]
-        if optimum.found and scout is objective and not objective.value(best[None])[0] > needed:
-            return optimum
-        other = diagnose(climb(objective, best), objective, start)
-    unbounded = any(note.kind == "unbounded" for note in optimum.notes)
-    if other.found and (
-        other.value > needed or (not optimum.found and other.value > optimum.value - 1e-2 * other.at.unit[0])
-    ):
-        return other
+        fine = solve(scout, rough.theta[ranked[: count // 4]], tolerance=1e-4, iterations=150)
+        fine = fine.take(fine.converged & fine.at.finite())
+        for _ in range(_TRIES if objective.smooth else 0):
+            if not len(fine.theta):
+                break
+            # Equal optima often differ only in labels or signs: keep the one most like the user's start.
+            tied = fine.at.value >= fine.at.value.max() - 1e-4 * fine.at.unit
+            distance = (np.abs(fine.theta - start) / (np.abs(fine.theta) + np.abs(start) + 1e-300)).sum(1)
+            best, fine = fine.theta[np.argmin(np.where(tied, distance, np.inf))], fine.take(~tied)
+            if (
+                optimum.found
+                and scout is objective
+                and objective.value(best[None])[0] < optimum.value + 1e-2 * optimum.at.unit[0]
+            ):
+                break
+            if _improves(other := diagnose(climb(objective, best), objective, start), optimum):
+                return other
+    return optimum
+
+
+def _improves(other: Optimum, optimum: Optimum) -> bool:
+    gain = (other.value - optimum.value) / other.at.unit[0]
+    if other.found and gain > (1e-2 if optimum.found else -1e-2):
+        return True
     # A mixture's likelihood has useless poles beside its proper maxima.
-    return other if unbounded and other.regular and not len(other.null) and not other.at_bound.any() else optimum
+    unbounded = any(note.kind == "unbounded" for note in optimum.notes)
+    return unbounded and other.regular and not len(other.null) and not other.at_bound.any()
 
 
 def _scattered(objective: RowObjective, start: Array, count: int) -> Array:

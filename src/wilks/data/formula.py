@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from formulaic.errors import FormulaicError
@@ -13,7 +13,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode
 
 from wilks.data.expression import Expression
-from wilks.errors import WilksError
+from wilks.errors import WilksError, unknown
 
 MOST_CHARACTERS = 100_000
 MOST_TERMS = 5000
@@ -82,7 +82,7 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
     )
     try:
         context = {"__formulaic_variables_available__": dot}
-        _check_size(_PARSER.get_ast(right, context=context), len(dot), lambda code: expression(code).label)
+        _check_size(_PARSER.get_ast(right, context=context), len(dot), expression, names)
         parsed = sorted(_PARSER.get_terms(right, context=context).root, key=lambda term: term.degree)
     except (FormulaicError, SyntaxError, RecursionError, MemoryError) as error:
         reason = _ALIAS.sub(lambda m: spellings.get(m[0], m[0]), str(error).split("\n")[0])
@@ -108,7 +108,7 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
     return Formula(text, response, terms, offsets)
 
 
-def _check_size(tree: Any, dot: int, label: Any) -> None:
+def _check_size(tree: Any, dot: int, expression: Callable[[str], Expression], names: Sequence[str]) -> None:
     """Bound the number of terms before any are made, and refuse operators that would silently do nothing."""
     nodes, counts = [(tree, 0)], {}
     for node, depth in nodes:
@@ -120,11 +120,15 @@ def _check_size(tree: Any, dot: int, label: Any) -> None:
     for node, _ in reversed(nodes):
         if not isinstance(node, ASTNode):
             counts[id(node)] = 1.0
+            # A term that is subtracted never reaches the table, so a misspelling would go unnoticed.
+            for name in expression(str(node)).columns:
+                if name not in names:
+                    raise unknown("column", name, names)
             continue
         symbol, arguments = node.operator.symbol, list(node.args)
         sizes = [counts[id(argument)] for argument in arguments]
         if symbol == "**" and sizes[0] == 1:
-            base = "x" if isinstance(arguments[0], ASTNode) else label(str(arguments[0]))
+            base = "x" if isinstance(arguments[0], ASTNode) else expression(str(arguments[0])).label
             raise WilksError(
                 f"In a formula, ** and ^ make interactions, not powers. For a power write I({base}**{arguments[1]})."
             )

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -163,6 +164,13 @@ def _check_labels(column: Categories, label: str, row_names: RowNames) -> None:
             numbers(column, repr(label), row_names)
         except WilksError as error:
             raise WilksError(f"{error} {insist}") from None
+    if len(column.levels) > 2 and all(
+        re.fullmatch(r"\d{1,4}([-/.])\d\d?\1\d{1,4}([T ]\d.*)?", str(level)) for level in column.levels
+    ):
+        raise WilksError(
+            f"{label!r} is text that looks like dates, such as {column.levels[0]!r}. Convert it to dates, or in a "
+            f"file write them as YYYY-MM-DD. {insist}"
+        )
     if many and not words:
         raise WilksError(f"{label!r} holds numbers stored as text. Convert it to numbers. {insist}")
     if len(column.levels) > max(20, n / 2):

@@ -100,7 +100,12 @@ class Table:
 
     def column(self, name: str) -> Column:
         """A column as numbers, dates or labels."""
-        return typed(self.raw(name))
+        try:
+            return typed(self.raw(name))
+        except (OverflowError, TypeError) as error:
+            raise WilksError(
+                f"Column {name!r} must hold numbers, dates or labels, all of one kind ({error}). Convert it."
+            ) from None
 
 
 def typed(values: Any) -> Column:
@@ -109,7 +114,9 @@ def typed(values: Any) -> Column:
         import narwhals
 
         if values.dtype == narwhals.Enum:
-            return categories(values.to_numpy(), levels=values.cat.get_categories().to_list(), declared=True)
+            return categories(values.to_numpy(), levels=list(values.dtype.categories), declared=True)
+        if getattr(getattr(values.to_native(), "type", None), "ordered", False):
+            return typed(values.to_native().to_pandas())
         if values.dtype == narwhals.Categorical:
             return categories(values.to_numpy(), declared=True)
         values = values.to_numpy()

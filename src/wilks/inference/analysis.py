@@ -30,6 +30,8 @@ class Analysis:
     stated: bool = False
     #: The data amount to under about ten counts.
     few_counts: bool = False
+    #: Those are successes or failures.
+    binary: bool = False
     #: The model is linear with Gaussian noise, so model-based intervals are exact if it is right.
     exact: bool = False
     #: The objective includes a penalty.
@@ -71,7 +73,9 @@ class Analysis:
 
     def unidentified(self, gradients: Array) -> Array:
         """Which targets can take any value: they move along a flat ridge that no bound or infinite limit ends."""
-        return self.undetermined(gradients) & (not (self.optimum.limits or self.optimum.at_bound.any()))
+        optimum, objective = self.optimum, self.optimum.objective
+        boxed = np.isfinite(objective.upper - objective.lower) & optimum.null.any(0)
+        return self.undetermined(gradients) & (not (optimum.limits or optimum.at_bound.any() or boxed.any()))
 
     def on_bound(self, gradients: Array) -> Array:
         """Which targets move with a parameter that is on its bound."""

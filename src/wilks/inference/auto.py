@@ -10,6 +10,8 @@ from wilks.inference.analysis import Analysis
 from wilks.inference.covariance import covariance
 from wilks.inference.targets import Targets
 
+FEW_COUNTS = 10
+
 
 def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Array, Array]:
     """For each target, the method and the reason for it. The first line that matches wins."""
@@ -19,6 +21,13 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
     def no_spread() -> Array:
         robust, model = (covariance(analysis, kind).variance(targets, gradients) for kind in ("jackknife", "observed"))
         return (robust < 1e-10 * model) | (sampling.rows <= optimum.objective.p - len(optimum.null))
+
+    def refit_ran_away() -> Array:
+        robust, model = covariance(analysis, "jackknife"), covariance(analysis, "observed")
+        largest = (robust.changes(targets) ** 2).max(0, initial=0.0)
+        return (largest > 1e4 * model.variance(targets, gradients)) & (
+            largest > 0.3 * robust.variance(targets, gradients)
+        )
 
     rule = (
         (lambda: not optimum.found, "profile", "the fit failed"),
@@ -31,10 +40,15 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
         (lambda: undetermined, "profile", "it is not identified"),
         (lambda: not optimum.regular, "profile", "the optimum is not a regular peak"),
         # With more coefficients than this, the profile of so few counts covers only about 90%.
-        (lambda: analysis.few_counts and optimum.objective.p <= 2, "profile", "there are under 10 counts"),
+        (
+            lambda: analysis.few_counts and optimum.objective.p <= 2 - analysis.binary,
+            "profile",
+            "there are under 10 counts",
+        ),
         (lambda: analysis.stated and not sampling.dependent, "profile", "the noise was stated"),
         (lambda: analysis.whitener() is None, "profile", "the optimum is not a regular peak"),
         (no_spread, "profile", "the scores have no spread"),
+        (refit_ran_away, "profile", "without one of the rows there is no finite estimate"),
         (lambda: analysis.few_counts, "jackknife", "there are under 10 counts, so it is kept as wide as the profile"),
         (lambda: sampling.cluster is not None, "jackknife", "rows are clustered"),
         (lambda: sampling.serial is not None, "jackknife", "rows are dependent in time"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -76,11 +76,10 @@ def _sorted_rows(units: IndexUnits, order: Array) -> Array:
         whole_rows[place[some]] = block.view(whole_rows.dtype)[:, 0]
         return ()
 
-    chosen = order if everything else np.sort(order)
-    total(
-        scatter,
-        design.blocks if everything else [chosen[some] for some in blocks(len(order), _CHUNK_CELLS // design.p)],
-    )
+    parts: Sequence[Rows] = design.blocks
+    if not everything:
+        parts = np.array_split(np.sort(order), 1 + len(order) * design.p // _CHUNK_CELLS)
+    total(scatter, parts)
     return rows
 
 

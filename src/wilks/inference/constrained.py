@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array, nonzero
+from wilks.core.kinks import past_kinks
 from wilks.core.objective import Expansion
 from wilks.core.solver import Solution, solve
 from wilks.inference.analysis import Analysis
 from wilks.inference.targets import Linear, Targets
 
-_ROUNDS = 12
-_ITERATIONS = 100
+_ROUNDS = 16
+_ITERATIONS = 60
 _TOLERANCE = 1e-5
 
 
@@ -59,10 +60,12 @@ def constrained(analysis: Analysis, targets: Targets, which: Array, values: Arra
             tolerance=_TOLERANCE,
             iterations=_ITERATIONS,
         )
+        fits = past_kinks(objective, fits, (lower, upper))
         value, reached, met = fits.at.value, values, np.ones(len(start), bool)
     else:
         fits, value, reached, met = _tethered(analysis, targets, which, values, start)
-    check_optimum(analysis, fits.theta, np.where(met, value, -np.inf))
+    if len(higher := np.flatnonzero(value > optimum.value)):
+        check_optimum(analysis, fits.theta[higher], objective.value(fits.theta[higher]))
     return Refits(fits.theta, np.where(np.isfinite(value), optimum.value - value, np.inf), reached, met, fits.converged)
 
 
@@ -102,19 +105,27 @@ def _tethered(
         )
 
     everyone, theta, before = np.arange(batch), start, np.full((batch, q), np.inf)
+    stumbles = np.zeros(batch, int)
     for _ in range(_ROUNDS):
         fits = solve(
             objective, theta, term=spring, steps=optimum.at.steps, tolerance=_TOLERANCE / 100, iterations=_ITERATIONS
         )
-        theta, reached = fits.theta, local(fits.theta, everyone)[0]
+        theta, (reached, slopes, _) = fits.theta, local(fits.theta, everyone)
+        # A target can be far more sensitive, or less, here than where the search began.
+        se = nonzero(yardstick(analysis, slopes.reshape(-1, objective.p))).reshape(batch, q)
         force, miss = stiffness * (reached - anchor), reached - values
         # The force is the profile's slope, which makes up for a small miss.
         value = fits.at.value + np.vecdot(force, reached - anchor) / 2
-        met = (np.abs(miss) <= 1e-5 * reach).all(1)
-        if (met | ~np.isfinite(value)).all():
+        met = (np.abs(miss) <= 1e-5 * np.minimum(reach, se) + 1e-15 * np.abs(values)).all(1)
+        stumbles += ~fits.converged
+        if (met | ~np.isfinite(value) | (stumbles > 1)).all():
             break
         slow = (np.abs(miss) > 0.25 * np.abs(before)) & ~met[:, None]
-        stiffness, before = np.where(slow, 30 * stiffness, stiffness), miss
+        suited = firm * optimum.at.unit[0] / np.maximum(se, np.abs(miss) / 30) ** 2
+        stiffness, before = (
+            np.where(slow, 30 * stiffness, np.where(se < reach / 100, np.maximum(stiffness, suited), stiffness)),
+            miss,
+        )
         anchor = np.where(np.isfinite(force), values - force / stiffness, anchor)
     return (fits, value - np.where(met, np.vecdot(force, miss), 0.0), np.where(met[:, None], values, reached), met)
 

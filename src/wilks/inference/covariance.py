@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array, blocks
+from wilks.core.kinks import past_kinks
 from wilks.core.solver import solve
 from wilks.core.units import IndexUnits
 from wilks.errors import WilksError, unknown
@@ -42,36 +43,41 @@ class Covariance:
     whitener: Array | None
     meat: Array
     #: The degrees of freedom, or the sums from which each target gets its own.
-    freedom: float | RowSums | SpectralSums = np.inf
-    #: The sums that know which units determine a direction alone, if this kind cannot cover those.
+    freedom: float | RowSums | SpectralSums | serial.CosineSums = np.inf
+    #: The sums that know which units determine a direction alone.
     lone: RowSums | SpectralSums | None = None
     refits: DeleteOne | None = None
 
-    def matrix(self, targets: Targets) -> Array:
-        """The targets' covariance: NaN where there is none, infinite where the data set no limit."""
+    def matrix(self, targets: Targets, *, marked: bool = True) -> Array:
+        """The targets' covariance; if ``marked``, NaN where there is none and infinite where there is no limit."""
         gradients = targets.at(self.analysis.optimum.theta)[1]
         if self.whitener is None:
             return np.full((len(targets), len(targets)), np.nan)
-        directions, changes = gradients @ self.whitener.T, self._changes(targets)
+        directions, changes = gradients @ self.whitener.T, self.changes(targets)
         matrix = directions @ self.meat @ directions.T + changes.T @ changes
-        special = self._special(gradients)
+        if isinstance(self.freedom, serial.CosineSums):
+            matrix *= np.outer(*[np.sqrt(self.freedom.inflation(_unit(directions)))] * 2)
+        special = self._special(gradients) if marked else np.zeros(len(targets))
         matrix[special != 0, :] = matrix[:, special != 0] = np.nan
-        np.fill_diagonal(matrix, np.where(special != 0, special, matrix.diagonal()))
+        np.fill_diagonal(matrix, np.where(special != 0, special, np.maximum(matrix.diagonal(), 0)))
         return matrix
 
     def variance(self, targets: Targets, gradients: Array) -> Array:
         """The diagonal of ``matrix``, given the targets' gradients."""
         if self.whitener is None:
             return np.full(len(targets), np.nan)
-        directions, changes = gradients @ self.whitener.T, self._changes(targets)
+        directions, changes = gradients @ self.whitener.T, self.changes(targets)
         variance = np.maximum(np.vecdot(directions @ self.meat, directions), 0) + (changes * changes).sum(0)
+        if isinstance(self.freedom, serial.CosineSums):
+            variance *= self.freedom.inflation(_unit(directions))
         return variance + self._special(gradients)
 
     def df(self, gradients: Array) -> Array:
         """Degrees of freedom for each target's t quantile."""
-        if self.whitener is None or not isinstance(self.freedom, RowSums | SpectralSums) or not len(gradients):
+        if self.whitener is None or isinstance(self.freedom, int | float) or not len(gradients):
             return np.full(len(gradients), self.freedom if isinstance(self.freedom, int | float) else np.nan, float)
-        return np.fmax(self.freedom.df(_unit(gradients @ self.whitener.T)), 1.0)
+        df = np.fmax(self.freedom.df(_unit(gradients @ self.whitener.T)), 1.0)
+        return np.where(self.lone_unit(gradients) < 0, df, 1.0)
 
     def lone_unit(self, gradients: Array) -> Array:
         """For each target, a unit without which it could not be estimated, or -1."""
@@ -84,7 +90,8 @@ class Covariance:
         unlimited = self.analysis.undetermined(gradients) | (self.lone_unit(gradients) >= 0)
         return np.where(self.analysis.on_bound(gradients), np.nan, np.where(unlimited, np.inf, 0.0))
 
-    def _changes(self, targets: Targets) -> Array:
+    def changes(self, targets: Targets) -> Array:
+        """How far each delete-one refit moves each target, scaled so that the squares add up to a variance."""
         if self.refits is None:
             return np.zeros((0, len(targets)))
         theta, m = self.analysis.optimum.theta, len(targets)
@@ -130,9 +137,11 @@ def _build(analysis: Analysis, kind: str, lags: int | None) -> Covariance:
         return Covariance(analysis, whitener, scale * np.eye(len(whitener)), analysis.dispersion.df)
     if kind == "HAC" or (kind == "jackknife" and sampling.serial is not None):
         scores = serial.by_time(serial.whitened_scores(analysis.units(expected=expected), whitener), sampling.serial)
+        rows = unit_sums(analysis, clustered=False, expected=expected)
         if lags is None:
-            return Covariance(analysis, whitener, *serial.cosine_meat(scores))
-        return Covariance(analysis, whitener, serial.newey_west_meat(scores, lags), analysis.dispersion.df)
+            waves = serial.CosineSums(analysis.units(expected=expected), whitener, sampling.serial, scores.shape[1])
+            return Covariance(analysis, whitener, waves.meat(scores), waves, rows)
+        return Covariance(analysis, whitener, serial.newey_west_meat(scores, lags), analysis.dispersion.df, rows)
     if kind == "jackknife":
         return _jackknife(analysis, whitener)
     if kind == "refit":
@@ -145,7 +154,7 @@ def _build(analysis: Analysis, kind: str, lags: int | None) -> Covariance:
         n, groups = sampling.rows, sampling.units if clustered else sampling.rows
         meat = meat * np.divide(groups * (n - 1), (groups - 1) * (n - len(whitener)))
     freedom = sums if order == 2 else sampling.units - 1 if clustered else analysis.dispersion.df
-    return Covariance(analysis, whitener, meat, freedom, sums if order >= 2 else None)
+    return Covariance(analysis, whitener, meat, freedom, sums)
 
 
 def unit_sums(analysis: Analysis, *, clustered: bool, expected: bool) -> RowSums | SpectralSums:
@@ -201,13 +210,14 @@ def _delete_one(analysis: Analysis, units: Array) -> DeleteOne:
     sampling = analysis.sampling
     optimum, objective = analysis.optimum, analysis.optimum.objective
     held = analysis.held & ~optimum.at_bound
+    bounds = (np.where(held, optimum.theta, objective.lower), np.where(held, optimum.theta, objective.upper))
+
+    def weights(problems: Array) -> Array:
+        return sampling.without(units[problems])
+
+    starts = np.tile(optimum.theta, (len(units), 1))
     solution = solve(
-        objective,
-        np.tile(optimum.theta, (len(units), 1)),
-        weights=lambda problems: sampling.without(units[problems]),
-        bounds=(np.where(held, optimum.theta, objective.lower), np.where(held, optimum.theta, objective.upper)),
-        steps=optimum.at.steps,
-        tolerance=1e-7,
-        iterations=60,
+        objective, starts, weights=weights, bounds=bounds, steps=optimum.at.steps, tolerance=1e-7, iterations=60
     )
+    solution = past_kinks(objective, solution, bounds, weights)
     return DeleteOne(units, solution.theta, sampling.copies()[units], int((~solution.converged).sum()))

@@ -160,6 +160,7 @@ def methods_for(analysis: Analysis, targets: Targets, gradients: Array, method: 
 def infer(analysis: Analysis, targets: Targets, method: Method) -> Inference:
     """Standard errors, degrees of freedom and arms. Profiles wait until a level is asked for."""
     estimate, gradients = targets.at(analysis.optimum.theta)
+    estimate = analysis.optimum.snapped(estimate, gradients)
     methods, reasons = methods_for(analysis, targets, gradients, method)
     m = len(targets)
     se, df, arms, lone = (

@@ -58,21 +58,37 @@ class Joint:
         self.guarantee = guarantee(analysis, targets, self.method, method)
         self.df = analysis.dispersion.df
         spread = covariance(analysis, "model") if self.method == "profile" else method.covariance(analysis)
-        matrix = spread.matrix(targets)
-        #: Columns that span the one-standard-error ellipsoid; None if there is none.
-        self.axes = None
-        self.unlimited = bool(np.isinf(matrix).any())
-        if spread.whitener is None or not np.isfinite(matrix).all():
+        #: Rows that combine the targets into those which can be judged, and the one-standard-error axes of those.
+        self.judged, self.axes = np.eye(self.q), None
+        if spread.whitener is None or (analysis.undetermined(gradients) | analysis.on_bound(gradients)).any():
             self.axes = np.diag(yardstick(analysis, gradients)) if self.method == "profile" else None
             return
         # Principal contrasts are taken relative to the model's covariance, so they ignore units and coding.
-        root = triangular((gradients @ spread.whitener.T).T).T
-        sizes, turns = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, matrix).T))
+        directions = gradients @ spread.whitener.T
+        contrasts = np.linalg.inv(triangular(directions.T).T)
+        if (lone := spread.lone_unit(gradients)).max() >= 0 and spread.lone is not None:
+            contrasts = self._without(contrasts, directions @ spread.lone.lone_directions.T, int(lone.max()))
+        sizes, turns = np.linalg.eigh(contrasts @ spread.matrix(targets, marked=False) @ contrasts.T)
         if sizes[0] <= 1e-12 * sizes[-1]:
             raise WilksError(f"There are too few independent units to judge {self.q} quantities together. Test fewer.")
-        self.axes = root @ turns * np.sqrt(sizes)
+        self.axes = turns * np.sqrt(sizes)
+        self.judged = contrasts
         if self.method != "profile":
-            self.df = float(spread.df(turns.T @ np.linalg.solve(root, gradients)).min())
+            self.df = float(spread.df(turns.T @ contrasts @ gradients).min())
+
+    def _without(self, contrasts: Array, overlaps: Array, unit: int) -> Array:
+        """Leave out the contrasts that single units determine, whose errors the data cannot show."""
+        axes, sizes, _ = np.linalg.svd(contrasts @ overlaps)
+        kept, culprit = axes.T[(sizes > 1e-5).sum() :] @ contrasts, self.analysis.sampling.describe(unit)
+        if not len(kept):
+            raise WilksError(
+                f"These quantities rest on single units, such as {culprit}, so the data cannot show their errors. "
+                "method='profile' takes the errors from the model instead."
+            )
+        lost = f"{self.q - len(kept)} of the {self.q} contrasts rest on single units, such as {culprit}"
+        self.reason = "; ".join(filter(None, (self.reason, f"{lost}, and are left out")))
+        self.q = len(kept)
+        return kept
 
     def statistics(self, values: Array) -> Array:
         """The F-scaled statistic at each row of ``values``."""
@@ -83,8 +99,8 @@ class Joint:
                 falls[inside] = profile_fall(self.analysis, self.targets, which, values[inside])
             return 2 * np.maximum(falls, 0) / self.analysis.dispersion.value / self.q
         if self.axes is None:
-            return np.full(len(values), 0.0 if self.unlimited else np.nan)
-        return (np.linalg.solve(self.axes, (values - self.estimate).T) ** 2).sum(0) / self.q
+            return np.full(len(values), np.nan)
+        return (np.linalg.solve(self.axes, self.judged @ (values - self.estimate).T) ** 2).sum(0) / self.q
 
     def test(self, values: Array, hypothesis: str) -> Test:
         """Test that the targets have these values."""
@@ -120,12 +136,16 @@ class Region:
     def boundary(self, points: int = 60) -> Array:
         """Points round the edge of a two-dimensional region, as (points, 2); NaN along a ray that has no edge."""
         joint, cutoff = self._joint, self._cutoff()
-        if joint.q != 2:
-            raise WilksError(f"Only a region of two quantities has a boundary curve; this one has {joint.q}.")
-        if joint.axes is None:
+        if len(self.names) != 2:
+            raise WilksError(f"Only a region of two quantities has a boundary curve; this one has {len(self.names)}.")
+        if joint.axes is None or joint.q < 2:
             return np.full((points, 2), np.nan)
         angles = np.linspace(0, 2 * np.pi, points, endpoint=False)
-        rays = np.column_stack([np.cos(angles), np.sin(angles)]) @ joint.axes.T * np.sqrt(2 * cutoff)
+        rays = (
+            np.column_stack([np.cos(angles), np.sin(angles)])
+            @ np.linalg.solve(joint.judged, joint.axes).T
+            * np.sqrt(2 * cutoff)
+        )
         if joint.method != "profile" or (
             joint.analysis.optimum.objective.quadratic and isinstance(joint.targets, Linear)
         ):

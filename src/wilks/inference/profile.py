@@ -42,7 +42,7 @@ def profile_ends(analysis: Analysis, targets: Targets, cutoff: float, *, precisi
         for index, limit in optimum.limits.items():
             unlimited[(targets.matrix == optimum.parameters.basis[index]).all(1)] |= [not limit > 0, not limit < 0]
     ends.values[unlimited], ends.kinds[unlimited] = np.c_[targets.lower, targets.upper][unlimited], End.OPEN
-    constant = ~gradients.any(1) & isinstance(targets, Linear) | (cutoff <= 1e3 * optimum.at.rounding[0])
+    constant = ~gradients.any(1) & isinstance(targets, Linear) | (analysis.dispersion.df < np.inf and optimum.exact)
     constant &= ~unlimited.any(1)
     ends.values[constant], ends.kinds[constant] = estimate[constant, None], End.FOUND
 
@@ -200,6 +200,16 @@ def profile_fall(analysis: Analysis, targets: Targets, which: Array, values: Arr
     if not optimum.found:
         return np.full(len(which), np.nan)
     estimate, gradients = targets.at(optimum.theta)
+    if (
+        isinstance(targets, Derived)
+        and len(targets) == 1
+        and ((values / estimate > 0) & (values / estimate < 0.01)).all()
+    ):
+        # A value orders of magnitude smaller, such as a tail probability, is reached on the log scale.
+        function = targets.function
+        logarithm = replace(targets, function=lambda points, labels: np.log(function(points, labels) / estimate))
+        if np.isfinite(fall := profile_fall(analysis, logarithm, which, np.log(values / estimate))).all():
+            return fall
     whitener = analysis.whitener(expected=optimum.objective.factored)
     start = here = np.tile(optimum.theta, (len(which), 1))
     parabola = np.zeros(len(which))

@@ -65,18 +65,19 @@ def rank_ends(analysis: Analysis, targets: Targets, reach: Array) -> Array:
             pull = side * reach[row] / (a @ path) if a.any() else 0.0
             if np.isfinite(pull) and (vertex := objective.exact(theta + pull * path, band, pull * a)):
                 ends[row, column] = linear.offset[row] + a @ vertex.theta
-    return ends
+    return np.column_stack([analysis.optimum.snapped(side, linear.matrix) for side in ends.T])
 
 
 def rank_distances(analysis: Analysis, targets: Targets, null: Array) -> Array:
     """For each target, the ``t · se`` at which its interval would just reach ``null``."""
     objective, linear, paths, band = _parts(analysis, targets)
-    theta, distances = analysis.optimum.theta, np.zeros(len(targets))
+    theta, fuzz, distances = analysis.optimum.theta, analysis.optimum.fuzz, np.zeros(len(targets))
+    assert fuzz is not None
     for row, (a, path, value) in enumerate(zip(linear.matrix, paths, null - linear.offset)):
         gap = value - a @ theta
         # The interval is closed, so at a corner of the profile the slope on the estimate's side counts.
         value -= 1e-7 * gap
-        if abs(gap) > 1e-9 * np.sqrt(a @ path * analysis.dispersion.value) and (
+        if abs(gap) > 100 * np.abs(a) @ fuzz and (
             vertex := objective.exact(theta + gap / (a @ path) * path, band, held=(a, value))
         ):
             distances[row] = abs(vertex.slope) * (a @ path)

@@ -31,14 +31,15 @@ class SpectralSums:
         self.copies = sampling.copies()
         #: For the light units: the meat for the powers 0 and 1, and ``Σ vec(P) vec(P)'``.
         self._light = (np.zeros((r, r)), np.zeros((r, r)), np.zeros((0, 0)))
-        #: The units with their curvature as observed, if some of it is negative.
+        #: The units with their curvature as observed, if some is negative or too large for one Newton step.
         self.indefinite: Spectra | None = None
         if isinstance(units, IndexUnits):
             assert sampling.cluster is not None
             self.spectra = joined(cluster_spectra(units, whitener, sampling.cluster))
         else:
             observed = self._decompose(units, whitener, sampling)
-            if observed.values.min(initial=0.0) < -1e-3 * observed.values.max(initial=0.0):
+            least, most = observed.values.min(initial=0.0), observed.values.max(initial=0.0)
+            if least < -1e-3 * most or most > 0.9:
                 self.indefinite = observed
             self.spectra = [self._positive(observed) if self.indefinite else observed]
         # Curvature from differences is less exact.

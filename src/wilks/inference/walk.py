@@ -68,6 +68,8 @@ def _walk(
 
         if point.root < 1 and not point.met and point.converged and point.x < inner.x + 1e-3 * (x - inner.x):
             return max(point.x, inner.x), End.AT_BOUND  # the target's own range ends here
+        if point.root < 1 and not point.met and origin < 0 <= x and abs(point.x) < 1e-3 * se:
+            return 0.0, End.AT_BOUND  # as for a length, which has no slope at zero
         if abs(point.root - 1) < closeness and point.converged:
             return point.x, End.FOUND
         if point.root < 1 and point.x > inner.x:
@@ -82,14 +84,15 @@ def _walk(
             history.append(point)
         elif x == bound != pole:
             pole = bound
+        elif np.isinf(point.root):
+            outer = point._replace(x=x)  # outside the model, unless the start was only too far away
         else:
-            # A refit that fails, or starts outside the model, may only have started too far away.
-            stride, failures = (x - inner.x) / 4, failures + bool(np.isfinite(point.root))
+            stride, failures = (x - inner.x) / 4, failures + 1
             if stride < resolution or failures > _FAILURES:
-                return (np.nan, End.FAILED) if np.isfinite(point.root) else (inner.x, End.FOUND)
+                return np.nan, End.FAILED
         if outer is not None and outer.x - inner.x < resolution:
-            if point is outer:
-                return outer.x, End.FOUND
+            if point.theta is outer.theta:
+                return (outer.x if np.isfinite(outer.root) else inner.x), End.FOUND
             # The outer point may have been a poor local optimum. Look again from close by.
             outer, stride = None, 2 * resolution
     return np.nan, End.FAILED
@@ -115,6 +118,8 @@ def _between(inner: _Point, outer: _Point, history: list[_Point], count: int, po
     """The secant through the last two points if it stays in the bracket, with a bisection now and then."""
     if pole - inner.x > 3 * (pole - outer.x) > 0:
         return pole - np.sqrt((pole - inner.x) * (pole - outer.x))
+    if np.isinf(outer.root):
+        return (inner.x + outer.x) / 2
     (a, b), middle = history[-2:], (inner.x + outer.x) / 2
     if a.root == b.root or (count > 6 and count % 2):
         return middle

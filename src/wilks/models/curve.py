@@ -86,6 +86,7 @@ class CurveProblem(ResponseProblem):
             sigma_x = np.array(positive(rows.columns["sigma_x="], "sigma_x=", rows.sampling.row_names, zero=True))
             self.title += ", with errors in x"
             distance = OrthogonalDistance(self.call, x, self.y, sigma_x, noise.sigma)
+            distance.check(parameters(self.start))
             return LeastSquares(
                 wrapped(distance, parameters, self.start, n), parameters, np.zeros(n), rows.sampling.frequency
             )

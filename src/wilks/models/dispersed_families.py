@@ -90,9 +90,6 @@ class NegativeBinomial(Family):
         gap = (y + 1 / alpha) * np.log1p(alpha * (y - mean) / (1 + alpha * mean)) if alpha else y - mean
         return 2 * (special.rel_entr(y, mean) - gap)
 
-    def escapes(self, y: Array) -> Array:
-        return (y == 0) * -float(self.link.name == "log")
-
     def quantile(self, tail: float, mean: Array, dispersion: Array) -> Array:
         from scipy.stats import nbinom, poisson
 

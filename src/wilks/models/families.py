@@ -66,9 +66,9 @@ class Family(abc.ABC):
         """Means near the data at which the link is finite."""
         return (y + y.mean()) / 2 + 0.1 * (y.max() == 0)
 
-    def escapes(self, y: Array) -> Array:
-        """For each row, the sign of an infinite η that would fit it perfectly, or 0."""
-        return np.zeros(len(y))
+    def escaped(self, y: Array, eta: Array) -> Array:
+        """For each row, the sign of the infinite η that its fit has all but reached, or 0."""
+        return -1.0 * ((y == 0) & (eta < -16) & (self.link.name == "log"))
 
     def _chain(self, terms: Triple, of_log_mean: Triple) -> Triple:
         """Derivatives in η from those in log μ."""
@@ -95,9 +95,9 @@ class Gaussian(Family):
         if self.quadratic:
             residual = y - eta
             return -0.5 * residual * residual, residual, np.ones_like(residual)
-        logs = self._log_mean(eta)
-        mean = np.exp(logs[0])
-        return self._chain((-0.5 * (y - mean) ** 2, (y - mean) * mean, mean * (2 * mean - y)), logs)
+        mean = self.link.mean(eta)
+        slope, bend = (mean, mean) if self.link.name == "log" else (-mean * mean, 2 * mean**3)
+        return -0.5 * (y - mean) ** 2, (y - mean) * slope, slope * slope - (y - mean) * bend
 
     def variance(self, mean: Array) -> Array:
         return np.ones_like(mean)
@@ -112,7 +112,12 @@ class Gaussian(Family):
         return mean + special.ndtri(tail) * np.sqrt(dispersion)
 
     def first_means(self, y: Array) -> Array:
-        return y if self.quadratic else super().first_means(np.abs(y))
+        sign = -1 if self.link.name == "inverse" and y.sum() < 0 else 1
+        return y if self.quadratic else sign * super().first_means(np.abs(y))
+
+    def escaped(self, y: Array, eta: Array) -> Array:
+        vanished = (np.abs(self.link.mean(eta)) < 1e-5 * np.abs(y).mean()) & (not self.quadratic)
+        return vanished * (-1.0 if self.link.name == "log" else np.sign(eta))
 
 
 class Binomial(Family):
@@ -157,10 +162,10 @@ class Binomial(Family):
     def first_means(self, y: Array) -> Array:
         return (y + np.clip(y.mean(), 0.01, 0.99)) / 2
 
-    def escapes(self, y: Array) -> Array:
-        return (y == 1) * float(self.link.name not in ("log", "identity")) - (y == 0) * float(
-            self.link.name != "identity"
-        )
+    def escaped(self, y: Array, eta: Array) -> Array:
+        perfect = np.abs(y - self.link.mean(eta)) < 1e-7
+        ones, zeros = self.link.name not in ("log", "identity"), self.link.name != "identity"
+        return perfect * ((y == 1) * float(ones) - (y == 0) * float(zeros))
 
 
 class Poisson(Family):
@@ -187,6 +192,3 @@ class Poisson(Family):
         from scipy.stats import poisson
 
         return poisson.ppf(tail, mean)
-
-    def escapes(self, y: Array) -> Array:
-        return (y == 0) * -float(self.link.name == "log")

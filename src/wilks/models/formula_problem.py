@@ -47,7 +47,7 @@ class FormulaProblem(ResponseProblem):
             name: "O" if isinstance(c := rows.columns[name], Categories) else c.dtype.kind
             for name in formula.predictors
         }
-        self._dates = {name for name, kind in kinds.items() if kind == "M"}
+        self._dates = {name for name, kind in kinds.items() if kind in "Mm"}
         self.notes: tuple[Note, ...] = (
             *rows.notes,
             *(
@@ -91,8 +91,10 @@ class FormulaProblem(ResponseProblem):
                 )
         columns = {name: table.column(name) for name in formula.predictors}
         for name, column in columns.items():
-            if (name in self._dates) != (not isinstance(column, Categories) and column.dtype.kind == "M"):
-                raise WilksError(f"{name!r} must hold dates in the new rows exactly if it did in the fit. Convert it.")
+            if (name in self._dates) != (not isinstance(column, Categories) and column.dtype.kind in "Mm"):
+                raise WilksError(
+                    f"{name!r} must hold dates or durations in the new rows exactly if it did in the fit. Convert it."
+                )
         usable = np.ones(table.rows(), bool)
         for absent in map(missing, columns.values()):
             usable &= True if absent is None else ~absent

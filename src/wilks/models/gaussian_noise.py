@@ -117,7 +117,7 @@ class GaussianNoise:
         chi2, df = _squares(optimum), self.rows.sampling.rows - rank
         if not optimum.found:
             return ()
-        if not self.stated and chi2 <= 2e3 * optimum.at.rounding[0]:
+        if not self.stated and optimum.exact:
             return (Note("exact_fit", "The model fits exactly, to rounding, so the errors and intervals say nothing."),)
         if not (self.stated and df and (p := special.chdtrc(df, chi2)) < _REJECTED):
             return ()

@@ -11,6 +11,7 @@ from wilks.core.arrays import Array
 from wilks.core.loglikelihood import LogLikelihood
 from wilks.core.search import maximise
 from wilks.inference.analysis import Analysis
+from wilks.inference.auto import FEW_COUNTS
 from wilks.inference.dispersion import Known
 from wilks.models.problem import Fitted, Problem
 from wilks.models.rows import option_columns, select
@@ -62,7 +63,22 @@ class LikelihoodProblem(Problem):
         if not (optimum.found or np.isfinite(optimum.value)):
             with np.errstate(all="ignore"):
                 self.call.require_finite(objective.function.at(parameters(self.start)), parameters(self.start))
-        return Fitted(Analysis(optimum, Known(), self.rows.sampling), optimum.value, notes=self.rows.notes)
+        analysis = Analysis(optimum, Known(), self.rows.sampling, few_counts=self._few_counts())
+        return Fitted(analysis, optimum.value, notes=self.rows.notes)
+
+    def _few_counts(self) -> bool:
+        """Whether the data are one array of counts, with few events or, among zeros and ones, few non-events."""
+        x, *others = self.observed() or [np.array([-1])]
+        if (
+            others
+            or x.ndim != 1
+            or x.dtype.kind not in "bf"
+            or x[0] not in range(FEW_COUNTS)
+            or not (x == np.abs(np.round(x * 1.0))).all()
+        ):
+            return False
+        events = self.rows.total(x * 1.0)
+        return min(events, self.rows.sampling.rows - events if x.max() == 1 else np.inf) < FEW_COUNTS
 
     def observed(self) -> list[Array]:
         return self.call.data.used()

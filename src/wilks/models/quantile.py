@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,7 @@ class QuantileRegression(FormulaProblem):
             at = objective.expand(theta[None])
             objective.spread = np.sqrt(at.unit[0] / at.curvature[0].diagonal())
             optimum = settled(objective, self.parameters, Solution(theta[None], at, *np.zeros((3, 1), int)))
+            optimum = replace(optimum, fuzz=objective.fuzz(theta))
             n, loss = rows.sampling.rows, -optimum.value
             loglik = n * (np.log(tau * (1 - tau)) - 1 - np.log(np.float64(loss) / n))
         analysis = Analysis(optimum, Estimated(at.unit[0], n - design.p), rows.sampling)
@@ -101,8 +103,9 @@ class QuantileRegression(FormulaProblem):
         middle = (ends[0].theta + ends[1].theta) / 2
         best, mixed = objective.value(np.array([vertex.theta, middle]))
         if (
-            mixed < best - 1e-12 * abs(best)
-            or not np.ptp(np.array([objective.residuals(end.theta) for end in ends]), axis=0).max() > 1e-9 * y.std()
+            mixed < best - 1e-12 * abs(best) - 1e-14 * (objective.weights @ np.abs(y))
+            or not np.ptp(np.array([objective.residuals(end.theta) for end in ends]), axis=0).max()
+            > 1e-9 * y.std() + 1e-12 * np.abs(y).mean()
         ):
             return vertex.theta, ()
         return middle, (

@@ -19,6 +19,7 @@ from wilks.core.optimum import Optimum
 from wilks.core.solver import solve
 from wilks.errors import Note, WilksError, counted, unknown
 from wilks.inference.analysis import Analysis
+from wilks.inference.auto import FEW_COUNTS
 from wilks.inference.dispersion import Estimated, Known
 from wilks.models.dispersed_families import Gamma, NegativeBinomial
 from wilks.models.families import Binomial, Family, Gaussian, Poisson
@@ -33,7 +34,10 @@ from wilks.models.scoring import USUAL_STEPS, first_guess, fit_index
 from wilks.models.separation import with_separation
 
 FAMILIES = {family.name: family for family in (Gaussian, Binomial, Poisson, NegativeBinomial, Gamma)}
-_FEW_COUNTS = 10
+_EDGE = (
+    "With this link the best fit can put a mean at the edge of its range, where there is no ordinary estimate. "
+    "Use the family's usual link, or fewer terms."
+)
 
 
 def family_named(name: str, link: str | None) -> Family:
@@ -76,7 +80,7 @@ class Regression(FormulaProblem):
         self.title = f"{family.name.replace('_', ' ').capitalize()} regression{link}: {' '.join(text.split())}"
 
     def fit(self, resume: Array | None = None) -> Fitted:
-        start = None if resume is None else self.parameters.locate(resume)
+        start = None if resume is None else self.parameters.locate(resume[: len(self.parameters.names)])
         with np.errstate(all="ignore"):
             if self.noise:
                 fitted = self._least_squares(self.noise, start)
@@ -101,9 +105,14 @@ class Regression(FormulaProblem):
     def _optimum(self, family: Family, start: Array | None, *, suspect: bool = False) -> Optimum:
         objective = self._objective(family)
         solution = fit_index(objective, family, start)
-        optimum = settled(objective, self.parameters, solution)
+        optimum = settled(
+            objective,
+            self.parameters,
+            solution,
+            _EDGE if family.link.name != family.links[0] else "Check for extreme values.",
+        )
         if suspect or solution.iterations[0] > USUAL_STEPS or not optimum.found:
-            return with_separation(optimum, objective, family.escapes(self.y))
+            return with_separation(optimum, self.design, family.escaped(self.y, self.index(optimum)))
         return optimum
 
     def _penalised(self, start: Array | None) -> Optimum:
@@ -146,7 +155,12 @@ class Regression(FormulaProblem):
         if self.penalty:
             statistics["penalised_loglik"] = optimum.value + constant
         analysis = Analysis(
-            optimum, Known(), rows.sampling, few_counts=counts < _FEW_COUNTS, penalised=bool(self.penalty)
+            optimum,
+            Known(),
+            rows.sampling,
+            few_counts=counts < FEW_COUNTS,
+            binary=isinstance(family, Binomial),
+            penalised=bool(self.penalty),
         )
         return Fitted(
             analysis, kernel + constant, None, statistics, notes=() if binary else self._overdispersion(optimum)
@@ -163,15 +177,13 @@ class Regression(FormulaProblem):
         )
         return (Note("overdispersion", text, not self.rows.sampling.dependent),)
 
-    def _joint(self, family: Gamma | NegativeBinomial, theta: Array, dispersion: float) -> Analysis:
-        """The fit with the dispersion as one more parameter."""
+    def _joint(self, family: Gamma | NegativeBinomial, theta: Array, dispersions: list[float]) -> Analysis:
+        """The fit with the dispersion as one more parameter: the best from these start values."""
         objective = DispersedIndex(self._objective(family), family)
-        parameters = self.parameters.extended("dispersion", 0.0, np.inf)
-        return Analysis(
-            settled(objective, parameters, solve(objective, np.r_[theta, dispersion][None])),
-            Known(),
-            self.rows.sampling,
-        )
+        fits = solve(objective, np.array([np.r_[theta, start] for start in dispersions]))
+        best = np.argmax(np.nan_to_num(fits.at.value, nan=-np.inf) + 1e-6 * fits.converged, keepdims=True)
+        optimum = settled(objective, self.parameters.extended("dispersion", 0.0, np.inf), fits.take(best), _EDGE)
+        return Analysis(optimum, Known(), self.rows.sampling)
 
     def _gamma(self, family: Gamma, start: Array | None) -> Fitted:
         optimum = self._optimum(family, start)
@@ -181,7 +193,7 @@ class Regression(FormulaProblem):
                 "The model fits exactly, so there is no gamma noise to describe. Check the response, or use "
                 "fewer terms."
             )
-        joint = self._joint(family, optimum.theta, deviance / self.rows.sampling.rows)
+        joint = self._joint(family, optimum.theta, [deviance / self.rows.sampling.rows])
         analysis = Analysis(optimum, Estimated(dispersion, self.df), self.rows.sampling, joint=joint)
         statistics = {"deviance": deviance, "df": self.df, "shape": 1 / joint.optimum.theta[-1]}
         noise = f"variance = {dispersion:.4g} x mean^2, from the Pearson residuals"
@@ -192,7 +204,9 @@ class Regression(FormulaProblem):
         first = fit_index(self._objective(poisson), poisson, start, rough=True)
         mean = family.link.mean(self.design.times(first.theta[0]) + (0 if self.offset is None else self.offset))
         by_moments = self._sum((self.y - mean) ** 2 - mean) / self._sum(mean**2)
-        joint = self._joint(family, first.theta[0], float(np.nan_to_num(np.clip(by_moments, 1e-3, 10.0))))
+        # In a small sample the Poisson fit can be a local maximum beside a better one.
+        others = [0.5, 5.0] if self.design.n < 200 * self.design.p else []
+        joint = self._joint(family, first.theta[0], [float(np.clip(np.nan_to_num(by_moments), 1e-3, 10.0)), *others])
         alpha = float(joint.optimum.theta[-1])
         self.family = family.at(alpha)
         optimum = self._optimum(self.family, joint.optimum.theta[:-1], suspect=bool(first.iterations[0] > USUAL_STEPS))

@@ -106,7 +106,7 @@ def select(columns: dict[str, Column], n: int, row_names: RowNames, *, drop_miss
     sampling = _sampling(columns, n, row_names)
     relative, scale = columns.get("weights="), 1.0
     if isinstance(relative, np.ndarray):
-        scale = float(np.average(relative, weights=sampling.frequency))
+        scale = float(relative.max() * np.average(relative / relative.max(), weights=sampling.frequency))
         return Selection(columns, given, kept, sampling, relative / scale, scale, dropped, tuple(notes))
     return Selection(columns, given, kept, sampling, None, scale, dropped, tuple(notes))
 

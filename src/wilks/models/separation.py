@@ -7,22 +7,20 @@ from dataclasses import replace
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.core.linear_index import LinearIndex
+from wilks.core.design import Design
 from wilks.core.optimum import Optimum
 from wilks.errors import Note, listing
 
 _ACTIVE_ROWS = 1000
 
 
-def with_separation(optimum: Optimum, objective: LinearIndex, escapes: Array) -> Optimum:
+def with_separation(optimum: Optimum, design: Design, escapes: Array) -> Optimum:
     """The optimum with its infinite coefficients marked, if there are any.
 
-    ``escapes`` is the sign of an infinite index that would fit each row perfectly, or 0. The data are
+    ``escapes`` is the sign of the infinite index that each row's fit has all but reached, or 0. The data are
     separated if some direction moves rows only that way, which a linear programme decides.
     """
-    design, theta, parameters = objective.design, optimum.theta, optimum.parameters
-    residual = objective.loss.derivatives(objective.y, objective.index(theta))[1]
-    perfect = (escapes != 0) & (np.abs(residual) < 1e-7)
+    theta, parameters, perfect = optimum.theta, optimum.parameters, escapes != 0
     while perfect.any():
         size, gram = np.sqrt(design.gram().diagonal()), design.gram(1.0 - perfect)
         sizes, axes = np.linalg.eigh(gram / size / size[:, None])

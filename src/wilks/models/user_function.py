@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,10 +40,7 @@ class UserFunction:
         if not callable(self.function):
             raise WilksError(f"Expected a function, not {type(self.function).__name__}.")
         fixed, bounds = self.fixed or {}, self.bounds or {}
-        if not all(
-            isinstance(option, Mapping) or hasattr(option, "to_dict")
-            for option in (self.start if len(self.start) else {}, fixed, bounds)
-        ):
+        if not all(isinstance(option, Mapping) or hasattr(option, "to_dict") for option in (self.start, fixed, bounds)):
             raise WilksError(
                 "start=, bounds= and fixed= are dicts by parameter name, such as start={'mu': 0, 'sd': 1}."
             )
@@ -220,9 +217,14 @@ class Call:
 
     def __init__(self, model: UserFunction, names: Sequence[str], data: Data) -> None:
         self.function, self.name, self.names, self.data = model.function, model.name, names, data
+        self.whole = {name: value for name, value in (model.fixed or {}).items() if isinstance(value, int)}
 
     def __call__(self, parameters: Sequence[Any] | Array, rows: Rows) -> Any:
-        return self.function(*self.data.on(rows), **dict(zip(self.names, parameters)))
+        return self.function(*self.data.on(rows), **self.named(parameters))
+
+    def named(self, parameters: Iterable[Any]) -> dict[str, Any]:
+        """Parameters by name. One that is fixed at an integer stays one, since it may count or index something."""
+        return dict(zip(self.names, parameters)) | self.whole
 
     def checked(self, values: Array, n: int) -> Array:
         """One plain call, with any failure explained."""

@@ -49,8 +49,10 @@ def _sandwich_findings(analysis: Analysis, sets: Sequence[ConfidenceSet]) -> lis
     se, df = np.array([(found.se, found.df) for found in sets]).T
     ratio = se / np.sqrt(covariance(analysis, "model").variance(targets, targets.matrix))
     tail = np.minimum(special.chdtrc(df, df * ratio**2), special.chdtr(df, df * ratio**2))
-    size = np.where(tail < 1e-4 / len(sets), np.abs(np.log(ratio)), 0.0)
-    if size[worst := int(np.nan_to_num(size).argmax())] > np.log(1.5) and not analysis.sampling.dependent:
+    size = np.where((tail < 1e-4 / len(sets)) & (df >= 4), np.abs(np.log(ratio)), 0.0)
+    if size[worst := int(np.nan_to_num(size).argmax())] > np.log(1.5) and not (
+        analysis.sampling.dependent or optimum.exact * np.isfinite(analysis.dispersion.df)
+    ):
         text = (
             f"The model looks misspecified: the sandwich standard error of {sets[worst].name!r} is "
             f"{ratio[worst]:.2g} times the "

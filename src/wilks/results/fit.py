@@ -195,7 +195,7 @@ class Fit:
         Keys are as for `interval`. A name or a list of names is tested against zero, and the name of a
         formula's term stands for all of its coefficients.
         """
-        how = Method.of(method, cov, lags)
+        how, null = Method.of(method, cov, lags), {} if null is None else null
         pairs = (
             null.items()
             if hasattr(null, "items")
@@ -228,7 +228,15 @@ class Fit:
             return Region(tuple(q.name for q in asked), level, joint.method, joint.guarantee, joint)
 
         everything = [name for name, free in zip(named.names, named.free) if free]
-        wanted = everything if quantities is None else [quantities] if isinstance(quantities, str) else quantities
+        wanted = (
+            everything
+            if quantities is None
+            else [quantities]
+            if isinstance(quantities, str) or callable(quantities)
+            else quantities
+        )
+        if not len(wanted):
+            raise WilksError("A region needs at least one quantity.")
         return self._run(how, [name for key in wanted for name in self._expanded(key)], build)
 
     def ratios(self, level: float = 0.95, method: str = "auto", *, cov: str | None = None) -> pd.DataFrame:
@@ -281,14 +289,22 @@ class Fit:
         return _frame(columns, self._row_labels() if new is None else table.row_names.labels)
 
     def invert(
-        self, y: float, interval: str = "new", level: float = 0.95, method: str = "auto", *, sigma: float | None = None
+        self,
+        y: float,
+        interval: str | None = None,
+        level: float = 0.95,
+        method: str = "auto",
+        *,
+        sigma: float | None = None,
     ) -> ConfidenceSet:
         """Inverse prediction, for a model of one input: the x values whose interval contains ``y``.
 
         With ``interval="new"``, y is a new measurement with noise of its own (calibration). With "mean" it is
-        an exact level of the curve, as for a dose that gives half the response.
+        an exact level of the curve, as for a dose that gives half the response. The default is "mean" for
+        a probability or a quantile, and otherwise "new".
         """
         problem = self._response("invert")
+        interval = interval or ("mean" if problem.family is None or problem.family.name == "binomial" else "new")
         if (only := problem.only_input()) is None or interval not in ("mean", "new"):
             raise WilksError("invert() needs a model of one numeric input, and interval='new' or 'mean'.")
         if not (isinstance(y, int | float | np.number) and np.isfinite(y)):
@@ -303,25 +319,32 @@ class Fit:
         """Each row's residual: "response", "pearson", "deviance" or "standardised" (Pearson's, of variance 1)."""
         with np.errstate(all="ignore"):
             return _frame(
-                {kind: residuals.residuals(self._response("residuals"), self._analysis, kind)}, self._row_labels()
+                {
+                    kind: residuals.residuals(
+                        self._response("residuals"),
+                        self._analysis if kind == "response" else self._separate_rows(),
+                        kind,
+                    )
+                },
+                self._row_labels(),
             )[kind]
 
     def leverage(self) -> pd.Series:
         """Each row's share of the information. The shares add up to the number of parameters."""
         with np.errstate(all="ignore"):
-            return _frame({"leverage": influence.leverage(self._analysis)}, self._row_labels())["leverage"]
+            return _frame({"leverage": influence.leverage(self._separate_rows())}, self._row_labels())["leverage"]
 
     def influence(self) -> pd.DataFrame:
         """How far each row, or each cluster, moves each estimate: the estimate less its value without that unit."""
         with np.errstate(all="ignore"):
             named = self._analysis.optimum.parameters
-            changes = influence.influence(self._analysis) @ named.basis.T + 0 * named.origin
+            changes = influence.influence(self._separate_rows()) @ named.basis.T + 0 * named.origin
         return _frame(dict(zip(named.names, changes.T)), self._unit_labels())
 
     def cooks_distance(self) -> pd.Series:
         """Each row's, or each cluster's, influence on all the estimates together."""
         with np.errstate(all="ignore"):
-            return _frame({"cook": influence.cooks_distance(self._analysis)}, self._unit_labels())["cook"]
+            return _frame({"cook": influence.cooks_distance(self._separate_rows())}, self._unit_labels())["cook"]
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -344,6 +367,13 @@ class Fit:
                 f"{call}() needs a response and inputs, as a formula or a Curve has. A Likelihood has neither."
             )
         return self._problem
+
+    def _separate_rows(self) -> Analysis:
+        if isinstance(self._problem, ResponseProblem) and self._problem.noise and self._problem.noise.root is not None:
+            raise WilksError(
+                "With correlated noise a row has no share of its own. Only residuals('response') is defined."
+            )
+        return self._analysis
 
     def _row_labels(self) -> Any:
         positions, labels, _ = self._analysis.sampling.row_names
@@ -425,7 +455,7 @@ class Fit:
 
     def _restart(self, values: Array) -> None:
         before, earlier = self.loglik, self._own_notes()
-        fitted = self._problem.fit(values[: len(self._analysis.optimum.parameters.names)])
+        fitted = self._problem.fit(values)
         note = Note(
             "restarted",
             f"A profile found a better optimum, and the fit moved there: the log-likelihood rose from {before:.6g} to "

@@ -28,10 +28,10 @@ def inverse_set(
         try:
             return np.array(list(predict(problem, analysis, x if name is None else {name: x}, request)[0].values()))
         except WilksError:
-            # A formula refuses all the rows if some lie outside the domain of a function such as log.
+            # A formula refuses a value outside the domain of a function such as log.
             if name is None or ((x >= seen[0]) & (x <= seen[-1])).all():
                 raise
-            return np.full((3, 1), np.nan) if len(x) == 1 else np.hstack([band(half) for half in np.array_split(x, 2)])
+            return np.full((3, len(x)), np.nan)
 
     estimate, pieces, ends = _invert(band, seen.astype(float), response)
     notes = []
@@ -50,13 +50,20 @@ def inverse_set(
 def _invert(band: Band, seen: Array, response: float) -> tuple[float, tuple[tuple[float, float], ...], tuple[End, End]]:
     """The estimate, pieces and ends of the set, searched for out to a thousand times the range ``seen``."""
     low, high = seen[0], seen[-1]
-    within = np.r_[np.quantile(seen, np.linspace(0, 1, _GRID)), np.linspace(low, high, _GRID)]
-    x = np.unique(
-        np.r_[
-            within, low - (high - low) * _REACH, high + (high - low) * _REACH, low / (1 + _REACH), high / (1 + _REACH)
-        ]
-    )
-    gaps = band(x) - response
+    x = np.unique(np.r_[np.quantile(seen, np.linspace(0, 1, _GRID)), np.linspace(low, high, _GRID)])
+    gaps, limits = band(x) - response, [-np.inf, np.inf]
+    for end, side in ((0, -1), (-1, 1)):
+        beyond = x[end] + side * (high - low) * _REACH
+        if x[end] * side < 0:
+            beyond = np.r_[x[end] * np.array([0.5, 0.1, 1e-3]), 0.0, beyond[beyond * side > 0]]
+        # Past the data a curve may have poles, so go on only while the set, or the approach to it, does.
+        for point in beyond:
+            if not (gaps[1, end] <= 0 <= gaps[2, end] or abs(gaps[0, end]) < abs(gaps[0, end - side])):
+                break
+            if np.isnan(more := band(np.array([point])) - response).any():
+                limits[end] = point
+                break
+            x, gaps = (np.r_[point, x], np.c_[more, gaps]) if side < 0 else (np.r_[x, point], np.c_[gaps, more])
     defined = ~np.isnan(np.abs(gaps).sum(0))
     if not defined.any():
         return np.nan, ((np.nan, np.nan),), (End.FAILED, End.FAILED)
@@ -66,7 +73,7 @@ def _invert(band: Band, seen: Array, response: float) -> tuple[float, tuple[tupl
     edges = np.unique(np.r_[x[defined][[0, -1]], roots[curve > 0]])
     _, lower, upper = band((edges[:-1] + edges[1:]) / 2) - response
     inside = np.r_[False, (lower <= 0) & (upper >= 0), False]
-    edges[0], edges[-1] = -np.inf, np.inf
+    edges[0], edges[-1] = limits
     pieces = tuple(zip(edges[inside[1:] & ~inside[:-1]].tolist(), edges[inside[:-1] & ~inside[1:]].tolist()))
     crossings = (
         roots[(curve == 0) & (np.abs(band(roots)[0] - response) <= 1e-6 * np.nanmedian(np.abs(gaps[0])))]
@@ -74,7 +81,10 @@ def _invert(band: Band, seen: Array, response: float) -> tuple[float, tuple[tupl
         else roots
     )
     estimate = crossings[np.abs(crossings - (low + high) / 2).argmin()] if len(crossings) else np.nan
-    first, last = (End.OPEN if reaches else End.FOUND for reaches in (inside[1], inside[-2]))
+    first, last = (
+        End.FOUND if not reaches else End.OPEN if np.isinf(limit) else End.AT_BOUND
+        for reaches, limit in zip(inside[[1, -2]], limits)
+    )
     return float(estimate), pieces, (first, last)
 
 

@@ -72,7 +72,10 @@ def _mean_ends(problem: ResponseProblem, analysis: Analysis, targets: Targets, r
     ]
     ends, family = np.concatenate(parts), problem.family
     if family is not None:
-        ends = np.maximum(ends, 0.0) if family.link.name in ("inverse", "sqrt") else ends
+        if family.link.name in ("inverse", "sqrt"):
+            # These links are monotone on each side of zero only.
+            negative = targets.at(analysis.optimum.theta)[0][:, None] < 0
+            ends = np.where(negative, -np.abs(np.minimum(ends, 0.0)), np.maximum(ends, 0.0))
         means = np.clip(family.link.mean(ends), *family.limits)
         ends = means[:, ::-1] if family.link.name == "inverse" else means
     how = request.method

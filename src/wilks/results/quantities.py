@@ -82,6 +82,8 @@ def _from_text(text: str, names: Sequence[str]) -> Quantity:
     code = re.sub(rf"`?(?<![\w.])({spelled})(?![\w.\[])`?", lambda match: f"_{names.index(match[1])}", text).replace(
         "^", "**"
     )
+    if re.search(r"[=<>]|\b(mean|median|std|min|max)\(", code):
+        raise WilksError(f"{text!r} must be arithmetic on parameters. To test a value, write test({{'a - b': 1}}).")
     if code == text or not re.search(r"[-+*/(]", code):
         raise unknown("parameter", text, names)
 
@@ -98,10 +100,33 @@ def _from_text(text: str, names: Sequence[str]) -> Quantity:
     return Quantity(text, [names.index(name) for name in expression.columns], function)
 
 
+def _as_linear(q: Quantity, optimum: Optimum) -> tuple[float, Array] | None:
+    """The offset and slopes in θ, if the quantity is linear at points of every sign and size and is unbounded."""
+    named, k = Linear.named(optimum, np.array(q.indices)), len(q.indices)
+    if np.isfinite([named.lower, named.upper]).any():
+        return None
+    function, size = (
+        q.function or (lambda points: points[:, 0]),
+        np.abs(named.at(optimum.theta)[0]) + np.abs(named.matrix) @ optimum.spread,
+    )
+    size = np.exp2(np.round(np.log2(size + (size == 0))))
+    probes = size * np.random.default_rng(0).normal(size=(24, k)) * np.geomspace(1e-3, 1e5, 24)[:, None]
+    constant, *values = function(np.vstack([np.zeros(k), np.diag(size), probes]))
+    slopes = (np.array(values[:k]) - constant) / size
+    if not (
+        np.abs(values[k:] - constant - probes @ slopes) <= 1e-11 * (abs(constant) + np.abs(probes) @ np.abs(slopes))
+    ).all():
+        return None
+    return constant + slopes @ named.offset, slopes @ named.matrix
+
+
 def as_targets(quantities: Sequence[Quantity], optimum: Optimum) -> Targets:
     """Several quantities as one set of targets."""
     if not any(q.function for q in quantities):
         return Linear.named(optimum, np.array([q.indices[0] for q in quantities]))
+    if all(linear := [_as_linear(q, optimum) for q in quantities]):
+        offsets, rows = zip(*filter(None, linear))
+        return Linear.unbounded(np.array(offsets), np.array(rows))
     indices = sorted({index for q in quantities for index in q.indices})
 
     def evaluate(points: Array, labels: Array) -> Array:

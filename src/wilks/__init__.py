@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 from wilks.errors import Note, WilksError, WilksWarning
 
 if TYPE_CHECKING:
-    from wilks.api import fit
+    from wilks.api import compare, fit
     from wilks.display.summary import Summary
     from wilks.inference.joint import Region, Test
     from wilks.inference.sets import ConfidenceSet, End
     from wilks.models.curve import Curve
     from wilks.models.likelihood import Likelihood
     from wilks.models.penalties import Firth
-    from wilks.results.fit import Fit, compare
+    from wilks.results.fit import Fit
 
 __all__ = [
     "ConfidenceSet",
@@ -48,7 +48,7 @@ _HOMES = {
     "Likelihood": "models.likelihood",
     "Firth": "models.penalties",
     "Fit": "results.fit",
-    "compare": "results.fit",
+    "compare": "api",
 }
 
 

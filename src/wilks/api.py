@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from wilks.errors import WilksError
+from wilks.inference.intervals import Method
+from wilks.inference.joint import Test
 from wilks.models.curve import Curve, CurveProblem
 from wilks.models.gaussian_noise import NoiseOptions
 from wilks.models.likelihood import Likelihood, LikelihoodProblem
@@ -101,6 +103,31 @@ def fit(
         return Fit(LikelihoodProblem(model, data, rows))
     hint = " Wrap a function as wilks.Likelihood(f, start=...) or wilks.Curve(f, start=...)." if callable(model) else ""
     raise WilksError(f"The model must be a formula, a Likelihood or a Curve, not {type(model).__name__}.{hint}")
+
+
+def compare(null: Fit, full: Fit, method: str = "auto", *, cov: str | None = None) -> Test:
+    """Test a fit against a larger one that contains it, on the same rows.
+
+    For formulas, and for one function with and without ``fixed=``, this tests the constraints that turn the
+    larger model into the smaller, so the default holds even if both are wrong. ``method="profile"`` gives the
+    likelihood-ratio or F test.
+
+    Examples
+    --------
+    >>> import wilks
+    >>> table = {"x": [1, 2, 3, 4, 5, 6, 7, 8], "y": [1.2, 1.9, 3.2, 3.8, 5.1, 6.3, 6.8, 8.1]}
+    >>> line, parabola = wilks.fit("y ~ x", table), wilks.fit("y ~ poly(x, 2)", table)
+    >>> print(round(wilks.compare(line, parabola, method="profile").p_value, 1))
+    0.8
+    """
+    from wilks.results import comparison
+
+    if not (isinstance(null, Fit) and isinstance(full, Fit)):
+        raise WilksError("compare() takes two results of wilks.fit, the smaller model first.")
+    how, small, large = Method.of(method, cov), null._state, full._state
+    return large.run(
+        how, [], lambda *_: comparison.compare((small.problem, small.fitted), (large.problem, large.fitted), how)
+    )
 
 
 def _refuse(model: str, **options: Any) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import sys
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
@@ -28,6 +30,15 @@ class Note(str):
 
     def __reduce__(self) -> tuple[type[Note], tuple[str, str, bool]]:
         return Note, (self.kind, str(self), self.serious)
+
+
+def warn(notes: Iterable[str]) -> None:
+    """One warning for all the serious notes, pointing at the user's own line."""
+    if serious := [note for note in notes if getattr(note, "serious", False)]:
+        frame, level = sys._getframe(), 1
+        while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "wilks":
+            frame, level = frame.f_back, level + 1
+        warnings.warn("\n".join(serious), WilksWarning, stacklevel=level)
 
 
 class RowNames(NamedTuple):

@@ -241,3 +241,12 @@ def test_a_delete_one_fit_that_runs_away_is_not_used():
     fits = [quiet(model, (s, 10 * s / (8 + s) + 0.05 * RNG(seed).normal(size=8))) for seed in range(6)]
     assert any("without one of the rows" in fit.interval("v").reason for fit in fits)
     assert not any(1e5 < fit.se()["v"] < np.inf for fit in fits)
+
+
+def test_a_profile_that_finds_a_pole_leaves_the_fit_where_it_is():
+    fit = wilks.fit(
+        wilks.Likelihood(lambda x, a: -2 * a**2 + np.maximum(a - 0.9, 0) ** 3 * 1e3 + 0 * x, {"a": -0.1}), [0.0]
+    )
+    with pytest.warns(wilks.WilksWarning, match="stays at its local optimum"):
+        found = fit.interval("a", 0.99)
+    assert (fit.converged, found.estimate) == (True, pytest.approx(0, abs=1e-6))

@@ -18,7 +18,7 @@ def test_a_prediction_is_the_intercept_of_a_shifted_fit(case, method):
     found = case.fit(data).predict({"x": [0.7], "g": ["a"]}, "mean", method=method)
     shifted = case.fit(data | {"x": data["x"] - 0.7})
     intercept = shifted.interval("Intercept", method=method)
-    expected = shifted._problem.mean(np.array([intercept.estimate, *intercept]))
+    expected = shifted._state.problem.mean(np.array([intercept.estimate, *intercept]))
     assert_allclose(found.iloc[0], [expected[0], *sorted(expected[1:])], rtol=1e-6)
 
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from wilks.core.arrays import Array, diagonal
-from wilks.core.climb import Climb, along, beyond, half_widths, interior, movable
+from wilks.core.climb import Climb
 from wilks.core.objective import Objective
 from wilks.core.optimum import Optimum
 from wilks.core.parameters import Parameters
+from wilks.core.probes import along, beyond, half_widths, interior, movable
 from wilks.core.rank import flat_directions, scores_apart
 from wilks.core.rowwise import RowObjective
 from wilks.core.solver import Solution, Status, solve

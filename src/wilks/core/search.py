@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from wilks.core.arrays import BLOCK, Array, spaced_rows
-from wilks.core.climb import climb, holds_up, interior, quick
+from wilks.core.climb import climb
 from wilks.core.diagnosis import diagnose, settled
 from wilks.core.loglikelihood import LogLikelihood
 from wilks.core.optimum import Optimum
+from wilks.core.probes import holds_up, interior, quick
 from wilks.core.rank import well_conditioned
 from wilks.core.rowwise import RowObjective
 from wilks.core.solver import solve

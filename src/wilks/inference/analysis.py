@@ -36,6 +36,8 @@ class Analysis:
     exact: bool = False
     #: The objective includes a penalty.
     penalised: bool = False
+    #: Higher values are known to exist, and to lead nowhere.
+    local: bool = False
     #: The same fit with the dispersion as a last, free parameter, for families that profile over it.
     joint: Analysis | None = None
     _cache: dict[Any, Any] = field(default_factory=dict, repr=False)
@@ -49,6 +51,10 @@ class Analysis:
     def failed(self) -> Analysis:
         """The same analysis, with no claim to have found the optimum."""
         return replace(self, optimum=replace(self.optimum, found=False, regular=False), joint=None, _cache={})
+
+    def as_local(self) -> Analysis:
+        """The same analysis, which no longer claims that nothing is higher."""
+        return replace(self, local=True, joint=self.joint and self.joint.as_local(), _cache={})
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_cache": {}}

@@ -22,7 +22,9 @@ from wilks.models.families import Gaussian
 from wilks.models.gaussian_noise import GaussianNoise, NoiseOptions, positive
 from wilks.models.problem import Fitted, NewRows, ResponseProblem, least_squares_fit
 from wilks.models.rows import option_columns, select
-from wilks.models.user_function import Call, Data, UserFunction, wrapped
+from wilks.models.user_call import Call, wrapped
+from wilks.models.user_data import Data
+from wilks.models.user_function import UserFunction
 
 
 class Curve(UserFunction):

@@ -9,7 +9,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, Rows
 from wilks.errors import WilksError
-from wilks.models.user_function import Call
+from wilks.models.user_call import Call
 
 _ITERATIONS = 60
 

@@ -15,7 +15,9 @@ from wilks.inference.auto import FEW_COUNTS
 from wilks.inference.dispersion import Known
 from wilks.models.problem import Fitted, Problem
 from wilks.models.rows import option_columns, select
-from wilks.models.user_function import Call, Data, UserFunction
+from wilks.models.user_call import Call
+from wilks.models.user_data import Data
+from wilks.models.user_function import UserFunction
 
 
 class Likelihood(UserFunction):

@@ -199,3 +199,11 @@ def test_errors_in_x():
     assert wilks.fit(line, (d["x"], d["y"]), sigma=d["sy"], sigma_x=d["sx"]).params["b"] == pytest.approx(
         2.12583, rel=1e-4
     )
+
+
+def test_a_scale_that_collapses_with_its_coefficients_is_unbounded():
+    start = {"a": 0, "b": 0.5, "s": 1}
+    model = wilks.Likelihood(lambda x, y, a, b, s: normal(y, a + b * x, s), start, bounds={"s": POSITIVE})
+    fit = quiet(model, {"x": np.linspace(-1, 2, 5), "y": np.zeros(5)})
+    assert "as 's' approaches" in note(fit, "unbounded")
+    assert not fit.converged

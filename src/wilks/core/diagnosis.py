@@ -173,15 +173,21 @@ def _singularity(objective: Objective, theta: Array, start: Array) -> int | None
     """A coordinate at a pole of the likelihood, where each factor of ten nearer gains as much again."""
     top = objective.value(theta[None])[0]
     pole = np.where(np.isfinite(objective.lower), objective.lower, 0.0)
-    gains = np.diff(along(objective, theta, (pole - theta) * np.array([[0.0], [0.9], [0.99]])), axis=0)
-    collapsed = (np.abs(theta - pole) < 1e-9 * np.abs(start - pole)) & (gains[0] > 0.01) & (gains[1] > 0.5 * gains[0])
+    shrunk = np.abs(theta - pole) < 1e-9 * np.abs(start - pole)
+    moves = (pole - theta) * np.array([[0.0], [0.9], [0.99]])
+    # A scale can collapse together with the coefficients that it measures, and then gains nothing alone.
+    with_it = shrunk | (start == pole)
+    alone, together = along(objective, theta, moves), objective.value(theta + moves * with_it)
+    gains = np.diff(np.c_[alone, together], axis=0)
+    gaining = (gains[0] > 0.01) & (gains[1] > 0.5 * gains[0])
+    collapsed = shrunk & gaining[:-1]
+    vital = shrunk & gaining[-1] & ~np.isfinite(along(objective, theta, (pole - theta)[None])[0])
     sides = np.array([[1e-13], [-1e-13], [1e-10], [-1e-10], [1e-15], [-1e-15]])
     falls = top - along(objective, theta, sides * np.where(theta, np.abs(theta), np.abs(start)))
     logarithmic = ((falls[:2] > 1e-3) & (falls[2:4] < 30 * falls[:2])).any(0)
     narrower_than_rounding = (falls[4:] > 1).all(0) & np.isfinite(falls[4:]).all(0)
-    shrunk = np.abs(theta - pole) < 1e-9 * np.abs(start - pole)
     spiked = logarithmic | narrower_than_rounding
-    for suspects in (collapsed, shrunk & spiked.any(), spiked):
+    for suspects in (collapsed, vital, shrunk & spiked.any(), spiked):
         if suspects.any():
             return int(np.argmax(suspects))
     return None

@@ -21,7 +21,7 @@ def takeuchi_trace(analysis: Analysis, residuals: Array | None) -> float:
     if residuals is None:
         return trace
     sampling = analysis.sampling
-    variance = -2 * analysis.optimum.value / sampling.rows
+    variance = -2 * analysis.optimum.at.value[0] / sampling.rows
     scores = residuals**2 / variance - 1
     if sampling.cluster is not None:
         scores = np.bincount(sampling.cluster, scores if sampling.frequency is None else scores * sampling.frequency)

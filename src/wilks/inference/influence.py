@@ -14,7 +14,7 @@ from wilks.inference.serial import whitened_scores
 
 
 def _whitener(analysis: Analysis, *, expected: bool) -> Array:
-    if (whitener := analysis.whitener(expected=expected)) is None:
+    if (whitener := analysis.whitener(expected=expected)) is None or not len(whitener):
         raise WilksError("Leverage and influence need a regular optimum, which this fit lacks. Its notes say why.")
     return whitener
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from wilks.core.arrays import Array
-from wilks.models.families import Family
+from wilks.models.families import Family, count_quantile
 from wilks.models.links import Triple
 
 # Sums over 0 ≤ j < y are exact up to here. Beyond it, Euler-Maclaurin's formula is right to 1e-10.
@@ -91,9 +91,7 @@ class NegativeBinomial(Family):
         return 2 * (special.rel_entr(y, mean) - gap)
 
     def quantile(self, tail: float, mean: Array, dispersion: Array) -> Array:
-        from scipy.stats import nbinom, poisson
-
-        return nbinom.ppf(tail, 1 / self.alpha, 1 / (1 + self.alpha * mean)) if self.alpha else poisson.ppf(tail, mean)
+        return count_quantile(tail, mean, self.alpha)
 
     def joint(self, y: Array, eta: Array, alpha: Array) -> tuple[Array, ...]:
         """See ``DispersedLoss``. Each term is written so that it holds at α = 0."""

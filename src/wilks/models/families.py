@@ -189,6 +189,13 @@ class Poisson(Family):
         return 2 * special.kl_div(y, self.link.mean(eta))
 
     def quantile(self, tail: float, mean: Array, dispersion: Array) -> Array:
-        from scipy.stats import poisson
+        return count_quantile(tail, mean, 0.0)
 
-        return poisson.ppf(tail, mean)
+
+def count_quantile(tail: float, mean: Array, alpha: float) -> Array:
+    """The quantile of a count with variance ``μ + αμ²``. For a huge μ, where SciPy's search never ends, a gamma's."""
+    from scipy.stats import nbinom, poisson
+
+    small, scale = np.minimum(mean, 1e6), 1 + alpha * mean
+    exact = nbinom.ppf(tail, 1 / alpha, 1 / (1 + alpha * small)) if alpha > 1e-9 else poisson.ppf(tail, small)
+    return np.where(mean > 1e6, special.gammaincinv(mean / scale, tail) * scale, exact)

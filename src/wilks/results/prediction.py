@@ -153,7 +153,11 @@ def _new_ends(
 
 def _standardised(problem: ResponseProblem, analysis: Analysis) -> Array:
     """Pearson residuals with their shrinkage towards the fit undone."""
-    h = leverage(analysis) if analysis.whitener(expected=True) is not None else np.zeros(analysis.sampling.n)
+    h = (
+        leverage(analysis)
+        if analysis.whitener(expected=True) is not None and not analysis.held.all()
+        else np.zeros(analysis.sampling.n)
+    )
     counts = np.ones(len(h)) if analysis.sampling.frequency is None else analysis.sampling.frequency
     if counts.sum() > 1e7:
         counts = np.ceil(counts * 1e7 / counts.sum())

@@ -108,3 +108,10 @@ def test_a_contrast_under_separation():
     data = {"g": list("aaabbbccc"), "y": [2, 3, 4, 3, 5, 4, 0, 0, 0]}
     contrast = quiet("y ~ g", data, family="poisson").interval("g[T.c] - g[T.b]")
     assert_allclose(list(contrast), [-np.inf, np.log(np.expm1(3.841459 / 24))], rtol=1e-5)
+
+
+@pytest.mark.parametrize("link", ["log", "sqrt", "identity"])
+def test_counts_that_are_all_zero_do_not_look_like_a_clean_fit(link):
+    fit = quiet("y ~ 1", {"y": np.zeros(3)}, family="negative_binomial", link=link)
+    assert not np.isfinite(fit.table()["lower"]).any()
+    assert not fit.converged

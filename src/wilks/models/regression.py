@@ -203,7 +203,7 @@ class Regression(FormulaProblem):
         poisson = Poisson(family.link.name)
         first = fit_index(self._objective(poisson), poisson, start, rough=True)
         mean = family.link.mean(self.design.times(first.theta[0]) + (0 if self.offset is None else self.offset))
-        by_moments = self._sum((self.y - mean) ** 2 - mean) / self._sum(mean**2)
+        by_moments = self._sum((self.y - mean) ** 2 - mean) / (self._sum(mean**2) or 1.0)
         # In a small sample the Poisson fit can be a local maximum beside a better one.
         others = [0.5, 5.0] if self.design.n < 200 * self.design.p else []
         joint = self._joint(family, first.theta[0], [float(np.clip(np.nan_to_num(by_moments), 1e-3, 10.0)), *others])

@@ -47,6 +47,11 @@ class Optimum:
         return float(self.at.value[0])
 
     @property
+    def rank(self) -> int:
+        """How many combinations of the coordinates the data determine."""
+        return self.objective.p - len(self.null)
+
+    @property
     def exact(self) -> bool:
         """For a sum of squares, whether nothing but rounding is left of it."""
         return bool(-self.value <= 10 * np.sqrt(self.objective.n) * self.at.rounding[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from wilks.core.arrays import EPS, GOLDEN, Array, diagonal
-from wilks.core.objective import Objective
+from wilks.core.objective import Expansion, Objective
 from wilks.core.rowwise import RowObjective
 from wilks.core.solver import Solution, Status
 
@@ -36,9 +36,12 @@ def at_corner(objective: RowObjective, solution: Solution) -> bool:
 
 def movable(objective: Objective, solution: Solution) -> Array:
     """The coordinates that no bound holds back: those inside, and those on one with no slope against it."""
-    at = solution.at
-    idle = at.gradient[0] ** 2 <= 1e-10 * at.unit[0] * np.abs(diagonal(objective.hessian(at)[0]))
-    return interior(objective, solution) | idle
+    return interior(objective, solution) | _level(objective, solution.at, 1e-10)
+
+
+def _level(objective: Objective, at: Expansion, tolerance: float) -> Array:
+    """The coordinates whose squared Newton step, in standard errors, is within ``tolerance``."""
+    return at.gradient[0] ** 2 <= tolerance * at.unit[0] * np.abs(diagonal(objective.hessian(at)[0]))
 
 
 def quick(solution: Solution) -> bool:
@@ -71,9 +74,7 @@ def holds_up(objective: Objective, solution: Solution, tolerance: float = 3e-5) 
 
 def is_peak(objective: RowObjective, solution: Solution) -> bool:
     """Guards against taking a stall for convergence, which a generous rounding level makes easy."""
-    at, free = solution.at, interior(objective, solution)
-    pull = at.gradient[0, free] ** 2
-    return bool((pull <= 1e-4 * at.unit[0] * np.abs(diagonal(objective.hessian(at)[0]))[free]).all())
+    return bool(_level(objective, solution.at, 1e-4)[interior(objective, solution)].all())
 
 
 def half_widths(objective: RowObjective, theta: Array) -> Array:

@@ -20,7 +20,7 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
 
     def no_spread() -> Array:
         robust, model = (covariance(analysis, kind).variance(targets, gradients) for kind in ("jackknife", "observed"))
-        return (robust < 1e-10 * model) | (sampling.rows <= optimum.objective.p - len(optimum.null))
+        return (robust < 1e-10 * model) | (sampling.rows <= optimum.rank)
 
     def refit_ran_away() -> Array:
         robust, model = covariance(analysis, "jackknife"), covariance(analysis, "observed")

@@ -37,10 +37,10 @@ class Refits(NamedTuple):
 
 def check_optimum(analysis: Analysis, theta: Array, values: Array) -> None:
     """Raise ``BetterOptimum`` if one of these points is clearly better than the fit."""
-    optimum = analysis.optimum
-    gains = np.where(np.isfinite(values), values - optimum.value, 0.0)
     if analysis.local:
         return
+    optimum = analysis.optimum
+    gains = np.where(np.isfinite(values), values - optimum.value, 0.0)
     # A supremum at infinity was only approached.
     if gains.max() > (1e-1 if optimum.limits else 1e-3) * optimum.at.unit[0] + 1e3 * optimum.at.rounding[0]:
         raise BetterOptimum(theta[gains.argmax()])

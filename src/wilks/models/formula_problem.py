@@ -25,7 +25,9 @@ from wilks.models.rows import option_columns, select
 class FormulaProblem(ResponseProblem):
     """Everything about a regression that does not depend on its loss."""
 
-    def __init__(self, text: str, data: Any, options: Mapping[str, Any]) -> None:
+    def __init__(self, kind: str, text: str, data: Any, options: Mapping[str, Any]) -> None:
+        """``kind`` names the model apart from its formula. Only fits of one kind can contain each other."""
+        self.kind, self.title = kind, f"{kind}: {' '.join(text.split())}"
         table = Table(data)
         self.formula = formula = parse(text, table.names, [v for v in options.values() if isinstance(v, str)])
         columns = {name: table.column(name) for name in (*formula.response.columns, *formula.predictors)}
@@ -41,7 +43,7 @@ class FormulaProblem(ResponseProblem):
         self.design, self._basis, self._aliases = condition(n, matrix.dense, matrix.sparse)
         if not self.design.p:
             raise WilksError(f"{listing(names)} is zero in every row, so there is nothing to fit.")
-        self._order, basis = matrix.order, self._basis[np.argsort(matrix.order)]
+        basis = self._basis[np.argsort(matrix.order)]
         self.parameters = Parameters.unbounded(tuple(names), np.where(basis.any(1), 0.0, np.nan), basis)
         kinds = {
             name: "O" if isinstance(c := rows.columns[name], Categories) else c.dtype.kind
@@ -83,13 +85,14 @@ class FormulaProblem(ResponseProblem):
                 Table({}), np.ones(len(matrix), bool), Linear.unbounded(shift, np.pad(matrix, ((0, 0), (0, extra))))
             )
 
-        table, formula = Table(new), self.formula if offset else self.formula._replace(offsets=[])
-        for name in self.formula.predictors:
-            if name not in table.names and name not in self.formula._replace(offsets=[]).predictors and offset:
+        table, without_offset = Table(new), self.formula._replace(offsets=[]).predictors
+        needed = self.formula.predictors if offset else without_offset
+        for name in needed:
+            if name not in table.names and name not in without_offset:
                 raise WilksError(
                     f"The new rows lack {name!r}, which the offset needs. Add it, or ask for rates with offset=False."
                 )
-        columns = {name: table.column(name) for name in formula.predictors}
+        columns = {name: table.column(name) for name in needed}
         for name, column in columns.items():
             if (name in self._dates) != (not isinstance(column, Categories) and column.dtype.kind in "Mm"):
                 raise WilksError(

@@ -86,9 +86,12 @@ class GaussianNoise:
         flat = np.asarray(values, float).reshape(-1, self.rows.sampling.n)
         return solve_triangular(self.root, flat.T, lower=True, check_finite=False).T.reshape(np.shape(values))
 
-    def dispersion(self, optimum: Optimum, rank: int) -> Dispersion:
+    def _df(self, optimum: Optimum) -> int:
+        return self.rows.sampling.rows - optimum.rank
+
+    def dispersion(self, optimum: Optimum) -> Dispersion:
         """The noise level as inference needs it."""
-        df = self.rows.sampling.rows - rank
+        df = self._df(optimum)
         return Known() if self.stated else Estimated(_squares(optimum) / df, df)
 
     def loglik(self, optimum: Optimum) -> float:
@@ -98,9 +101,9 @@ class GaussianNoise:
             misfit = squares if self.stated else n * (np.log(squares / n) + 1)
         return -(misfit + n * np.log(2 * np.pi) - self.log_determinant) / 2
 
-    def describe(self, optimum: Optimum, rank: int) -> tuple[dict[str, float], str]:
+    def describe(self, optimum: Optimum) -> tuple[dict[str, float], str]:
         """Measures of fit, and where the noise level came from in words."""
-        df, squares = self.rows.sampling.rows - rank, _squares(optimum) * self.rows.scale
+        df, squares = self._df(optimum), _squares(optimum) * self.rows.scale
         if self.stated:
             p = special.chdtrc(df, squares) if df else np.nan
             return {
@@ -112,9 +115,9 @@ class GaussianNoise:
         words = "stated in shape, and rescaled by" if self.shape_stated else "estimated from the residuals; sigma ="
         return {"rss": squares, "df": df, "sigma": sigma}, f"{words} {sigma:.4g} on {df:,} df"
 
-    def findings(self, optimum: Optimum, rank: int) -> tuple[Note, ...]:
+    def findings(self, optimum: Optimum) -> tuple[Note, ...]:
         """Residuals too large for the stated noise, or too small to estimate it from."""
-        chi2, df = _squares(optimum), self.rows.sampling.rows - rank
+        chi2, df = _squares(optimum), self._df(optimum)
         if not optimum.found:
             return ()
         if not self.stated and optimum.exact:

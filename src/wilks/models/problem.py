@@ -107,9 +107,8 @@ class ResponseProblem(Problem):
 
 def least_squares_fit(noise: GaussianNoise, optimum: Optimum, *, exact: bool = False) -> Fitted:
     """The fit of a model whose objective is minus half a sum of squares."""
-    rank = optimum.objective.p - len(optimum.null)
-    dispersion = noise.dispersion(optimum, rank)
+    dispersion = noise.dispersion(optimum)
     analysis = Analysis(optimum, dispersion, noise.rows.sampling, stated=noise.shape_stated, exact=exact)
-    statistics, words = noise.describe(optimum, rank)
+    statistics, words = noise.describe(optimum)
     variance = None if noise.stated else dispersion.value * noise.rows.scale
-    return Fitted(analysis, noise.loglik(optimum), variance, statistics, words, noise.findings(optimum, rank))
+    return Fitted(analysis, noise.loglik(optimum), variance, statistics, words, noise.findings(optimum))

@@ -54,18 +54,13 @@ class QuantileRegression(FormulaProblem):
             raise WilksError(
                 f"quantile= takes one number between 0 and 1, such as 0.5 for the median; got {quantile!r}."
             )
-        super().__init__(text, data, options)
-        self.family, self.precision, self.quantile, self.y = (
-            None,
-            self.rows.relative,
-            float(quantile),
-            numeric_response(self),
-        )
+        super().__init__(f"Quantile regression at {quantile:g}", text, data, options)
+        self.family, self.precision = None, self.rows.relative
+        self.quantile, self.y = float(quantile), numeric_response(self)
         if self.rows.sampling.rows <= self.design.p:
             raise WilksError(
                 f"A quantile needs more rows than the formula's {self.design.p} columns. Use fewer terms or more data."
             )
-        self.title = f"Quantile regression at {quantile:g}: {' '.join(text.split())}"
 
     def fit(self, resume: Array | None = None) -> Fitted:
         rows, tau, design = self.rows, self.quantile, self.design

@@ -63,9 +63,12 @@ class Regression(FormulaProblem):
         penalty: Firth | None,
     ) -> None:
         _check_options(family, options, noise, penalty)
-        super().__init__(text, data, options)
+        link = "" if family.quadratic else f", {family.link.name} link"
+        link += ", Firth's penalty" if penalty else ""
+        super().__init__(f"{family.name.replace('_', ' ').capitalize()} regression{link}", text, data, options)
         self.family, self.penalty, self.trials_option = family, penalty, options.get("trials")
         self.y, self.trials, notes = coded_response(self, family)
+        self.binary = self.trials is None and isinstance(family, Binomial)
         self.notes += tuple(notes)
         self.noise = GaussianNoise(self.rows, noise) if isinstance(family, Gaussian) else None
         self.df = self.rows.sampling.rows - self.design.p
@@ -75,9 +78,7 @@ class Regression(FormulaProblem):
                 "the noise as well. Use fewer terms or more data."
             )
         self.precision = self.noise.precision if self.noise else product(self.rows.relative, self.trials)
-        link = "" if family.quadratic else f", {family.link.name} link"
-        link += ", Firth's penalty" if penalty else ""
-        self.title = f"{family.name.replace('_', ' ').capitalize()} regression{link}: {' '.join(text.split())}"
+        self.weights = product(self.precision, self.rows.sampling.frequency)
 
     def fit(self, resume: Array | None = None) -> Fitted:
         start = None if resume is None else self.parameters.locate(resume[: len(self.parameters.names)])
@@ -89,7 +90,8 @@ class Regression(FormulaProblem):
             elif isinstance(self.family, Gamma):
                 fitted = self._gamma(self.family, start)
             else:
-                fitted = self._counts(self._penalised(start) if self.penalty else self._optimum(self.family, start))
+                optimum = self._penalised(start) if self.penalty else self._optimum(self.family, start)
+                fitted = self._counts(optimum)._replace(notes=self._overdispersion(optimum))
         return fitted._replace(notes=(*self.notes, *fitted.notes))
 
     def _objective(self, family: Family) -> LinearIndex:
@@ -98,9 +100,7 @@ class Regression(FormulaProblem):
             return LinearIndex(
                 whitened, family, self.noise.whiten(self.y - (0 if self.offset is None else self.offset)), None, None
             )
-        return LinearIndex(
-            self.design, family, self.y, self.offset, product(self.precision, self.rows.sampling.frequency)
-        )
+        return LinearIndex(self.design, family, self.y, self.offset, self.weights)
 
     def _optimum(self, family: Family, start: Array | None, *, suspect: bool = False) -> Optimum:
         objective = self._objective(family)
@@ -129,16 +129,15 @@ class Regression(FormulaProblem):
         if noise.root is not None:
             return fitted
         y = self.y if self.offset is None or not self.family.quadratic else self.y - self.offset
-        centred = y - np.average(y, weights=noise.weights) * (() in self.formula.terms)
-        explained = 1 + 2 * optimum.value / weighted(centred**2, noise.weights).sum()
+        centred = y - np.average(y, weights=self.weights) * (() in self.formula.terms)
+        explained = 1 + 2 * optimum.value / weighted(centred**2, self.weights).sum()
         return fitted._replace(statistics={**fitted.statistics, "r_squared": explained})
 
     def _sum(self, values: Array) -> float:
-        return float(weighted(values, product(self.precision, self.rows.sampling.frequency)).sum())
+        return float(weighted(values, self.weights).sum())
 
     def _counts(self, optimum: Optimum) -> Fitted:
-        rows, y, family = self.rows, self.y, self.family
-        binary = self.trials is None and isinstance(family, Binomial)
+        rows, y, family, binary = self.rows, self.y, self.family, self.binary
         eta = None if binary and not self.penalty else self.index(optimum)
         kernel = optimum.value if eta is None or not self.penalty else self._sum(family.derivatives(y, eta)[0])
         statistics = {
@@ -162,11 +161,11 @@ class Regression(FormulaProblem):
             binary=isinstance(family, Binomial),
             penalised=bool(self.penalty),
         )
-        return Fitted(
-            analysis, kernel + constant, None, statistics, notes=() if binary else self._overdispersion(optimum)
-        )
+        return Fitted(analysis, kernel + constant, None, statistics)
 
     def _overdispersion(self, optimum: Optimum) -> tuple[Note, ...]:
+        if self.binary:
+            return ()
         pearson = self.rows.total(self.pearson(optimum) ** 2)
         if not (self.df and pearson > 1.3 * self.df and special.chdtrc(self.df, pearson) < 1e-3):
             return ()
@@ -201,8 +200,9 @@ class Regression(FormulaProblem):
 
     def _negative_binomial(self, family: NegativeBinomial, start: Array | None) -> Fitted:
         poisson = Poisson(family.link.name)
-        first = fit_index(self._objective(poisson), poisson, start, rough=True)
-        mean = family.link.mean(self.design.times(first.theta[0]) + (0 if self.offset is None else self.offset))
+        objective = self._objective(poisson)
+        first = fit_index(objective, poisson, start, rough=True)
+        mean = family.link.mean(objective.index(first.theta[0]))
         by_moments = self._sum((self.y - mean) ** 2 - mean) / (self._sum(mean**2) or 1.0)
         # In a small sample the Poisson fit can be a local maximum beside a better one.
         others = [0.5, 5.0] if self.design.n < 200 * self.design.p else []

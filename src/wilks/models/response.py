@@ -42,8 +42,7 @@ def coded_response(x: FormulaProblem, family: Family) -> tuple[Array, Array | No
 
     y, notes = numeric_response(x), []
     share = y if trials is None else y / trials
-    counts = family.whole or isinstance(family, Poisson)
-    fractional = np.abs(y - np.round(y)) > 1e-6 if counts else np.zeros(len(y), bool)
+    fractional = np.abs(y - np.round(y)) > 1e-6 if family.counts else np.zeros(len(y), bool)
     impossible = ~family.possible(share) | (fractional & family.whole)
     if impossible.any():
         row = int(impossible.argmax())

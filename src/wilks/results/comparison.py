@@ -13,6 +13,8 @@ from wilks.inference.intervals import Method
 from wilks.inference.joint import Test
 from wilks.inference.targets import Linear
 from wilks.models.curve import CurveProblem
+from wilks.models.dispersed_families import NegativeBinomial
+from wilks.models.families import Poisson
 from wilks.models.formula_problem import FormulaProblem
 from wilks.models.likelihood import LikelihoodProblem
 from wilks.models.problem import Fitted, Problem
@@ -30,20 +32,19 @@ def compare(null: Side, full: Side, method: Method) -> Test:
     analysis = method.suited(large_fit.analysis)
     if isinstance(small, FormulaProblem) and isinstance(large, FormulaProblem):
         targets, values = _span_constraints(small, large, analysis.optimum.objective.p)
-        kinds = [problem.title.partition(":")[0] for problem in (small, large)]
         if (
-            kinds[0].replace("Poisson", "Negative binomial") == kinds[1] != kinds[0]
-            and not len(targets)
+            _adds_dispersion(small, large)
+            and not (len(targets) or small_fit.analysis.penalised)
             and large_fit.analysis.joint
         ):
             dispersion = Linear.named(large_fit.analysis.joint.optimum, np.array([-1]))
             return answers.test_targets(
                 large_fit.analysis.joint, dispersion, np.zeros(1), "dispersion = 0", Method("profile")
             )
-        if kinds[0] != kinds[1]:
+        if small.kind != large.kind:
             raise WilksError(
-                f"These are different kinds of model ({listing(kinds)}), so neither contains the other. Compare "
-                "their aic or tic."
+                f"These are different kinds of model ({listing([small.kind, large.kind])}), so neither contains the "
+                "other. Compare their aic or tic."
             )
         if not len(targets):
             raise WilksError("The two formulas describe the same model, so there is nothing to test.")
@@ -55,6 +56,11 @@ def compare(null: Side, full: Side, method: Method) -> Test:
             return _fixed_parameters(small_fit.analysis, large, analysis, method)
         return _likelihood_ratio(small_fit, large_fit, method)
     raise WilksError("Both fits must be formulas, or both curves, or both likelihoods.")
+
+
+def _adds_dispersion(small: FormulaProblem, large: FormulaProblem) -> bool:
+    first, second = small.family, large.family
+    return isinstance(first, Poisson) and isinstance(second, NegativeBinomial) and first.link.name == second.link.name
 
 
 def _check_alike(null: Side, full: Side) -> None:
@@ -133,7 +139,7 @@ def _likelihood_ratio(null: Fitted, full: Fitted, method: Method) -> Test:
             "Two different functions can be compared only by their likelihoods, with independent rows. "
             "Otherwise write the smaller model as the larger one with fixed=."
         )
-    q = (large.objective.p - len(large.null)) - (small.objective.p - len(small.null))
+    q = large.rank - small.rank
     dispersion, fall = full.analysis.dispersion, large.value - small.value
     if q < 1 or fall < -1e-6 * dispersion.value or small.objective.factored != large.objective.factored:
         raise WilksError(f"The second fit must have more parameters than the first and fit at least as well. {_ORDER}")

@@ -88,9 +88,10 @@ class Fit:
         """Takeuchi's criterion: AIC with the count of parameters replaced by one that suits a wrong model."""
         with np.errstate(all="ignore"):
             problem = self._state.problem
-            scaled = isinstance(problem, ResponseProblem) and problem.noise and not problem.noise.stated
-            residuals = self._state.response("tic").pearson(self._analysis.optimum) if scaled else None
-            return -2 * self.loglik + 2 * takeuchi_trace(self._analysis, residuals)
+            pearson = None
+            if isinstance(problem, ResponseProblem) and problem.noise and not problem.noise.stated:
+                pearson = problem.pearson(self._analysis.optimum)
+            return -2 * self.loglik + 2 * takeuchi_trace(self._analysis, pearson)
 
     @property
     def notes(self) -> tuple[Note, ...]:

@@ -37,3 +37,13 @@ def with_errors(estimates, se):
 def with_intervals(table):
     """Answers from a wilks table."""
     return table[["lower", "upper"]].to_numpy().T
+
+
+def observed_errors(fit):
+    """Answers from a wilks fit's observed information."""
+    return with_errors(fit.params, fit.se("observed"))
+
+
+def profiles(fit):
+    """Answers from a wilks fit's profile intervals."""
+    return with_intervals(fit.table(method="profile"))

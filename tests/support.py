@@ -24,6 +24,7 @@ def poisson(k, mu):
 
 
 NORMAL = wilks.Likelihood(normal, {"mu": 0, "sd": 1}, bounds={"sd": POSITIVE})
+LINE = wilks.Curve(lambda x, a, b: a + b * x, {"a": 0, "b": 0})
 DECAY = wilks.Curve(decay, {"a": 1, "tau": 1})
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 import wilks
 from tests import hard_cases as hard
-from tests.support import POSITIVE, decay, normal, note, poisson, quiet
+from tests.support import LINE, POSITIVE, decay, normal, note, poisson, quiet
 
 
 def test_yield_at_limit():
@@ -33,7 +33,7 @@ def test_nanosecond_decay(bounds):
 
 def test_stated_error_bars():
     d = hard.stated_error_bars()
-    curve = wilks.fit(wilks.Curve(lambda x, a, b: a + b * x, {"a": 0, "b": 0}), (d["x"], d["y"]), sigma=d["sigma"])
+    curve = wilks.fit(LINE, (d["x"], d["y"]), sigma=d["sigma"])
     for fit in (curve, wilks.fit("y ~ x", d, sigma="sigma")):
         assert_allclose([fit.params.iloc[1], fit.se().iloc[1]], [0.487091, 0.0717137], rtol=1e-5)
         assert (round(fit.statistics["chi2"], 4), fit.statistics["df"]) == (0.0714, 4)

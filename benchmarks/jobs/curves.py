@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from benchmarks.job import Job, with_intervals
+from benchmarks.job import Job, profiles
 
 
 def decay(x, a, tau, c):
@@ -39,7 +39,7 @@ def ours(data):
     import wilks
 
     (function, start, x, y), fit, curve = data, wilks.fit, wilks.Curve
-    return lambda: with_intervals(fit(curve(function, start), (x, y)).table(method="profile"))
+    return lambda: profiles(fit(curve(function, start), (x, y)))
 
 
 def with_lmfit(data):

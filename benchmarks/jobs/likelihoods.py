@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.job import Job, with_errors, with_intervals
+from benchmarks.job import Job, observed_errors, profiles, with_errors, with_intervals
 
 ROOT_TWO_PI = 2.5066282746310002
 POSITIVE, SHARE = (0, None), (0, 1)
@@ -108,14 +108,6 @@ def ours(model, report, data):
     return lambda: report(fit(likelihood(model.function, start=model.start, bounds=model.bounds), data))
 
 
-def errors(fit):
-    return with_errors(fit.params, fit.se("observed"))
-
-
-def profiles(fit):
-    return with_intervals(fit.table(method="profile"))
-
-
 def default_table(fit):
     return with_intervals(fit.table())
 
@@ -172,7 +164,7 @@ def job(work, model, n, goal, minos=False):
         work,
         model.name,
         functools.partial(model.data, n),
-        functools.partial(ours, model, profiles if minos else errors),
+        functools.partial(ours, model, profiles if minos else observed_errors),
         {f"iminuit ({setup})": functools.partial(minuit, model, setup, minos) for setup in setups},
         goal,
         beside={} if minos else {"default table": functools.partial(ours, model, default_table)},

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.job import Job, with_errors, with_intervals
+from benchmarks.job import Job, observed_errors, profiles, with_errors
 
 
 def table(n, p, design, response="logistic"):
@@ -96,17 +96,13 @@ JOBS = [
             "Logistic, fit and every profile, 1e4 x 20",
             f"{design} columns",
             functools.partial(table, 10_000, 20, design),
-            functools.partial(ours, lambda fit: with_intervals(fit.table(method="profile")), family="binomial"),
+            functools.partial(ours, profiles, family="binomial"),
             {"R confint": functools.partial(in_r, "library(MASS)", "ends <- confint(glm(y ~ ., binomial, d))")},
             10,
         )
         for design in DESIGNS
     ),
 ]
-
-
-def model_errors(fit):
-    return with_errors(fit.params, fit.se("observed"))
 
 
 def estimates_only(fit):
@@ -202,7 +198,7 @@ JOBS += [
             "Negative binomial, fit and errors, 1e5 x 20",
             f"{design} columns",
             functools.partial(table, 100_000, 20, design, "counts"),
-            functools.partial(ours, model_errors, family="negative_binomial"),
+            functools.partial(ours, observed_errors, family="negative_binomial"),
             {
                 f"statsmodels ({method})": functools.partial(with_statsmodels, negative_binomial(method))
                 for method in ("bfgs", "newton")

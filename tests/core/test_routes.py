@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import wilks
-from tests.support import NORMAL, POSITIVE, normal, quiet
+from tests.support import LINE, NORMAL, POSITIVE, normal, quiet
 from wilks.core import arrays
 from wilks.core.traced import TRACED_ROWS, Traced
 
@@ -99,7 +99,7 @@ def test_a_kink_is_found_on_many_rows():
 def test_a_large_curve_matches_its_closed_form():
     x = np.linspace(0, 1, 60_000)
     y = 1 + 2 * x + np.random.default_rng(0).normal(size=len(x)) * x
-    curve = quiet(wilks.Curve(lambda x, a, b: a + b * x, {"a": 0, "b": 0}), (x, y)).table()
+    curve = quiet(LINE, (x, y)).table()
     formula = wilks.fit("y ~ x", {"x": x, "y": y}).table()
     assert_allclose(curve[["estimate", "se", "lower"]], formula[["estimate", "se", "lower"]], rtol=1e-6)
     assert_allclose(curve["df"], formula["df"], rtol=1e-2)

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import wilks
-from tests.support import CASES, NORMAL, assert_rate, quiet, rows_of, table
+from tests.support import CASES, LINE, NORMAL, assert_rate, quiet, rows_of, table
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -24,7 +24,7 @@ def test_the_cosine_estimator():
 
 def test_cluster_errors_of_a_user_function_match_the_formulas():
     data, site = table(), np.arange(40) % 6
-    curve = quiet(wilks.Curve(lambda x, a, b: a + b * x, {"a": 0, "b": 0}), (data["x"], data["amount"]), cluster=site)
+    curve = quiet(LINE, (data["x"], data["amount"]), cluster=site)
     formula = wilks.fit("amount ~ x", data, cluster=site)
     for kind in ("jackknife", "refit", "CR0", "CR1", "CR2", "CR3", "HC1", "HC3"):
         assert_allclose(curve.se(kind), formula.se(kind), rtol=1e-6)

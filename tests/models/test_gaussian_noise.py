@@ -4,9 +4,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import wilks
-from tests.support import DECAY, assert_rate, decay, quiet
+from tests.support import DECAY, LINE, assert_rate, decay, quiet
 
-LINE = wilks.Curve(lambda x, a, b: a + b * x, {"a": 0, "b": 0})
 X = np.array([0.0, 1, 2, 4, 7, 8])
 COV = 0.7 ** np.abs(X - X[:, None]) * np.outer(1 + X / 4, 1 + X / 4)
 

@@ -5,9 +5,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import wilks
-from tests.support import CASES, DECAY, NORMAL, assert_rate, decay, quiet, table
+from tests.support import CASES, DECAY, LINE, NORMAL, assert_rate, decay, quiet, table
 
-LINE = wilks.Curve(lambda x, a, b: a + b * x, {"a": 0, "b": 0})
 AT = np.array([0.2, 1.0, 2.5])
 
 

@@ -15,10 +15,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.designs import CORE, MORE
+from benchmarks.distribution_designs import DISTRIBUTIONS
 from benchmarks.pages import markdown, publish
 
 LEVELS = (0.68, 0.95, 0.99)
-DESIGNS = {design.name: design for design in (*CORE, *MORE)}
+DESIGNS = {design.name: design for design in (*CORE, *MORE, *DISTRIBUTIONS)}
 CORE_SAMPLES, MORE_SAMPLES = 4000, 2000
 
 

@@ -20,11 +20,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.jobs import curves, likelihoods, regressions, startup
+from benchmarks.jobs import curves, distributions, likelihoods, regressions, startup
 from benchmarks.pages import ROOT, markdown, publish
 
-JOBS = [*likelihoods.JOBS, *curves.JOBS, *regressions.JOBS, *startup.JOBS]
-PACKAGES = ("numpy", "scipy", "jax", "iminuit", "numba", "lmfit", "glum", "statsmodels")
+JOBS = [*likelihoods.JOBS, *distributions.JOBS, *curves.JOBS, *regressions.JOBS, *startup.JOBS]
+PACKAGES = ("numpy", "scipy", "jax", "iminuit", "numba", "lmfit", "glum", "statsmodels", "scikit-learn")
 
 
 def measure(job, name):
@@ -72,9 +72,10 @@ def row(index, job, with_peers):
     if not (with_peers and job.peers):
         return [job.work, job.model, times(ours), "", "", "", "", "", "; ".join(extras)], True
     peers = {name: in_new_process(index, name) for name in job.peers}
-    name, best = min(peers.items(), key=lambda item: item[1]["warm"])
     mine = np.array(ours["answers"])
-    gap = np.max(np.abs(np.array(best["answers"]) - mine) / ((mine[1] - mine[0]) / 2))
+    gaps = {name: np.max(np.abs(peer["answers"] - mine) / ((mine[1] - mine[0]) / 2)) for name, peer in peers.items()}
+    name = min(peers, key=lambda name: (not gaps[name] <= job.tolerance, peers[name]["warm"]))
+    best, gap = peers[name], gaps[name]
     ratio = best["warm"] / ours["warm"]
     if plain := peers.get("iminuit (NumPy)"):
         extras.append(f"iminuit (NumPy): {times(plain)}")

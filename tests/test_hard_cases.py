@@ -8,6 +8,7 @@ from scipy import stats
 import wilks
 from tests import hard_cases as hard
 from tests.support import LINE, POSITIVE, decay, normal, note, poisson, quiet
+from wilks import dist
 
 
 def test_yield_at_limit():
@@ -207,3 +208,51 @@ def test_a_scale_that_collapses_with_its_coefficients_is_unbounded():
     fit = quiet(model, {"x": np.linspace(-1, 2, 5), "y": np.zeros(5)})
     assert "as 's' approaches" in note(fit, "unbounded")
     assert not fit.converged
+
+
+def test_counting_at_its_limit():
+    d = hard.yield_at_limit()
+    fit = quiet(dist.Counting(background=d["b"]), d["n"])
+    assert note(fit, "at_bound")
+    assert_allclose(tuple(fit.interval("signal")), [0, 5.347854], rtol=1e-5)
+
+
+def test_weighted_events():
+    d = hard.weighted_unbinned()
+    for scale in (1, 1e-3):
+        fit = wilks.fit(dist.Exponential(), d["x"], weights=scale * d["w"])
+        assert_allclose([fit.params["scale"], fit.se("HC0")["scale"]], [1.874603, 0.0960170], rtol=1e-4)
+
+
+@pytest.mark.parametrize("model", [stats.weibull_min, dist.Shifted(dist.Weibull())], ids=["scipy", "shifted"])
+def test_a_weibull_with_a_free_threshold(model):
+    with pytest.warns(wilks.WilksWarning, match=r"unbounded.*'loc', approaches the value 10\.000831"):
+        fit = wilks.fit(model, hard.unbounded_likelihood()["x"])
+    assert not fit.converged
+    assert fit.table(method="wald")[["se", "lower", "upper"]].isna().all(axis=None)
+
+
+def test_a_histogram_with_empty_bins():
+    d = hard.low_count_histogram()
+    fit = wilks.fit(dist.Extended(events=dist.Uniform()), (d["counts"], d["edges"]))
+    assert_allclose(np.r_[fit.params, fit.se()] / 40, [2.55, 0.252488], rtol=1e-5)
+
+
+def test_a_censored_weibull():
+    d = hard.censored_lifetimes()
+    fit = wilks.fit(dist.Weibull(), d["t"], censored=~d["observed"])
+    assert_allclose(fit.params, [1.625320, 95.4266], rtol=1e-5)
+    assert_allclose(fit.se("observed") / fit.params, [0.164026, 0.121528], rtol=1e-3)
+
+
+def test_the_fit_of_a_bump_hunt():
+    d = hard.bump_hunt()
+    fit = wilks.fit(
+        dist.Extended(signal=dist.Normal(125, 1.5), background=dist.Exponential(), window=d["window"]), d["x"]
+    )
+    assert fit.params.index.tolist() == ["signal", "background", "background.scale"]
+    found = fit.interval("signal", level=stats.chi2.cdf(1, 1))
+    assert_allclose([found.estimate, *np.subtract(tuple(found), found.estimate)], [57.95, -16.02, 16.73], atol=0.05)
+    assert fit.params["background.scale"] == pytest.approx(29.978, abs=0.01)
+    test = fit.test({"signal": 0})
+    assert (test.statistic, stats.norm.isf(test.p_value)) == pytest.approx((14.837, 3.852), abs=0.01)

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 from wilks.errors import Note, WilksError, WilksWarning
 
 if TYPE_CHECKING:
-    from wilks.api import compare, fit
+    from wilks import dist
+    from wilks.api import compare, fit, rank
     from wilks.display.summary import Summary
+    from wilks.distributions.parameter import Parameter
     from wilks.inference.joint import Region, Test
     from wilks.inference.sets import ConfidenceSet, End
     from wilks.models.curve import Curve
@@ -28,13 +30,16 @@ __all__ = [
     "Fit",
     "Likelihood",
     "Note",
+    "Parameter",
     "Region",
     "Summary",
     "Test",
     "WilksError",
     "WilksWarning",
     "compare",
+    "dist",
     "fit",
+    "rank",
 ]
 
 _HOMES = {
@@ -49,12 +54,16 @@ _HOMES = {
     "Firth": "models.penalties",
     "Fit": "results.fit",
     "compare": "api",
+    "rank": "api",
+    "Parameter": "distributions.parameter",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("wilks")
+    if name == "dist":
+        return importlib.import_module("wilks.dist")
     if name not in _HOMES:
         raise AttributeError(f"module 'wilks' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"wilks.{_HOMES[name]}"), name)

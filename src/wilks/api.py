@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from wilks.errors import WilksError
+import numpy as np
+
+from wilks.errors import WilksError, unknown
 from wilks.inference.intervals import Method
 from wilks.inference.joint import Test
 from wilks.models.curve import Curve, CurveProblem
 from wilks.models.gaussian_noise import NoiseOptions
 from wilks.models.likelihood import Likelihood, LikelihoodProblem
 from wilks.models.penalties import Firth
+from wilks.models.problem import Fitted, Problem
+from wilks.models.resistance.power import resistant_fit
 from wilks.results.fit import Fit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ESTIMATORS = ("likelihood", "moments")
 
 
 def fit(
-    model: str | Likelihood | Curve,
+    model: Any,
     data: Any,
     *,
     family: str | None = None,
@@ -28,6 +38,10 @@ def fit(
     noise_cov: Any = None,
     noise_precision: Any = None,
     rescale: bool = False,
+    censored: Any = None,
+    window: tuple[float | None, float | None] | None = None,
+    resistant: bool | float | str = False,
+    estimator: str = "likelihood",
     weights: Any = None,
     frequency: Any = None,
     cluster: Any = None,
@@ -38,9 +52,11 @@ def fit(
     Parameters
     ----------
     model
-        A formula such as ``"y ~ x + region"``, a `Likelihood` or a `Curve`.
+        A formula such as ``"y ~ x + region"``, a `Likelihood`, a `Curve`, or a distribution from `wilks.dist` or
+        scipy.stats. A dict of distributions, with a dict of data, is a simultaneous fit.
     data
-        For a formula, a table: pandas, polars, Arrow or a dict of arrays. For a `Curve`, ``(x, y)``.
+        For a formula, a table: pandas, polars, Arrow or a dict of arrays. For a `Curve`, ``(x, y)``. For a
+        distribution, its values, a `dist.Censored`, or a histogram: ``(counts, edges)`` or an object.
     family, link
         A formula's family, "gaussian" unless told: "binomial", "poisson", "negative_binomial" or "gamma".
         The link is identity for the first, logit for the second and log for the rest, unless told.
@@ -59,8 +75,16 @@ def fit(
         The stated covariance of the y values, or its inverse, for generalised least squares.
     rescale
         Take the stated noise as right in shape only, and estimate its size from the residuals.
+    censored
+        For a distribution, True where a value is only a lower limit; or the labels "left", "right" and "exact".
+    window
+        For a distribution, the range outside which no value could be seen.
+    resistant
+        Ignore outliers, by density power divergence: True, a power from 0 to 1, or "auto" to choose the power.
+    estimator
+        For a distribution, "moments" in place of "likelihood".
     weights
-        Relative weights, whose scale does not matter.
+        Relative weights. Their scale matters only to yields, which estimate their sum.
     frequency
         How many identical rows each row stands for.
     cluster
@@ -84,25 +108,71 @@ def fit(
         "noise_precision": noise_precision,
         "rescale": rescale or None,
     }
+    problem: Problem
+    if isinstance(model, str | Curve | Likelihood):
+        _refuse("this model, only to a distribution", censored=censored, window=window)
     if isinstance(model, str) and quantile is not None:
         from wilks.models.quantile import QuantileRegression
 
         _refuse("a quantile", **of_formulas, **of_least_squares, sigma_x=sigma_x)
-        return Fit(QuantileRegression(model, data, quantile, rows))
-    if isinstance(model, str):
+        problem = QuantileRegression(model, data, quantile, rows)
+    elif isinstance(model, str):
         from wilks.models.regression import Regression, family_named
 
         _refuse("a formula, only to a Curve", sigma_x=sigma_x)
         chosen = family_named(family or "gaussian", link)
-        return Fit(Regression(model, data, chosen, rows | {"trials": trials, "sigma": sigma}, noise, penalty))
-    if isinstance(model, Curve):
+        problem = Regression(model, data, chosen, rows | {"trials": trials, "sigma": sigma}, noise, penalty)
+    elif isinstance(model, Curve):
         _refuse("a Curve", **of_formulas, quantile=quantile)
-        return Fit(CurveProblem(model, data, rows | {"sigma": sigma, "sigma_x": sigma_x}, noise))
-    if isinstance(model, Likelihood):
+        problem = CurveProblem(model, data, rows | {"sigma": sigma, "sigma_x": sigma_x}, noise)
+    elif isinstance(model, Likelihood):
         _refuse("a Likelihood", **of_formulas, **of_least_squares, quantile=quantile, sigma_x=sigma_x)
-        return Fit(LikelihoodProblem(model, data, rows))
-    hint = " Wrap a function as wilks.Likelihood(f, start=...) or wilks.Curve(f, start=...)." if callable(model) else ""
-    raise WilksError(f"The model must be a formula, a Likelihood or a Curve, not {type(model).__name__}.{hint}")
+        problem = LikelihoodProblem(model, data, rows)
+    else:
+        from wilks.models.samples.choice import sample_problem
+
+        problem = sample_problem(model, data, rows | {"censored": censored}, window)
+        _refuse("a distribution", **of_formulas, **of_least_squares, quantile=quantile, sigma_x=sigma_x)
+    return Fit(problem, _estimated(problem, estimator, resistant))
+
+
+def _estimated(problem: Problem, estimator: str, resistant: Any) -> Fitted:
+    if estimator not in _ESTIMATORS:
+        raise unknown("estimator", estimator, _ESTIMATORS)
+    plain = resistant is None or (isinstance(resistant, bool | np.bool_) and not resistant)
+    if estimator == "likelihood":
+        return problem.fit() if plain else resistant_fit(problem, resistant)
+    from wilks.models.samples.moments import moment_fit
+
+    _refuse("estimator='moments'", resistant=None if plain else resistant)
+    return moment_fit(problem)
+
+
+def rank(
+    data: Any,
+    candidates: Sequence[Any] | Mapping[str, Any] | None = None,
+    *,
+    censored: Any = None,
+    window: tuple[float | None, float | None] | None = None,
+    weights: Any = None,
+    frequency: Any = None,
+) -> pd.DataFrame:
+    """Fit several distributions to one sample, and list them by AIC, best first.
+
+    The columns are parameters, loglik, aic, delta_aic, bic, p_value (of `Fit.goodness`) and the kinds of the fit's
+    notes. Without ``candidates``, the built-in ones that the values allow are tried. Options are as for `fit`.
+
+    Examples
+    --------
+    >>> import wilks
+    >>> from wilks import dist
+    >>> print(wilks.rank(dist.LogNormal(0, 1).sample(500), [dist.Normal(), dist.LogNormal()]).index.tolist())
+    ['LogNormal', 'Normal']
+    """
+    from wilks.results.ranking import ranking
+
+    options = {"censored": censored, "window": window, "weights": weights, "frequency": frequency}
+    return ranking(lambda model: fit(model, data, **options), candidates)
 
 
 def compare(null: Fit, full: Fit, method: str = "auto", *, cov: str | None = None) -> Test:

@@ -28,6 +28,7 @@ def fit(
     trials: str | None = None,
     quantile: float | None = None,
     firth: Annotated[bool, Parameter(negative="")] = False,
+    resistant: str | None = None,
     sigma: str | None = None,
     weights: str | None = None,
     frequency: str | None = None,
@@ -65,6 +66,8 @@ def fit(
         Fit this quantile, such as 0.5 for the median.
     firth
         Use Firth's penalty, which keeps coefficients finite under separation.
+    resistant
+        Ignore outliers: a power from 0 to 1, of which 0.25 is usual, or auto to choose it.
     sigma
         The column of stated standard deviations.
     weights
@@ -107,13 +110,20 @@ def fit(
         warnings.simplefilter("ignore", wilks.WilksWarning)  # every note is printed below
         result = wilks.fit(
             formula, table, family=family, link=link, trials=trials, sigma=sigma,
-            quantile=quantile, penalty=wilks.Firth() if firth else None,
+            quantile=quantile, penalty=wilks.Firth() if firth else None, resistant=_power(resistant),
             weights=weights, frequency=frequency, cluster=cluster, serial=serial,
         )  # fmt: skip
         summary = result.summary(level, method, cov=cov)
     summary = replace(summary, notes=(*assumed, *summary.notes))
     print(json_module.dumps(summary.to_dict(), indent=2, allow_nan=False) if json else summary)
     return 0 if summary.converged else NOT_CONVERGED
+
+
+def _power(text: str | None) -> bool | float | str:
+    try:
+        return False if text is None else float(text)
+    except ValueError:
+        return str(text)
 
 
 @contextlib.contextmanager

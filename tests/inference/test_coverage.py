@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import wilks
+from benchmarks.distribution_designs import DISTRIBUTIONS
 from tests.support import DECAY, NORMAL, POSITIVE, assert_rate, normal, quiet
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::wilks.WilksWarning")]
@@ -77,3 +78,26 @@ def test_the_joint_test_holds_its_size_under_unequal_noise():
         0.02,
         0.05,
     )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "extended_28",
+        "binned_120",
+        "weighted_90",
+        "wbinned_730",
+        "censored_60",
+        "counting_35",
+        "measured_30",
+        "shared_60",
+        "moments_100",
+        "mixweight_200",
+        "resslope_30",
+    ],
+)
+def test_a_distribution_design_covers(name):
+    (design,) = (design for design in DISTRIBUTIONS if design.name == name)
+    drawn = [design.draw(r) for r in samples(80 if name in ("moments_100", "mixweight_200") else 200)]
+    ends = np.array([[*sample.ours()(0.95), sample.truth] for sample in drawn])
+    assert_rate((ends[:, 0] <= ends[:, 2]) & (ends[:, 2] <= ends[:, 1]), 0.95, 0.96)

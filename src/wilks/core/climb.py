@@ -24,9 +24,17 @@ from wilks.core.rowwise import RowObjective
 from wilks.core.solver import Solution, Status, solve
 
 _ITERATIONS = 1500
-# Rounding levels to assume in turn: heavy cancellation, then a solver or single precision inside the function.
-# Each comes with the accuracy that the curvature should then have.
-_NOISE = ((1e4, 1e-3), (1e9, 1e-2))
+_SHORTER = {"brevity": 1e-2}
+# Steps to try in turn, each with the accuracy that the curvature should then have: shorter ones, for a function that
+# bends within the usual ones; then longer ones for heavy cancellation, and for a solver or single precision inside it.
+_STEPS = ((_SHORTER, 1e-3), ({"noise": 1e4}, 1e-3), ({"noise": 1e9}, 1e-2))
+_REBASED_STEPS = (
+    (dict[str, float](), 1e-3),
+    (_SHORTER, 2e-2),
+    ({"noise": 1e3}, 1e-3),
+    ({"noise": 1e5}, 2e-2),
+    ({"noise": 1e7}, 2e-2),
+)
 
 
 class Climb(NamedTuple):
@@ -44,19 +52,21 @@ def climb(objective: RowObjective, start: Array) -> Climb:
     """Newton's method, and then the first remedy that gives an optimum whose curvature holds up."""
     solution = solve(objective, start[None], iterations=_ITERATIONS // 10)
     if solution.status[0] == Status.ITERATIONS and not beyond(objective, solution.theta[0], start).any():
-        solution = solve(objective, solution.theta, steps=solution.at.steps, iterations=_ITERATIONS)
+        solution = solve(
+            objective, solution.theta, steps=solution.at.steps, iterations=_ITERATIONS // (1 + 9 * objective.rugged)
+        )
         solution = solution._replace(iterations=solution.iterations + _ITERATIONS // 10)
     theta, free = solution.theta[0], movable(objective, solution)
     if (sound := holds_up(objective, solution)) and well_conditioned(objective, solution.at, free):
         return Climb(objective, solution, quick(solution), True)
     if not np.isfinite(solution.at.value[0]):
         return Climb(objective, solution)
-    if not sound and beyond(objective, theta, start).any():
-        return _across_kinks(objective, solution.theta)
+    if not (sound or objective.rugged) and beyond(objective, theta, start).any():
+        return across_kinks(objective, solution.theta)
 
     if solution.at.finite()[0] and len(flat_directions(objective, theta, solution.at, free)):
         # Noise also hides a parameter from short steps, but not from long ones.
-        coarse = objective.changed(noise=_NOISE[-1][0])
+        coarse = objective.changed(**_STEPS[-1][0])
         if solution.converged[0] and len(flat_directions(coarse, theta, coarse.expand(theta[None]), free)):
             return Climb(objective, solution)
     elif solution.at.finite()[0] and not well_conditioned(objective, solution.at, free):
@@ -71,26 +81,30 @@ def climb(objective: RowObjective, start: Array) -> Climb:
         if cornered.converged[0] and at_corner(objective, cornered):
             return Climb(objective, cornered, sound=True)
 
-    for noise, tolerance in _NOISE:
-        noisy = objective.changed(noise=noise)
+    for steps, tolerance in _STEPS[objective.factored :]:
+        noisy = objective.changed(**steps)
         again = solve(noisy, solution.theta, iterations=60)
         if holds_up(noisy, again, tolerance) and is_peak(noisy, again):
             regular = well_conditioned(noisy, again.at, movable(noisy, again))
             return (not regular and _rebased(objective, again, False)) or Climb(
                 noisy, again, sound=regular or noisy.factored
             )
-    return _across_kinks(objective, solution.theta, rebase=True)
+    return Climb(objective, solution) if objective.rugged else across_kinks(objective, solution.theta, rebase=True)
 
 
 def _rebased(objective: RowObjective, solution: Solution, sound: bool) -> Climb | None:
     """For strongly correlated parameters: the first set of coordinates in which the weakest curvature holds up."""
     unbounded = np.isinf(objective.lower) & np.isinf(objective.upper)
     for loose in (unbounded, interior(objective, solution)):
-        for noise, tolerance in ((1.0, 1e-3), (1e3, 1e-3), (1e5, 2e-2), (1e7, 2e-2)):
-            if not (rebased := decorrelated(objective.changed(noise=noise), solution.theta[0], solution.at, loose)):
+        for steps, tolerance in _REBASED_STEPS[: 2 if objective.rugged else None]:
+            if steps is _SHORTER and not objective.stable:
+                continue
+            if not (rebased := decorrelated(objective.changed(**steps), solution.theta[0], solution.at, loose)):
                 break
             again = solve(
-                rebased[0], rebased[1][None], iterations=_ITERATIONS if noise == 1 and loose is unbounded else 40
+                rebased[0],
+                rebased[1][None],
+                iterations=_ITERATIONS if not (steps or objective.rugged) and loose is unbounded else 40,
             )
             if holds_up(rebased[0], again, tolerance) and weakest_holds_up(rebased[0], again, tolerance):
                 return Climb(rebased[0], again, sound=True)
@@ -104,7 +118,8 @@ def _rebased(objective: RowObjective, solution: Solution, sound: bool) -> Climb 
     return None
 
 
-def _across_kinks(objective: RowObjective, theta: Array, *, rebase: bool = False) -> Climb:
+def across_kinks(objective: RowObjective, theta: Array, *, rebase: bool = False) -> Climb:
+    """A search without derivatives, and then a curvature measured over many kinks."""
     rough = objective.changed(smooth=False, kinks=np.ones(objective.p, bool))
     for _ in range(2):
         rough = rough.changed(spread=half_widths(objective, theta[0]))
@@ -114,7 +129,7 @@ def _across_kinks(objective: RowObjective, theta: Array, *, rebase: bool = False
     narrow = objective.expand(theta) if rebase and objective.p > 1 and not objective.factored else None
     # Curvature across kinks is rough, so correlations must not be left to magnify its errors.
     if narrow and narrow.finite()[0] and (rebased := decorrelated(objective, theta[0], narrow, unbounded)):
-        return _across_kinks(rebased[0], rebased[1][None])
+        return across_kinks(rebased[0], rebased[1][None])
     at = rough.expand(theta, steps=None if objective.factored else 2 * rough.spread[None])
     if not objective.factored and at.finite()[0]:
         ratio = diagonal(objective.expand(theta).curvature)[0] / diagonal(at.curvature)[0]

@@ -33,7 +33,7 @@ def settled(objective: Objective, parameters: Parameters, solution: Solution, re
     )
     if not found:
         pull = np.nan_to_num(np.abs(parameters.basis) @ np.abs(at.gradient[0] * spread * ~at_bound), nan=np.inf)
-        worst = parameters.names[np.argmax(np.where(parameters.free, pull / np.abs(parameters.basis).sum(1), -1))]
+        worst = parameters.names[np.argmax(np.where(parameters.own, pull / np.abs(parameters.basis).sum(1), -1))]
         return _failed(
             optimum, "not_converged", f"The fit did not converge: {status.reason}, most of all in {worst!r}. {remedy}"
         )
@@ -62,7 +62,7 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
     optimum = settled(objective, objective.parameters, solution)
     if climb.plain:
         return optimum
-    theta = objective.parameters(optimum.theta)[objective.parameters.free]
+    theta = objective.parameters(optimum.theta)[objective.parameters.own]
     names = natural.parameters.named(np.ones(natural.p, bool))
 
     if not (natural.factored or climb.sound) and (spike := _singularity(natural, theta, start)) is not None:
@@ -72,7 +72,9 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
         )
         return _failed(optimum, "unbounded", text)
 
-    rising, endless = _runaway(natural, theta, start)
+    # Its many refits would only wander among a rugged objective's other maxima.
+    stayed = natural.rugged and (np.abs(theta) <= 30 * np.abs(start))[natural.lower >= 0].all()
+    rising, endless = (np.zeros(len(theta), bool), False) if stayed else _runaway(natural, theta, start)
     heading = np.copysign(np.inf, theta - start)
     course = " and ".join(f"{names[j]!r} goes to {heading[j]:+}" for j in np.flatnonzero(rising))
     if endless:
@@ -80,7 +82,7 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
         return _failed(optimum, "unbounded", text)
     if rising.any():
         text = f"There is no finite optimum: the fit keeps improving as {course}. Intervals come from the profile."
-        limits = dict(zip(np.flatnonzero(natural.parameters.free)[rising].tolist(), heading[rising]))
+        limits = dict(zip(np.flatnonzero(natural.parameters.own)[rising].tolist(), heading[rising]))
         near = settled(
             natural,
             natural.parameters,

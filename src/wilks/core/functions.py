@@ -11,6 +11,7 @@ import numpy as np
 
 from wilks.core.arrays import BLOCK, Array, Rows, blocks
 from wilks.core.tape import Tape, record, replay
+from wilks.errors import WilksError
 
 #: ``call(parameters, rows)`` gives one value for each of those rows.
 Call = Callable[[Sequence[Any] | Array, Rows], Any]
@@ -99,6 +100,48 @@ class _Opaque(RowFunction):
             return self.call(parameters, rows[part])
 
         return _Opaque(call, len(rows), broadcasts=self.broadcasts, divisible=True)
+
+
+class Joined(RowFunction):
+    """The rows of several functions, one after another. No block spans two of them."""
+
+    divisible = True
+
+    def __init__(self, parts: Sequence[RowFunction]) -> None:
+        self.parts, self.firsts = parts, np.cumsum([0, *(part.n for part in parts)])
+        self.n = int(self.firsts[-1])
+
+    def _part(self, rows: Any) -> Any:
+        return np.searchsorted(self.firsts, rows, "right") - 1
+
+    def __call__(self, points: Array, moves: Array, rows: slice) -> Array:
+        first = self.firsts[k := self._part(rows.start)]
+        return self.parts[k](points, moves, slice(rows.start - first, rows.stop - first))
+
+    def blocks(self, size: int) -> list[slice]:
+        pairs = zip(self.parts, self.firsts.tolist())
+        return [slice(rows.start + first, rows.stop + first) for part, first in pairs for rows in part.blocks(size)]
+
+    def subset(self, rows: Array) -> RowFunction:
+        pieces = np.split(rows, np.searchsorted(rows, self.firsts[1:-1]))
+        return Joined([part.subset(some - first) for part, some, first in zip(self.parts, pieces, self.firsts)])
+
+    def paired(self, points: Array, rows: Array) -> Array:
+        values, which = np.empty(len(rows)), self._part(rows)
+        for k, part in enumerate(self.parts):
+            values[which == k] = part.paired(points[which == k], rows[which == k] - self.firsts[k])
+        return values
+
+
+def recorded(call: Callable[[Sequence[Any]], Any], parameters: int, n: int) -> RowFunction:
+    """One of our own functions, which is known to work row by row."""
+    tape = record(call, parameters, n)
+    # It may be the same in every row, or for every θ.
+    tape = tape or record(lambda values: call(values) + (0 * values[0] + np.zeros(n)), parameters, n)
+    if tape is None:
+        call([1.0] * parameters)  # which raises whatever stopped the record
+        raise WilksError("The model is too large: its density takes over 1,000 operations. Use fewer components.")
+    return _Recorded(tape, n)
 
 
 def _store(target: Array, values: Any) -> None:

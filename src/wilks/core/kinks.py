@@ -32,7 +32,9 @@ def past_kinks(
             iterations=25,
         )
 
-    going = np.flatnonzero(~solution.converged & np.isfinite(solution.at.value) & objective.smooth)
+    going = np.flatnonzero(
+        ~solution.converged & np.isfinite(solution.at.value) & (objective.smooth and not objective.rugged)
+    )
     for _ in range(_ROUNDS):
         if not len(going):
             break

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -33,6 +33,10 @@ class Loss(Protocol):
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         """ℓ, its slope r and minus its second derivative k."""
+
+
+class ExpectedLoss(Loss, Protocol):
+    """A loss that is not canonical must say more."""
 
     def expected(self, eta: Array) -> Array:
         """The mean of k under the model."""
@@ -94,7 +98,10 @@ class LinearIndex(Objective):
         def fill(rows: slice) -> tuple[()]:
             _, slope, bend = self.loss.derivatives(self.y[rows], eta[rows])
             w = None if self.weights is None else self.weights[rows]
-            r[rows], k[rows] = weighted(slope, w), weighted(self.loss.expected(eta[rows]) if expected else bend, w)
+            r[rows], k[rows] = (
+                weighted(slope, w),
+                weighted(self._expected(eta[rows]) if expected and not self.loss.canonical else bend, w),
+            )
             return ()
 
         total(fill, self.design.blocks)
@@ -113,10 +120,13 @@ class LinearIndex(Objective):
             return GeneralUnits(blocks(self.n, 2_000_000 // self.p**2), derivatives)
         return IndexUnits(self.design, r, np.maximum(k, 0.0), None if self.quadratic else drift)
 
+    def _expected(self, eta: Array) -> Array:
+        return cast(ExpectedLoss, self.loss).expected(eta)
+
     def information(self, theta: Array, at: Expansion, *, expected: bool = False) -> Array:
         if not expected or self.loss.canonical:
             return at.curvature[0]
-        return self.design.gram(weighted(self.loss.expected(self.index(theta)), self.weights))
+        return self.design.gram(weighted(self._expected(self.index(theta)), self.weights))
 
     def subset(self, rows: Array) -> LinearIndex:
         """The same objective on some of the rows."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from wilks.core.arrays import EPS, Array, diagonal
 from wilks.core.differences import Stencil, retuned
+from wilks.core.functions import RowFunction
 from wilks.core.objective import Expansion, combined, weighted
 from wilks.core.rowwise import RowObjective
 from wilks.core.units import GeneralUnits, Units
@@ -15,10 +16,15 @@ _WIDE = 2.0
 
 
 class LogLikelihood(RowObjective):
-    """``Σ wᵢ ℓᵢ(θ)`` for any ℓ."""
+    """``Σ wᵢ ℓᵢ(θ)`` for any ℓ, and perhaps a global term."""
+
+    #: A function of one row that belongs to no unit and takes no weight: minus the yields, outside measurements.
+    term: RowFunction | None = None
 
     def value(self, theta: Array, weights: Array | None = None) -> Array:
-        return self._sweep(lambda values, _, w, __: [weighted(values[0], w).sum(1)], *self._centres(theta), weights)[0]
+        centres = self._centres(theta)
+        (value,) = self._sweep(lambda values, _, w, __: [weighted(values[0], w).sum(1)], *centres, weights)
+        return value if self.term is None else value + self.term(*centres, slice(0, 1))[0, :, 0]
 
     def _expand(self, stencil: Stencil, weights: Array | None, curvature: bool) -> Expansion:
         p = self.p
@@ -27,10 +33,15 @@ class LogLikelihood(RowObjective):
             # Differences are taken row by row, before summing, or the sum's rounding would swamp them.
             values[1:] -= values[0]
             terms = weighted(values, w)
-            first = terms[1 : p + 1] if w is None else weighted(values[1 : p + 1], np.sqrt(w))
+            first = terms[1 : p + 1] if w is None else weighted(values[1 : p + 1], np.sqrt(np.abs(w)))
             return [terms.sum(2).T, np.abs(terms[0]).sum(1), np.vecdot(first, first).T]
 
-        totals, magnitude, squares = self._sweep(sums, *self._points(stencil, 2 if curvature else 1), weights)
+        points = self._points(stencil, 2 if curvature else 1)
+        totals, magnitude, squares = self._sweep(sums, *points, weights)
+        if self.term is not None:
+            term = self.term(*points, slice(0, 1))[..., 0]
+            term[1:] -= term[0]
+            totals, magnitude = totals + term.T, magnitude + np.abs(term[0])
         changes = totals.T[1:, :, None]
         if curvature:
             gradient, second = stencil.derivatives(changes)
@@ -44,7 +55,7 @@ class LogLikelihood(RowObjective):
         size, slope = np.maximum(magnitude / self.mass, 1.0), np.sqrt(squares / self.mass) / steps
         rounding = self._rounding(size, slope)
         bend = np.maximum(np.abs(pure) / self.mass, slope * slope / size[:, None])
-        tuned = retuned(steps, slope, bend, rounding, np.sqrt(0.01 * rounding * size))
+        tuned = retuned(steps, slope, bend, rounding, self.brevity * np.sqrt(0.01 * rounding * size))
         if self.kinks is not None:
             tuned = np.where(self.kinks, _WIDE / np.sqrt(self.mass * bend), tuned)
         tuned[~np.isfinite(pure + hessian.sum(2) if curvature else pure)] = np.nan

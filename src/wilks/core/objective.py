@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import copy
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -50,6 +51,8 @@ class Objective(abc.ABC):
     concave = False
     #: Its profiles are known to have several branches, so their ends need a search from many starts.
     multimodal = False
+    #: It has no kinks, but so many local maxima that a profile jumps between them. Refits then get less patience.
+    rugged = False
     #: The second-order expansion is exact everywhere.
     quadratic = False
     #: There are no kinks, so that derivatives can lead the solver.
@@ -58,6 +61,8 @@ class Objective(abc.ABC):
     rank_scores = False
     #: If there are kinks, a natural step for each coordinate.
     spread: Array
+    #: If there are kinks, perhaps a closed form: the best θ, given the coordinates that are not NaN.
+    shortcut: Callable[[Array], Array] | None = None
 
     @abc.abstractmethod
     def value(self, theta: Array, weights: Array | None = None) -> Array:

@@ -39,6 +39,8 @@ class Optimum:
     start: Array | None = None
     #: If the estimates come from exact arithmetic, the size of the coordinates' rounding errors.
     fuzz: Array | None = None
+    #: If the objective is summed over condensed rows, what the rows themselves add to ``value``.
+    correction: float = 0.0
     notes: tuple[Note, ...] = ()
 
     @property

@@ -23,6 +23,10 @@ class Parameters:
     basis: Array  # (k, p)
     lower: Array  # (k,)
     upper: Array  # (k,)
+    #: Those that follow from the others, as the last weight of a mixture does.
+    dependent: tuple[int, ...] = ()
+    #: How many of the last ones are a family's own, and are left out of tables.
+    hidden: int = 0
 
     @classmethod
     def unbounded(cls, names: tuple[str, ...], origin: Array, basis: Array) -> Parameters:
@@ -34,27 +38,34 @@ class Parameters:
         """Which named parameters the fit moves."""
         return np.asarray(self.basis.any(axis=1))
 
+    @property
+    def own(self) -> Array:
+        """Which named parameters go with a coordinate: the free ones, but for those that follow from others."""
+        own = self.free
+        if self.dependent:
+            own[list(self.dependent)] = False
+        return own
+
     def __call__(self, theta: Array) -> Array:
         """The named parameters at one point or a stack of points."""
         return self.origin + theta @ self.basis.T
 
     def locate(self, values: Array) -> Array:
         """The coordinates at which the named parameters have these values."""
-        free = self.free
-        return np.linalg.solve(self.basis[free], (values - self.origin)[free])
+        own = self.own
+        return np.linalg.solve(self.basis[own], (values - self.origin)[..., own].T).T
 
     def rebased(self, shift: Array, basis: Array) -> Parameters:
         """The same parameters in coordinates z, where ``θ = shift + basis @ z``."""
         return replace(self, origin=self(shift), basis=self.basis @ basis)
 
     def extended(self, name: str, lower: float, upper: float) -> Parameters:
-        """These and one more parameter, which has the last coordinate to itself."""
+        """These and a hidden parameter, which has the last coordinate to itself."""
         basis = np.pad(self.basis, ((0, 1), (0, 1)))
         basis[-1, -1] = 1.0
-        return Parameters(
-            (*self.names, name), np.r_[self.origin, 0.0], basis, np.r_[self.lower, lower], np.r_[self.upper, upper]
-        )
+        bounds = np.r_[self.lower, lower], np.r_[self.upper, upper]
+        return Parameters((*self.names, name), np.r_[self.origin, 0.0], basis, *bounds, self.dependent, self.hidden + 1)
 
     def named(self, coordinates: Array) -> list[str]:
-        """The names that go with a mask of coordinates, if each free parameter has one."""
-        return [self.names[k] for k in np.flatnonzero(self.free)[coordinates]]
+        """The names that go with a mask of coordinates, if each goes with one."""
+        return [self.names[k] for k in np.flatnonzero(self.own)[coordinates]]

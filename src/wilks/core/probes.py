@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from wilks.core.arrays import EPS, GOLDEN, Array, diagonal
+from wilks.core.arrays import EPS, GOLDEN, Array, diagonal, nonzero
 from wilks.core.objective import Expansion, Objective
 from wilks.core.rowwise import RowObjective
 from wilks.core.solver import Solution, Status
@@ -16,7 +16,7 @@ def weakest_holds_up(objective: Objective, solution: Solution, tolerance: float)
         return True
     theta, free = solution.theta[0], interior(objective, solution)
     hessian = solution.at.curvature[0][free][:, free]
-    size = np.sqrt(np.abs(diagonal(hessian)))
+    size = np.sqrt(nonzero(np.abs(diagonal(hessian))))
     sizes, axes = np.linalg.eigh(hessian / size / size[:, None])
     if not (sizes > 0).all() or sizes.min(initial=1.0) > 0.1:
         return bool((sizes > 0).all())
@@ -46,7 +46,7 @@ def _level(objective: Objective, at: Expansion, tolerance: float) -> Array:
 
 def quick(solution: Solution) -> bool:
     """Whether it ended as Newton's method does at a finite optimum. A run towards infinity is long and steady."""
-    return bool(solution.rate[0] < 0.3 and solution.iterations[0] <= 18)
+    return bool(not solution.iterations[0] or (solution.rate[0] < 0.3 and solution.iterations[0] <= 18))
 
 
 def interior(objective: Objective, solution: Solution) -> Array:

@@ -71,4 +71,4 @@ def decorrelated(
 
 def _weighted_jacobian(objective: RowObjective, theta: Array, steps: Array) -> Array:
     jacobian = objective.jacobian(theta, steps)
-    return jacobian if objective.weights is None else jacobian * np.sqrt(objective.weights)
+    return jacobian if objective.weights is None else jacobian * np.sqrt(np.abs(objective.weights))

@@ -27,21 +27,32 @@ def _moves(p: int, order: int, depends: bytes) -> Array:
     return np.array([np.unique(pattern(p, order) * mask, axis=0, return_inverse=True)[1].ravel() for mask in masks])
 
 
+def _mass(n: int, weights: Array | None) -> float:
+    return n if weights is None else float(np.abs(weights).sum()) or 1.0
+
+
 class RowObjective(Objective):
     """An objective whose derivatives come from differences of a ``RowFunction``."""
 
     #: How many times noisier than its size suggests the function is taken to be.
     noise = 1.0
+    #: The function is known to lose no digits to cancellation.
+    stable = False
+    #: The share of their usual size that second differences are to have.
+    brevity = 1.0
     #: Some bounds have no coordinate of their own, and points beyond them count as outside the model.
-    walled = False
+    walled: bool
     #: The coordinates in which it has kinks, if any.
     kinks: Array | None = None
+    #: Fewer rows, and their weights, whose sum is the same for every θ nearby. They serve unless rows are reweighted.
+    digest: tuple[RowFunction, Array] | None = None
 
     def __init__(self, function: RowFunction, parameters: Parameters, weights: Array | None) -> None:
         self.function, self.parameters, self.weights = function, parameters, weights
         self.n, self.p = function.n, parameters.basis.shape[1]
-        self.lower, self.upper = parameters.lower[parameters.free], parameters.upper[parameters.free]
-        self.mass = self.n if weights is None else float(weights.sum())
+        self.lower, self.upper = parameters.lower[parameters.own], parameters.upper[parameters.own]
+        self.walled = bool(parameters.dependent)
+        self.mass = _mass(self.n, weights)
         # After a change of basis, rounding still follows the size of the named parameters.
         self.reach: Array | float = 0.0
 
@@ -103,20 +114,26 @@ class RowObjective(Objective):
         merge: Merge = added,
     ) -> list[Any]:
         """Sum ``work(values, rows, weights, problems)`` over tiles; its results lead with the batch axis."""
+        function, own = self.digest if self.digest and weights is None else (self.function, self.weights)
 
         def block(rows: slice) -> Sequence[Any]:
             tiles = [
                 work(
-                    self.function(points[:, some], moves, rows),
+                    function(points[:, some], moves, rows),
                     rows,
-                    combined(self.weights, None if weights is None else weights[some], rows),
+                    combined(own, None if weights is None else weights[some], rows),
                     some,
                 )
                 for some in blocks(points.shape[1], _TILE_CELLS // (len(points) * (rows.stop - rows.start)))
             ]
             return stacked(tiles)
 
-        return total(block, self._blocks(), threads=self.function.tape is not None, merge=merge)
+        return total(
+            block,
+            function.blocks(BLOCK * (4 if points[..., 0].size == 1 else 1)),
+            threads=function.tape is not None,
+            merge=merge,
+        )
 
     def _centres(self, theta: Array) -> tuple[Array, Array]:
         return self._named(theta)[None], np.zeros((len(self.parameters.names), 1), int)
@@ -134,8 +151,12 @@ class RowObjective(Objective):
     def subset(self, rows: Array) -> Self:
         """The same objective on some of the rows."""
         weights = None if self.weights is None else self.weights[rows]
-        mass = len(rows) if weights is None else float(weights.sum())
-        return self.changed(function=self.function.subset(rows), n=len(rows), weights=weights, mass=mass)
+        return self.on(self.function.subset(rows), weights)
+
+    def on(self, function: RowFunction, weights: Array | None) -> Self:
+        """The same objective on other rows."""
+        mass = _mass(function.n, weights)
+        return self.changed(function=function, n=function.n, weights=weights, mass=mass, digest=None)
 
     def rebased(self, shift: Array, basis: Array, loose: Array) -> Self:
         """The same objective in coordinates z, where ``θ = shift + basis @ z`` changes only the ``loose`` ones."""
@@ -144,5 +165,5 @@ class RowObjective(Objective):
             reach=np.abs(np.linalg.inv(basis)) @ (np.abs(shift) + self.reach),
             lower=np.where(loose, -np.inf, self.lower),
             upper=np.where(loose, np.inf, self.upper),
-            walled=bool(np.isfinite([self.lower[loose], self.upper[loose]]).any()),
+            walled=self.walled or bool(np.isfinite([self.lower[loose], self.upper[loose]]).any()),
         )

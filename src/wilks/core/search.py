@@ -46,11 +46,7 @@ def _traced(plain: LogLikelihood, start: Array) -> Optimum | None:
     objective = Traced(plain)
     solution = solve(objective, pilot.theta if pilot.converged[0] else start[None], iterations=40)
     sound = holds_up(objective, solution) if tape.program.branches else solution.converged[0]
-    if (
-        sound
-        and (quick(solution) or not solution.iterations[0])
-        and well_conditioned(objective, solution.at, interior(objective, solution))
-    ):
+    if sound and quick(solution) and well_conditioned(objective, solution.at, interior(objective, solution)):
         return settled(objective, plain.parameters, solution)
     return None
 
@@ -79,12 +75,13 @@ def look_elsewhere(objective: RowObjective, start: Array, optimum: Optimum) -> O
                 and objective.value(best[None])[0] < optimum.value + 1e-2 * optimum.at.unit[0]
             ):
                 break
-            if _improves(other := diagnose(climb(objective, best), objective, start), optimum):
+            if improves(other := diagnose(climb(objective, best), objective, start), optimum):
                 return other
     return optimum
 
 
-def _improves(other: Optimum, optimum: Optimum) -> bool:
+def improves(other: Optimum, optimum: Optimum) -> bool:
+    """Whether ``other`` should replace ``optimum``."""
     gain = (other.value - optimum.value) / other.at.unit[0]
     if other.found and gain > (1e-2 if optimum.found else -1e-2):
         return True

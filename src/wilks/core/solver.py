@@ -121,12 +121,9 @@ def solve(
     parts: list[tuple[Array, Solution]] = []
     with np.errstate(all="ignore"):
         if not objective.smooth:
-            return _gather(
-                [
-                    _without_derivatives(evaluate, np.array([b]), theta[b], objective.spread, lower[b], upper[b])
-                    for b in range(len(theta))
-                ]
-            )
+            shortcut = None if weights or term else objective.shortcut
+            problems_of = zip(np.arange(len(theta))[:, None], theta, lower, upper)
+            return _gather([_without_derivatives(evaluate, objective.spread, shortcut, *each) for each in problems_of])
         for chunk in blocks(len(theta), _BATCH_CELLS // (objective.p**2 + (objective.n if weights else 0))):
             problems, here = np.arange(chunk.start, chunk.stop), theta[chunk]
             at = expand(here, problems, None if steps is None else steps.repeat(len(here), 0))
@@ -235,15 +232,19 @@ def _advance(
 
 def _without_derivatives(
     evaluate: Callable[[Array, Array], Expansion],
+    spread: Array,
+    shortcut: Callable[[Array], Array] | None,
     problem: Array,
     start: Array,
-    spread: Array,
     lower: Array,
     upper: Array,
 ) -> tuple[Array, Solution]:
-    """One problem by the simplex method. The expansion that it returns has zeros for derivatives."""
-    unit = np.nan_to_num(evaluate(start, problem).unit[0], nan=1.0, posinf=1.0)
-    theta, settled = simplex(lambda point: evaluate(point, problem).value[0] / unit, start, spread, lower, upper)
+    """One problem by its closed form or the simplex method. The expansion that it returns has zeros for derivatives."""
+    if shortcut:
+        theta, settled = shortcut(np.where(lower == upper, lower, np.nan)), True
+    else:
+        unit = np.nan_to_num(evaluate(start, problem).unit[0], nan=1.0, posinf=1.0)
+        theta, settled = simplex(lambda point: evaluate(point, problem).value[0] / unit, start, spread, lower, upper)
     at = evaluate(theta, problem)
     status = Status.NOT_FINITE if not np.isfinite(at.value[0]) else Status.CONVERGED if settled else Status.ITERATIONS
     return problem, Solution(theta[None], at, np.array([status]), np.zeros(1, int), np.zeros(1))

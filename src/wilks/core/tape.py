@@ -52,6 +52,11 @@ class Tape:
     program: Program
     constants: tuple[Any, ...]
 
+    @functools.cached_property
+    def wiring(self) -> tuple[int, int, tuple[tuple[int, ...], ...]]:
+        """The numbers of parameters and constants, and each operation's arguments."""
+        return self.program.parameters, len(self.constants), tuple(slots for _, slots in self.program.operations)
+
     def on(self, rows: Rows) -> list[Any]:
         """The constants for some of the rows."""
         return [value[rows] if by_row else value for value, by_row in zip(self.constants, self.program.by_row)]
@@ -109,6 +114,14 @@ class _Symbol(NDArrayOperatorsMixin):
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _in_place
 
 
+def applied(function: Callable[..., Any], *arguments: Any) -> Any:
+    """``function(*arguments)``, recorded as one operation. It must treat each row alone, and broadcast."""
+    for argument in arguments:
+        if type(argument) is _Symbol:
+            return argument._apply(function, arguments)
+    return function(*arguments)
+
+
 def _kept(value: Any) -> Any:
     """A constant that the user's code cannot write to before the record is replayed. Our own data are read-only."""
     owner = getattr(value, "base", None)
@@ -151,7 +164,7 @@ class _Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _plan(program: Program, moves: bytes, points: int) -> _Plan:
+def _plan(parameters: int, constants: int, wiring: tuple[tuple[int, ...], ...], moves: bytes, points: int) -> _Plan:
 
     def distinct(keys: Array) -> tuple[Array, Array]:
         """The first point with each key, and each point's place among those, in order of appearance."""
@@ -161,12 +174,14 @@ def _plan(program: Program, moves: bytes, points: int) -> _Plan:
     def gather(wanted: Array) -> Array | None:
         return None if not wanted.any() or (wanted == np.arange(len(wanted))).all() else wanted
 
-    firsts, labels = map(list, zip(*map(distinct, np.frombuffer(moves, int).reshape(program.parameters, points))))
-    labels += [np.zeros(points, int)] * len(program.by_row)
+    firsts, labels = map(list, zip(*map(distinct, np.frombuffer(moves, int).reshape(parameters, points))))
+    labels += [np.zeros(points, int)] * constants
     gathers = []
     last_use: dict[int, int] = {}
-    for step, (_, arguments) in enumerate(program.operations):
-        first, label = distinct(np.ravel_multi_index([labels[k] for k in arguments], [points] * len(arguments)))
+    for step, arguments in enumerate(wiring):
+        first, label = distinct(labels[arguments[0]])
+        for k in arguments[1:]:
+            first, label = distinct(label * points + labels[k])
         gathers.append([gather(labels[k][first]) for k in arguments])
         labels.append(label)
         last_use |= dict.fromkeys(arguments, step)
@@ -180,10 +195,16 @@ def replay(tape: Tape, points: Array, moves: Array, rows: Rows) -> Array:
     ``moves`` (k, S) labels the distinct values of each parameter. Most points of a stencil differ in
     parameters that most operations do not depend on, so each operation runs on its distinct inputs only.
     """
-    plan = _plan(tape.program, moves.tobytes(), len(points))
+    plan = _plan(*tape.wiring, moves.tobytes(), len(points))
     slots = [points[first, :, k, None] for k, first in enumerate(plan.inputs)] + tape.on(rows)
     for (operation, arguments), gathers, spent in zip(tape.program.operations, plan.gathers, plan.spent):
-        slots.append(operation(*[slots[k] if g is None else slots[k].take(g, 0) for k, g in zip(arguments, gathers)]))
+        # An operation may know a quicker way from its arguments' distinct values and where each of those goes.
+        found = (
+            operation.on_distinct([slots[k] for k in arguments], gathers) if hasattr(operation, "on_distinct") else None
+        )
+        if found is None:
+            found = operation(*[slots[k] if g is None else slots[k].take(g, 0) for k, g in zip(arguments, gathers)])
+        slots.append(found)
         for slot in spent:
             slots[slot] = None  # so that the next result reuses memory that is still in the cache
     return slots[-1] if plan.spread is None else slots[-1].take(plan.spread, 0)

@@ -28,6 +28,7 @@ class Summary:
     sets: tuple[ConfidenceSet, ...]
     p_values: tuple[float, ...]
     notes: tuple[Note, ...]
+    noun: str = "row"
 
     def columns(self) -> dict[str, list[Any]]:
         """The table by column. The method marks a set of several pieces, of which the ends show only the hull."""
@@ -59,7 +60,7 @@ class Summary:
 
     def heading(self) -> list[str]:
         """The lines above the table."""
-        rows = counted(self.n, "row") + (f" in {self.clusters:,} clusters" if self.clusters else "")
+        rows = counted(self.n, self.noun) + (f" in {self.clusters:,} clusters" if self.clusters else "")
         rows += f" ({self.dropped:,} dropped)" if self.dropped else ""
         names = {
             "loglik": "log-likelihood",

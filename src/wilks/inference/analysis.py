@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -26,14 +26,22 @@ class Analysis:
     optimum: Optimum
     dispersion: Dispersion
     sampling: Sampling
-    #: The user stated the size of the noise.
-    stated: bool = False
+    #: If the size of the noise is known, as the user stated it or as that of counts is, how it is known.
+    stated: str = ""
     #: The data amount to under about ten counts.
     few_counts: bool = False
     #: Those are successes or failures.
     binary: bool = False
     #: The model is linear with Gaussian noise, so model-based intervals are exact if it is right.
     exact: bool = False
+    #: The objective is a log-likelihood. If not, it has no profile and no model-based covariance.
+    likelihood: bool = True
+    #: Rows are events with weights, which say nothing of their precision.
+    event_weights: bool = False
+    #: For each named parameter, one over the error of its outside measurement, or 0.
+    outside: Array | None = None
+    #: Named parameters that cannot be tested against zero, and why not.
+    never_zero: Mapping[str, str] = field(default_factory=dict)
     #: The objective includes a penalty.
     penalised: bool = False
     #: Higher values are known to exist, and to lead nowhere.
@@ -89,7 +97,7 @@ class Analysis:
         if not optimum.at_bound.any():
             return np.zeros(len(gradients), bool)
         # Coordinates other than the bounded one may mix it in, so look at the named parameters instead.
-        natural = np.abs(np.linalg.solve(named.basis[named.free].T, gradients.T).T * optimum.spread)
+        natural = np.abs(np.linalg.solve(named.basis[named.own].T, gradients.T).T * optimum.spread)
         return natural[:, optimum.at_bound].max(1) > 1e-9 * natural.max(1)
 
     def whitener(self, *, expected: bool = False) -> Array | None:

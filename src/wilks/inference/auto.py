@@ -31,11 +31,12 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
 
     rule = (
         (lambda: not optimum.found, "profile", "the fit failed"),
+        (lambda: not analysis.likelihood, "jackknife", "the estimator has no likelihood to profile"),
         (lambda: analysis.penalised, "profile", "the fit is penalised"),
         (lambda: ranks.suits(analysis, targets), "rank", "it holds for a quantile of few rows"),
         (lambda: optimum.objective.rank_scores, "jackknife", "it holds even if the model is wrong"),
-        (lambda: optimum.at_bound.any(), "profile", "a parameter is at its bound"),
         (lambda: optimum.at_edge.any(), "profile", "the support depends on a parameter"),
+        (lambda: optimum.at_bound.any(), "profile", "a parameter is at its bound"),
         (lambda: undetermined & bool(optimum.limits), "profile", "the estimate is not finite"),
         (lambda: undetermined, "profile", "it is not identified"),
         (lambda: not optimum.regular, "profile", "the optimum is not a regular peak"),
@@ -45,13 +46,14 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
             "profile",
             "there are under 10 counts",
         ),
-        (lambda: analysis.stated and not sampling.dependent, "profile", "the noise was stated"),
+        (lambda: analysis.stated and not (sampling.dependent or analysis.event_weights), "profile", analysis.stated),
         (lambda: analysis.whitener() is None, "profile", "the optimum is not a regular peak"),
         (no_spread, "profile", "the scores have no spread"),
         (refit_ran_away, "profile", "without one of the rows there is no finite estimate"),
         (lambda: analysis.few_counts, "jackknife", "there are under 10 counts, so it is kept as wide as the profile"),
         (lambda: sampling.cluster is not None, "jackknife", "rows are clustered"),
         (lambda: sampling.serial is not None, "jackknife", "rows are dependent in time"),
+        (lambda: analysis.event_weights, "jackknife", "the events have weights"),
         (lambda: True, "jackknife", "it holds even if the model is wrong"),
     )
     methods, reasons = np.full(len(gradients), "", object), np.full(len(gradients), "", object)
@@ -59,7 +61,7 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
     for applies, method, reason in rule:
         if not undecided.any():
             break
-        matched = undecided & applies()
+        matched = undecided & np.asarray(applies(), bool)
         methods[matched], reasons[matched] = method, reason
         undecided &= ~matched
     return methods, reasons

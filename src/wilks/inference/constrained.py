@@ -60,7 +60,7 @@ def constrained(analysis: Analysis, targets: Targets, which: Array, values: Arra
             bounds=(lower, upper),
             steps=optimum.at.steps,
             tolerance=_TOLERANCE,
-            iterations=_ITERATIONS,
+            iterations=_ITERATIONS // (1 + objective.rugged),
         )
         fits = past_kinks(objective, fits, (lower, upper))
         value, reached, met = fits.at.value, values, np.ones(len(start), bool)
@@ -108,9 +108,14 @@ def _tethered(
 
     everyone, theta, before = np.arange(batch), start, np.full((batch, q), np.inf)
     stumbles = np.zeros(batch, int)
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS // (1 + 3 * objective.rugged)):
         fits = solve(
-            objective, theta, term=spring, steps=optimum.at.steps, tolerance=_TOLERANCE / 100, iterations=_ITERATIONS
+            objective,
+            theta,
+            term=spring,
+            steps=optimum.at.steps,
+            tolerance=_TOLERANCE / 100,
+            iterations=_ITERATIONS // (1 + objective.rugged),
         )
         theta, (reached, slopes, _) = fits.theta, local(fits.theta, everyone)
         # A target can be far more sensitive, or less, here than where the search began.

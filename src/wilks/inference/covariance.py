@@ -123,7 +123,16 @@ def covariance(analysis: Analysis, kind: str, lags: int | None = None) -> Covari
         raise WilksError(f"{name!r} needs clusters. Fit with cluster=, or use 'HC{name[2]}'.")
     if name == "HAC" and analysis.sampling.frequency is not None:
         raise WilksError("'HAC' needs every row in its place in time, so it cannot be used with frequency=.")
-    return analysis.cached(("covariance", name, lags), lambda same: _build(same, name, lags))
+    return analysis.cached(("covariance", name, lags), lambda same: _with_outside(_build(same, name, lags), name))
+
+
+def _with_outside(found: Covariance, kind: str) -> Covariance:
+    """An outside measurement is no row of the sandwich, and adds its own known variance."""
+    analysis = found.analysis
+    if analysis.outside is None or found.whitener is None or kind in ("model", "observed"):
+        return found
+    pulls = analysis.optimum.parameters.basis * analysis.outside[:, None] @ found.whitener.T
+    return replace(found, meat=found.meat + pulls.T @ pulls)
 
 
 def _build(analysis: Analysis, kind: str, lags: int | None) -> Covariance:

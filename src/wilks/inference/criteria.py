@@ -15,9 +15,11 @@ def takeuchi_trace(analysis: Analysis, residuals: Array | None) -> float:
     Where a Gaussian variance was estimated, it adds its own term, which needs the Pearson ``residuals``.
     """
     analysis = analysis.joint or analysis
-    if (whitener := analysis.whitener()) is None or analysis.optimum.objective.rank_scores:
+    if (whitener := analysis.whitener()) is None or analysis.optimum.objective.rank_scores or not analysis.likelihood:
         return np.nan
     trace = float(np.trace(unit_sums(analysis, clustered=True, expected=False).meat(0.0))) if len(whitener) else 0.0
+    if analysis.outside is not None:
+        trace += float(np.sum((analysis.optimum.parameters.basis * analysis.outside[:, None] @ whitener.T) ** 2))
     if residuals is None:
         return trace
     sampling = analysis.sampling

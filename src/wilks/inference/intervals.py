@@ -50,6 +50,11 @@ class Method:
 
     def suited(self, analysis: Analysis) -> Analysis:
         """The analysis to use: these methods let a family's dispersion vary with the other parameters."""
+        if not analysis.likelihood and (self.name == "profile" or str(self.cov).lower() in ("model", "observed")):
+            raise WilksError(
+                "This estimator is not maximum likelihood, so it has no profile and no model-based covariance. Use the "
+                "default, or a sandwich such as cov='HC0'."
+            )
         varies = self.name == "profile" or str(self.cov).lower() == "observed"
         return analysis.joint if varies and analysis.joint else analysis
 
@@ -151,7 +156,7 @@ def methods_for(analysis: Analysis, targets: Targets, gradients: Array, method: 
     if method.name == "rank" and not (quantile and isinstance(targets, Linear)):
         raise WilksError("method='rank' is for the coefficients and predictions of a fit with quantile=.")
     methods, reasons = np.full(len(targets), method.name, object), np.full(len(targets), "", object)
-    if method.name == "jackknife":
+    if method.name == "jackknife" and analysis.likelihood:
         irregular = analysis.undetermined(gradients) | analysis.on_bound(gradients) | (analysis.whitener() is None)
         methods[irregular], reasons[irregular] = ("profile", "the jackknife needs a finite estimate inside the bounds")
     return methods, reasons
@@ -204,7 +209,7 @@ def guarantee(analysis: Analysis, targets: Targets, used: str, method: Method) -
             else f"{'clusters' if clustered else 'rows'} are independent"
         )
         return f"asymptotic, for the best-fitting value whether or not the model is right, if {given}"
-    given = "the model and the stated noise are right" if analysis.stated else "the model is right"
+    given = "the model and the stated noise are right" if "stated" in analysis.stated else "the model is right"
     given += " and rows are independent" if sampling.dependent else ""
     if analysis.exact and isinstance(targets, Linear):
         return f"exact, for the true value, if {given}, with Gaussian noise"

@@ -22,11 +22,12 @@ _NEARLY_QUADRATIC = 3e-3
 def stretches(analysis: Analysis, targets: Targets) -> Array:
     """Each 95% profile arm over what a quadratic would give, but at least 1, as (m, 2)."""
     optimum, whitener = analysis.optimum, analysis.whitener()
-    assert whitener is not None
+    stretch = np.ones((len(targets), 2))
+    if whitener is None or not analysis.likelihood:
+        return stretch
     estimate, gradients = targets.at(optimum.theta)
     directions = gradients @ whitener.T
     length = np.linalg.norm(directions, axis=1)
-    stretch = np.ones((len(targets), 2))
     if optimum.objective.rank_scores or (optimum.objective.quadratic and isinstance(targets, Linear)):
         return stretch
 

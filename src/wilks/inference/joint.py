@@ -35,7 +35,7 @@ class Test:
 
     def __repr__(self) -> str:
         q, df = self.df
-        scale = f"chi2({q})" if np.isinf(df) else f"F({q}, {df:.4g})"
+        scale = "statistic" if self.method[0].isupper() else f"chi2({q})" if np.isinf(df) else f"F({q}, {df:.4g})"
         why = f", because {self.reason}" if self.reason else ""
         head = f"Test of {self.hypothesis}: p = {self.p_value:.4g}, {scale} = {self.statistic:.5g}"
         return f"{head}\n  method: {self.method}{why}\n  guarantee: {self.guarantee}"

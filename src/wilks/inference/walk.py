@@ -56,7 +56,7 @@ def _walk(
     stride, history, failures = se * np.sqrt(2 * cutoff / optimum.at.unit[0]), [inner], 0
 
     for count in range(_REFITS):
-        if pole - inner.x < 1e-13 * abs(pole - origin) < np.inf:
+        if pole - inner.x < (1e-4 if optimum.objective.rugged else 1e-13) * abs(pole - origin) < np.inf:
             inner, pole = (inner._replace(x=bound) if pole == bound else inner), np.inf
         if inner.x >= bound:
             return bound, End.AT_BOUND
@@ -64,7 +64,9 @@ def _walk(
         if outer is not None:
             x = min(x, _between(inner, outer, history, count, pole))
         point = _refit(analysis, target, side, cutoff, x, inner, before)
-        resolution = 1e-9 * min(se, max(abs(x), 1e-6 * se * (optimum.start is None))) + 1e-15 * abs(x)
+        resolution = (1e-3 if optimum.objective.rugged else 1e-9) * min(
+            se, max(abs(x), 1e-6 * se * (optimum.start is None))
+        ) + 1e-15 * abs(x)
 
         if point.root < 1 and not point.met and point.converged and point.x < inner.x + 1e-3 * (x - inner.x):
             return max(point.x, inner.x), End.AT_BOUND  # the target's own range ends here

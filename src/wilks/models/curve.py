@@ -20,7 +20,7 @@ from wilks.inference.targets import Derived
 from wilks.models.errors_in_x import OrthogonalDistance
 from wilks.models.families import Gaussian
 from wilks.models.gaussian_noise import GaussianNoise, NoiseOptions, positive
-from wilks.models.problem import Fitted, NewRows, ResponseProblem, least_squares_fit
+from wilks.models.problem import Divergence, Fitted, NewRows, ResponseProblem, least_squares_fit
 from wilks.models.rows import option_columns, select
 from wilks.models.user_call import Call, wrapped
 from wilks.models.user_data import Data
@@ -70,7 +70,7 @@ class CurveProblem(ResponseProblem):
         self.rows = rows = select(columns, x.n, x.table.row_names, drop_missing=False)
         x.kept, self.y, n = rows.kept, np.array(rows.columns["y"]), rows.sampling.n
         require_finite(self.y, "y", x.row_names)
-        self.noise = GaussianNoise(rows, noise)
+        self.noise, self.notes = GaussianNoise(rows, noise), rows.notes
         self.precision = self.noise.precision
         if rows.sampling.rows < len(self.start) + (not self.noise.stated):
             rest = ". Fix some of them" if self.noise.stated else " and the noise. Fix some, or state it with sigma="
@@ -83,7 +83,7 @@ class CurveProblem(ResponseProblem):
     def _objective(self, parameters: Parameters) -> LeastSquares:
         noise, rows, n = self.noise, self.rows, self.rows.sampling.n
         if "sigma_x=" in rows.columns:
-            if (x := self._x()) is None or noise.sigma is None or noise.root is not None:
+            if (x := self.x()) is None or noise.sigma is None or noise.root is not None:
                 raise WilksError("sigma_x= needs a single array of x values, and sigma= for the errors in y.")
             sigma_x = np.array(positive(rows.columns["sigma_x="], "sigma_x=", rows.sampling.row_names, zero=True))
             self.title += ", with errors in x"
@@ -110,13 +110,13 @@ class CurveProblem(ResponseProblem):
 
     def _fitted(self, optimum: Optimum) -> Fitted:
         fitted = least_squares_fit(self.noise, optimum)
-        return fitted._replace(notes=(*self.rows.notes, *(fitted.notes or self._runs(optimum))))
+        return fitted._replace(notes=(*self.notes, *(fitted.notes or self._runs(optimum))))
 
     def _runs(self, optimum: Optimum) -> tuple[Note, ...]:
         """Evidence that this is the wrong curve, or the right one at the wrong optimum, whatever the noise level."""
         if (
             not optimum.found
-            or (x := self._x()) is None
+            or (x := self.x()) is None
             or len(x) < 10
             or self.rows.sampling.dependent
             or self.noise.root is not None
@@ -133,16 +133,22 @@ class CurveProblem(ResponseProblem):
         )
         return (Note("lack_of_fit", text),)
 
-    def _x(self) -> Array | None:
+    def divergence(self) -> Divergence:
+        from wilks.models.resistance.response import CurveDivergence
+
+        return CurveDivergence(self)
+
+    def x(self) -> Array | None:
+        """The inputs, if they are one array of numbers."""
         data = self.call.data
         x = data.column(data.parts[0]) if len(data.parts) == 1 and not data.packed else None
         return x if x is not None and x.ndim == 1 and x.dtype.kind in "iuf" else None
 
     def only_input(self) -> tuple[None, Array] | None:
-        return None if (x := self._x()) is None else (None, np.unique(x))
+        return None if (x := self.x()) is None else (None, np.unique(x))
 
     def index(self, optimum: Optimum) -> Array:
-        return self.curve.at(optimum.parameters(optimum.theta))
+        return self.curve.at(optimum.parameters(optimum.theta)[: len(self.call.names)])
 
     def pearson(self, optimum: Optimum) -> Array:
         if "sigma_x=" in self.rows.columns:
@@ -150,11 +156,12 @@ class CurveProblem(ResponseProblem):
         return super().pearson(optimum)
 
     def new_rows(self, optimum: Optimum, new: Any, *, offset: bool = True) -> NewRows:
-        values, named = optimum.parameters(optimum.theta), optimum.parameters
+        named = self.objective.parameters
+        values = optimum.parameters(optimum.theta)[: len(named.names)]
         data = self.call.data if new is None else Data(new, self.arguments, finite=False)
         n, call = self.rows.sampling.n if new is None else data.n, Call(self.model, named.names, data)
         first = call.checked(values, n)
-        function, usable = wrapped(call, named, optimum.theta, n, first), np.isfinite(first)
+        function, usable = wrapped(call, named, named.locate(values), n, first), np.isfinite(first)
         targets = Derived.of(function.paired, n, optimum, np.arange(len(values))).take(np.flatnonzero(usable))
         return NewRows(data.table, usable, targets)
 

@@ -16,7 +16,7 @@ from wilks.inference.dispersion import Dispersion, Estimated, Known
 from wilks.models.rows import Selection, product
 
 MOST_CORRELATED_ROWS = 20_000
-_REJECTED = 0.01
+REJECTED = 0.01
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class GaussianNoise:
             return ()
         if not self.stated and optimum.exact:
             return (Note("exact_fit", "The model fits exactly, to rounding, so the errors and intervals say nothing."),)
-        if not (self.stated and df and (p := special.chdtrc(df, chi2)) < _REJECTED):
+        if not (self.stated and df and (p := special.chdtrc(df, chi2)) < REJECTED):
             return ()
         text = (
             f"Lack of fit: chi2 = {chi2:.4g} on {df} df (p = {p:.1g}). The model is wrong, this is a local optimum, "

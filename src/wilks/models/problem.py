@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,12 +13,24 @@ from wilks.core.arrays import Array
 from wilks.core.objective import weighted
 from wilks.core.optimum import Optimum
 from wilks.data.table import Table
-from wilks.errors import Note
+from wilks.errors import Note, WilksError
 from wilks.inference.analysis import Analysis
+from wilks.inference.dispersion import Known
+from wilks.inference.goodness import Discrepancy
 from wilks.inference.targets import Targets
 from wilks.models.families import Family
 from wilks.models.gaussian_noise import GaussianNoise
 from wilks.models.rows import Selection
+
+if TYPE_CHECKING:
+    from wilks.dist import Distribution
+    from wilks.distributions.layout import Layout
+
+_NO_DISTRIBUTION = (
+    "needs the whole distribution, and a Likelihood gives only its values at the data. Write the model with "
+    "wilks.dist, "
+    "as a formula or as a Curve."
+)
 
 
 class Fitted(NamedTuple):
@@ -33,6 +45,20 @@ class Fitted(NamedTuple):
     #: How the size of the noise is known, in words.
     noise: str = ""
     notes: tuple[Note, ...] = ()
+    #: How it was estimated, in words, if not by likelihood; and the power of a resistant fit.
+    estimator: str = ""
+    power: float | None = None
+    row_weights: Array = np.zeros(0)
+
+
+class Divergence(Protocol):
+    """A problem made ready for resistant fits."""
+
+    def fit(self, power: float) -> Fitted:
+        """The fit at a power above zero."""
+
+    def row_weights(self, fitted: Fitted) -> Array:
+        """The weight of each row in that fit, from 0 to 1."""
 
 
 class Problem(abc.ABC):
@@ -41,6 +67,8 @@ class Problem(abc.ABC):
     #: What is being fitted, in a line.
     title: str
     rows: Selection
+    #: What a row is called.
+    noun = "row"
     #: For each term of a formula, the places of its coefficients.
     terms: Mapping[str, list[int]] = MappingProxyType({})
 
@@ -51,6 +79,37 @@ class Problem(abc.ABC):
     @abc.abstractmethod
     def observed(self) -> list[Array]:
         """The values whose likelihood this is. Two fits can be compared only if theirs are the same."""
+
+    def adopt(self, fitted: Fitted) -> None:  # noqa: B027 (most problems keep nothing)
+        """Take a resistant fit as the main one."""
+
+    def divergence(self) -> Divergence:
+        """What resistant fits need."""
+        raise WilksError(f"A resistant fit {_NO_DISTRIBUTION}")
+
+    def discrepancy(self, fitted: Fitted) -> Discrepancy:
+        """What a test of fit needs."""
+        raise WilksError(f"goodness() {_NO_DISTRIBUTION}")
+
+
+class SampleProblem(Problem):
+    """Distributions and their samples."""
+
+    layout: Layout
+
+    @abc.abstractmethod
+    def values(self) -> Array:
+        """Each row's value."""
+
+    def analysis(self, optimum: Optimum) -> Analysis:
+        """What holds whatever was maximised."""
+        outside = self.layout.outside if self.layout.outside.any() else None
+        return Analysis(optimum, Known(), self.rows.sampling, outside=outside, never_zero=self.layout.never_zero())
+
+    def distributions(self, optimum: Optimum) -> dict[str, Distribution]:
+        """Each with its fitted values."""
+        named, layout = optimum.parameters(optimum.theta), self.layout
+        return {key: model.at(list(map(float, layout.values(key, named)))) for key, model in layout.models.items()}
 
 
 class NewRows(NamedTuple):
@@ -72,6 +131,7 @@ class ResponseProblem(Problem):
     #: How precise each row is beside the others: its weight, trials and stated ``1 / sigma²``.
     precision: Array | None
     noise: GaussianNoise | None = None
+    notes: tuple[Note, ...]
     #: The option that gave the binomial totals.
     trials_option: Any = None
 
@@ -89,6 +149,14 @@ class ResponseProblem(Problem):
 
     def observed(self) -> list[Array]:
         return [self.y, *([] if self.precision is None else [self.precision])]
+
+    def discrepancy(self, fitted: Fitted) -> Discrepancy:
+        from wilks.models.response_goodness import response_discrepancy
+
+        return response_discrepancy(self, fitted)
+
+    def divergence(self) -> Divergence:
+        raise WilksError("A quantile is resistant already. Leave out resistant=.")
 
     def mean(self, eta: Array) -> Array:
         """The response's scale from the index's."""
@@ -108,7 +176,9 @@ class ResponseProblem(Problem):
 def least_squares_fit(noise: GaussianNoise, optimum: Optimum, *, exact: bool = False) -> Fitted:
     """The fit of a model whose objective is minus half a sum of squares."""
     dispersion = noise.dispersion(optimum)
-    analysis = Analysis(optimum, dispersion, noise.rows.sampling, stated=noise.shape_stated, exact=exact)
+    analysis = Analysis(
+        optimum, dispersion, noise.rows.sampling, stated="the noise was stated" * noise.shape_stated, exact=exact
+    )
     statistics, words = noise.describe(optimum)
     variance = None if noise.stated else dispersion.value * noise.rows.scale
     return Fitted(analysis, noise.loglik(optimum), variance, statistics, words, noise.findings(optimum))

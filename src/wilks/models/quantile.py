@@ -42,9 +42,6 @@ class _Rounded:
         value = -((self.quantile - 0.5) * residuals + 0.5 * np.abs(residuals) + rounding)
         return value, self.quantile - 0.5 + z * (0.75 - 0.25 * squared), (0.75 / self.width) * (1 - squared)
 
-    def expected(self, eta: Array) -> Array:
-        raise NotImplementedError
-
 
 class QuantileRegression(FormulaProblem):
     """A formula, a quantile and a table."""

@@ -27,7 +27,7 @@ from wilks.models.firth import FirthIndex
 from wilks.models.formula_problem import FormulaProblem
 from wilks.models.gaussian_noise import GaussianNoise, NoiseOptions
 from wilks.models.penalties import Firth
-from wilks.models.problem import Fitted, least_squares_fit
+from wilks.models.problem import Divergence, Fitted, least_squares_fit
 from wilks.models.response import coded_response
 from wilks.models.rows import product
 from wilks.models.scoring import USUAL_STEPS, first_guess, fit_index
@@ -93,6 +93,15 @@ class Regression(FormulaProblem):
                 optimum = self._penalised(start) if self.penalty else self._optimum(self.family, start)
                 fitted = self._counts(optimum)._replace(notes=self._overdispersion(optimum))
         return fitted._replace(notes=(*self.notes, *fitted.notes))
+
+    def adopt(self, fitted: Fitted) -> None:
+        if isinstance(self.family, NegativeBinomial):
+            self.family = self.family.at(fitted.dispersion or 0.0)
+
+    def divergence(self) -> Divergence:
+        from wilks.models.resistance.response import RegressionDivergence
+
+        return RegressionDivergence(self)
 
     def _objective(self, family: Family) -> LinearIndex:
         if self.noise and self.noise.root is not None:

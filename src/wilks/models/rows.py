@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,10 @@ class Selection:
     def weights(self) -> Array | None:
         """Each row's weight in the objective."""
         return product(self.relative, self.sampling.frequency)
+
+    def noting(self, note: Note) -> Selection:
+        """The same rows with one more finding."""
+        return replace(self, notes=(*self.notes, note))
 
     def total(self, values: Array) -> float:
         """A sum over rows, with repeats."""

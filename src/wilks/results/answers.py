@@ -39,7 +39,8 @@ def parameter_sets(
             )
         )
         if tested:
-            p[free] = inference.p_values(np.zeros(len(moved)), (alpha, ends))
+            null = np.array([np.nan if named.names[k] in analysis.never_zero else 0.0 for k in moved])
+            p[free] = inference.p_values(null, (alpha, ends))
     for k in np.array(indices, int)[~free].tolist():
         value, dropped = float(estimates[k]), np.isnan(estimates[k])
         kind = End.FAILED if dropped else End.FOUND
@@ -82,10 +83,9 @@ def _findings(found: ConfidenceSet, inference: Inference, row: int) -> tuple[Not
             "error and its interval has no limits. method='profile' takes the error from the model instead."
         )
         return (Note("lone_unit", text),)
-    if found.method == "wald" and End.FAILED in found.ends:
-        return (
-            Note("failed_end", f"{name!r} has no standard error here, and so no Wald interval. Use method='profile'."),
-        )
+    if (found.method == "wald" or not analysis.likelihood) and End.FAILED in found.ends:
+        remedy = "Wald interval. Use method='profile'." if analysis.likelihood else "interval. Fit it by likelihood."
+        return (Note("failed_end", f"{name!r} has no standard error here, and so no {remedy}"),)
     for kind, end, text in (
         ("no_limit", End.OPEN, f"The data set no {{}} limit on {name!r} at the {100 * found.level:g}% level."),
         (
@@ -148,6 +148,8 @@ def test(analysis: Analysis, quantities: Sequence[Quantity], values: Array, meth
             raise WilksError(
                 f"{name!r} cannot be {value:g}: a value to test must be finite and within ({low:g}, {high:g})."
             )
+        if value == 0 and name in analysis.never_zero:
+            raise WilksError(f"{name!r} cannot be tested against zero: {analysis.never_zero[name]}.")
     if len(quantities) == 1 and (single := _of_one(analysis, quantities[0], method)):
         inference = infer(analysis, Linear.named(analysis.optimum, np.array(single[:1])), method)
         return _scalar_test(inference, _p_through(inference, *single[1:], values[0]), hypothesis, method)

@@ -17,9 +17,10 @@ from wilks.models.dispersed_families import NegativeBinomial
 from wilks.models.families import Poisson
 from wilks.models.formula_problem import FormulaProblem
 from wilks.models.likelihood import LikelihoodProblem
-from wilks.models.problem import Fitted, Problem
+from wilks.models.problem import Fitted, Problem, SampleProblem
 from wilks.models.scoring import equilibrated_solve
 from wilks.results import answers
+from wilks.results.nesting import slot_constraints
 
 _ORDER = "Give the smaller fit first and the larger second; for models that are not nested, compare their aic or tic."
 Side = tuple[Problem, Fitted]
@@ -55,7 +56,9 @@ def compare(null: Side, full: Side, method: Method) -> Test:
         if small.call.function is large.call.function:
             return _fixed_parameters(small_fit.analysis, large, analysis, method)
         return _likelihood_ratio(small_fit, large_fit, method)
-    raise WilksError("Both fits must be formulas, or both curves, or both likelihoods.")
+    if isinstance(small, SampleProblem) and isinstance(large, SampleProblem):
+        return answers.test_targets(analysis, *slot_constraints(small.layout, large.layout, analysis), method)
+    raise WilksError("Both fits must be formulas, or both curves, or both likelihoods, or both distributions.")
 
 
 def _adds_dispersion(small: FormulaProblem, large: FormulaProblem) -> bool:
@@ -119,7 +122,9 @@ def _fixed_parameters(
     if not len(held) or (~named.free & (small.free | (values != named.origin))).any():
         raise WilksError(f"The first model is not the second with more parameters fixed. {_ORDER}")
     objective = large.objective
-    theta = np.clip(objective.parameters.locate(values), objective.lower, objective.upper)
+    theta = np.clip(
+        objective.parameters.locate(values[: len(objective.parameters.names)]), objective.lower, objective.upper
+    )
     if len(flat := flat_directions(objective, theta, objective.expand(theta[None]), np.ones(objective.p, bool))) > len(
         analysis.optimum.null
     ):
@@ -134,6 +139,10 @@ def _fixed_parameters(
 def _likelihood_ratio(null: Fitted, full: Fitted, method: Method) -> Test:
     """Two different functions: nesting cannot be checked, and only their likelihoods can be compared."""
     small, large = null.analysis.optimum, full.analysis.optimum
+    if not (null.analysis.likelihood and full.analysis.likelihood):
+        raise WilksError(
+            "A resistant fit has no likelihood ratio. Write the smaller model as the larger one with fixed=."
+        )
     if method.name not in ("auto", "profile") or full.analysis.sampling.dependent:
         raise WilksError(
             "Two different functions can be compared only by their likelihoods, with independent rows. "

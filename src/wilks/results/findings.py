@@ -40,6 +40,11 @@ def table_findings(analysis: Analysis, sets: Sequence[ConfidenceSet]) -> list[No
     ):
         text = f"The profile intervals for {listing(naive)} treat the rows as independent, so they may be too short."
         notes.append(Note("ignores_dependence", text))
+    if analysis.event_weights and analysis.optimum.found and any(s.method == "profile" for s in sets):
+        text = (
+            "The profile intervals allow for the weights only through their effective number, so they are approximate."
+        )
+        notes.append(Note("ignores_weights", text))
     return [*notes, *(_sandwich_findings(analysis, robust) if robust else ())]
 
 
@@ -51,7 +56,11 @@ def _sandwich_findings(analysis: Analysis, sets: Sequence[ConfidenceSet]) -> lis
     tail = np.minimum(special.chdtrc(df, df * ratio**2), special.chdtr(df, df * ratio**2))
     size = np.where((tail < 1e-4 / len(sets)) & (df >= 4), np.abs(np.log(ratio)), 0.0)
     if size[worst := int(np.nan_to_num(size).argmax())] > np.log(1.5) and not (
-        analysis.sampling.dependent or optimum.exact * np.isfinite(analysis.dispersion.df)
+        analysis.sampling.dependent
+        or analysis.event_weights
+        or not analysis.likelihood
+        or optimum.objective.rugged
+        or optimum.exact * np.isfinite(analysis.dispersion.df)
     ):
         text = (
             f"The model looks misspecified: the sandwich standard error of {sets[worst].name!r} is "

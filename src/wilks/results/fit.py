@@ -11,14 +11,16 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.display.summary import Summary
-from wilks.errors import Note, WilksError, unknown, warn
+from wilks.errors import Note, WilksError, listing, unknown, warn
 from wilks.inference import influence
 from wilks.inference.analysis import Analysis
 from wilks.inference.criteria import takeuchi_trace
+from wilks.inference.goodness import goodness_test
 from wilks.inference.intervals import Method, checked_level, parameter_covariance
 from wilks.inference.joint import Joint, Region, Test
 from wilks.inference.sets import ConfidenceSet
-from wilks.models.problem import Problem, ResponseProblem
+from wilks.models.problem import Fitted, Problem, ResponseProblem
+from wilks.models.resistance import power as resistant
 from wilks.results import answers, frames, inversion, prediction, residuals
 from wilks.results.findings import table_findings
 from wilks.results.quantities import Quantity, What
@@ -35,13 +37,15 @@ class Fit:
     says so in ``notes``.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self._state = State(problem)
+    def __init__(self, problem: Problem, fitted: Fitted) -> None:
+        self._state = State(problem, fitted)
 
     @property
     def params(self) -> pd.Series:
         """The estimates by name: infinite where there is no finite one, NaN for a dropped column."""
-        return frames.series(self._analysis.optimum.estimates, frames.by_name(self._names), "estimate")
+        return frames.series(
+            self._analysis.optimum.estimates[: len(self._names)], frames.by_name(self._names), "estimate"
+        )
 
     @property
     def loglik(self) -> float:
@@ -75,13 +79,13 @@ class Fit:
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion. An estimated dispersion counts as a parameter."""
-        return -2 * self.loglik + 2 * self._dimension
+        """Akaike's criterion. An estimated dispersion counts as a parameter. NaN unless fitted by likelihood."""
+        return self._misfit + 2 * self._dimension
 
     @property
     def bic(self) -> float:
         """Schwarz's Bayesian criterion."""
-        return -2 * self.loglik + float(np.log(self.n)) * self._dimension
+        return self._misfit + float(np.log(max(self.n, 1))) * self._dimension
 
     @property
     def tic(self) -> float:
@@ -196,7 +200,7 @@ class Fit:
             joint = Joint(analysis, answers.free_targets(analysis, asked), how)
             return Region(tuple(q.name for q in asked), level, joint.method, joint.guarantee, joint)
 
-        everything = [name for name, free in zip(named.names, named.free) if free]
+        everything = [name for name, free in zip(self._names, named.own) if free]
         wanted = (
             everything
             if quantities is None
@@ -298,13 +302,67 @@ class Fit:
         """How far each row, or each cluster, moves each estimate: the estimate less its value without that unit."""
         named = self._analysis.optimum.parameters
         changes = named.basis @ self._state.by_row(influence.influence).T + 0 * named.origin[:, None]
-        return frames.frame(dict(zip(named.names, changes)), frames.by_unit(self._analysis.sampling))
+        return frames.frame(dict(zip(self._names, changes)), frames.by_unit(self._analysis.sampling))
 
     def cooks_distance(self) -> pd.Series:
         """Each row's, or each cluster's, influence on all the estimates together."""
         return frames.series(
             self._state.by_row(influence.cooks_distance), frames.by_unit(self._analysis.sampling), "cook"
         )
+
+    def goodness(self) -> Test:
+        """Test that the data follow the fitted distribution, allowing for the fitted parameters.
+
+        Histograms and stated noise get Pearson's chi-square. Other data get the statistic of Anderson and Darling.
+        """
+        problem, fitted = self._state.problem, self._state.fitted
+        self._state.require_found("goodness of fit")
+        if isinstance(problem, ResponseProblem) and "p_value" in (stated := fitted.statistics):
+            if not stated["df"]:
+                raise WilksError("The model has as many parameters as there are rows, so any data would fit it.")
+            promise = "exact for a linear model, else asymptotic"
+            return Test(
+                "the stated noise", stated["chi2"], (int(stated["df"]), np.inf), stated["p_value"], "Pearson", promise
+            )
+        with np.errstate(all="ignore"):
+            return goodness_test(problem.discrepancy(fitted))
+
+    @property
+    def distribution(self) -> Any:
+        """The distribution with its fitted values; for a simultaneous fit, a dict of them."""
+        found = self._state.sample("distribution").distributions(self._analysis.optimum)
+        return found.get("", found)
+
+    def memberships(self) -> pd.DataFrame:
+        """For a `Mixture` or an `Extended` model, the probability that each row comes from each component."""
+        from wilks.distributions.em import expectation
+
+        x, model = self._state.sample("memberships()").values(), self.distribution
+        if not model.compound:
+            raise WilksError("memberships() is for a Mixture or an Extended model.")
+        with np.errstate(all="ignore"):
+            shares = expectation(model, x, [slot.value for slot in model.slots.values()])[0]
+        labels: list[Any] = [int(key) if key.isdigit() else key for key in model.parts]
+        return frames.frame(dict(zip(labels, shares)), frames.by_row(self._analysis.sampling))
+
+    @property
+    def power(self) -> float | None:
+        """The power of a resistant fit."""
+        return self._state.fitted.power
+
+    def row_weights(self) -> pd.Series:
+        """The weight that a resistant fit gave each row: near 1 if it is typical, and near 0 if it was ignored."""
+        if self.power is None:
+            raise WilksError("row_weights() is for a fit with resistant=. In this one every row counts in full.")
+        weights = self._state.fitted.row_weights
+        return frames.series(weights.copy(), frames.by_row(self._analysis.sampling), "weight")
+
+    def path(self, powers: Sequence[float] = resistant.POWERS) -> pd.DataFrame:
+        """The estimates at each power, from 0 (maximum likelihood) to 1 (least squared distance between densities)."""
+        powers = [resistant.checked_power(power, "path()") for power in powers]
+        estimates, failed = resistant.path(self._state.problem, powers)
+        warn([Note("failed_refits", f"The fit failed at power {listing(failed)}, which has NaN.")] * bool(failed))
+        return frames.frame(dict(zip(self._names, estimates.T)), powers).rename_axis("power")
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -317,13 +375,18 @@ class Fit:
         return self._state.analysis
 
     @property
+    def _misfit(self) -> float:
+        return -2 * self.loglik if self._analysis.likelihood else np.nan
+
+    @property
     def _dimension(self) -> int:
         optimum = self._analysis.optimum
         return optimum.objective.p - len(optimum.null) * (not optimum.limits) + (self.dispersion is not None)
 
     @property
     def _names(self) -> tuple[str, ...]:
-        return self._analysis.optimum.parameters.names
+        named = self._analysis.optimum.parameters
+        return named.names[: len(named.names) - named.hidden]
 
     def _expanded(self, key: What) -> list[What]:
         named = self._analysis.optimum.parameters
@@ -347,7 +410,7 @@ class Fit:
         )
         sampling = self._analysis.sampling
         return Summary(
-            title=self._state.problem.title,
+            title=", ".join(filter(None, (self._state.problem.title, self._state.fitted.estimator))),
             converged=self.converged,
             n=self.n,
             dropped=self.dropped,
@@ -364,4 +427,5 @@ class Fit:
             sets=tuple(sets),
             p_values=tuple(p.tolist()),
             notes=tuple(dict.fromkeys((*self._state.notes, *findings))),
+            noun=self._state.problem.noun,
         )

@@ -80,7 +80,7 @@ def _mean_ends(problem: ResponseProblem, analysis: Analysis, targets: Targets, r
         ends = means[:, ::-1] if family.link.name == "inverse" else means
     how = request.method
     return ends, how.name == "profile" or str(how.cov).lower() in ("model", "observed") or (
-        how.name == "auto" and analysis.stated
+        how.name == "auto" and bool(analysis.stated)
     )
 
 

@@ -48,9 +48,11 @@ def quantity(what: What, optimum: Optimum) -> Quantity:
 
 
 def _from_function(function: Callable[..., float], names: Sequence[str]) -> Quantity:
+    # A dot cannot be part of an argument's name, so signal_mean stands for signal.mean.
+    places = {name.replace(".", "_"): k for k, name in enumerate(names)} | {name: k for k, name in enumerate(names)}
     try:
         arguments = [
-            a for a in inspect.signature(function).parameters.values() if a.name in names or a.default is a.empty
+            a for a in inspect.signature(function).parameters.values() if a.name in places or a.default is a.empty
         ]
     except ValueError:
         arguments = []
@@ -59,8 +61,8 @@ def _from_function(function: Callable[..., float], names: Sequence[str]) -> Quan
     if not wanted:
         raise WilksError(f"The function's arguments must be named after parameters: {listing(names)}.")
     for name in wanted:
-        if name not in names:
-            raise unknown("parameter to match the argument", name, names)
+        if name not in places:
+            raise unknown("parameter to match the argument", name, [known.replace(".", "_") for known in names])
     label = f"{getattr(function, '__name__', 'f').replace('<lambda>', 'f')}({', '.join(wanted)})"
 
     def one(values: Array) -> Any:
@@ -73,7 +75,7 @@ def _from_function(function: Callable[..., float], names: Sequence[str]) -> Quan
         return np.asarray(result).item()
 
     return Quantity(
-        label, [names.index(name) for name in wanted], lambda points: np.array([one(row) for row in points], float)
+        label, [places[name] for name in wanted], lambda points: np.array([one(row) for row in points], float)
     )
 
 

@@ -12,7 +12,7 @@ from wilks.errors import Note, WilksError, warn
 from wilks.inference.analysis import Analysis
 from wilks.inference.constrained import BetterOptimum
 from wilks.inference.intervals import Method
-from wilks.models.problem import Problem, ResponseProblem
+from wilks.models.problem import Fitted, Problem, ResponseProblem, SampleProblem
 from wilks.results.quantities import Quantity, What, quantity
 
 Result = TypeVar("Result")
@@ -22,8 +22,8 @@ _RESTARTS = 5
 class State:
     """A problem and its current fit."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.fitted = problem, problem.fit()
+    def __init__(self, problem: Problem, fitted: Fitted) -> None:
+        self.problem, self.fitted = problem, fitted
         self._restarts: tuple[Note, ...] = ()
         warn(self.notes)
 
@@ -45,9 +45,21 @@ class State:
         """The problem, for a ``call`` that needs a response."""
         if not isinstance(self.problem, ResponseProblem):
             raise WilksError(
-                f"{call}() needs a response and inputs, as a formula or a Curve has. A Likelihood has neither."
+                f"{call}() needs a response and inputs, as a formula or a Curve has. This model has neither."
             )
         return self.problem
+
+    def sample(self, call: str) -> SampleProblem:
+        """The problem, for a ``call`` that needs a distribution."""
+        if not isinstance(self.problem, SampleProblem):
+            raise WilksError(f"{call} is for a model from wilks.distributions.")
+        self.require_found(call)
+        return self.problem
+
+    def require_found(self, call: str) -> None:
+        """Raise if the fit failed."""
+        if not self.analysis.optimum.found:
+            raise WilksError(f"The fit failed, so it has no {call}. {' '.join(self.analysis.optimum.notes)}")
 
     def by_row(self, work: Callable[[Analysis], Result]) -> Result:
         """Compute something for each row."""

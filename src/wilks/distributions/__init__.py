@@ -1,0 +1,1 @@
+"""Densities, tails and start values. ``wilks.dist`` has the public names."""

@@ -1,0 +1,1 @@
+"""Fits that ignore outliers, by density power divergence."""

@@ -1,0 +1,1 @@
+"""Distributions joined to their samples."""

@@ -1,0 +1,165 @@
+"""One distribution of one dimension, joined to its checked data. A simultaneous fit has several."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from wilks.core.arrays import Array
+from wilks.data.histogram import Histogram, is_histogram, read_histogram
+from wilks.dist import Counting, Distribution, Extended
+from wilks.distributions.base import EVERYWHERE, spelled
+from wilks.distributions.slots import Role
+from wilks.errors import WilksError, counted
+from wilks.models.samples.digest import Digest
+from wilks.models.samples.events import Events, bins, from_histogram, from_values
+
+
+class Channel:
+    """The rows' log-likelihood, and for `Extended` the term that counts them."""
+
+    def __init__(self, model: Distribution, data: Any, options: Mapping[str, Any]) -> None:
+        self.extended = isinstance(model, Extended)
+        self.histogram: Histogram | None = None
+        #: A histogram's range, if that leaves out part of the window in which the yields are counted.
+        self.seen: tuple[float, float] | None = None
+        if is_histogram(data):
+            model = self._binned(model, data, options)
+        else:
+            self.data = from_values(data, options, may_be_empty=self.extended)
+        self.model, self.events, self.rows = model, self.data.events, self.data.rows
+        self.empty = self.events.weights is not None and not self.events.weights.any()
+        if self.empty and not self.extended:
+            raise WilksError("The histogram is empty, so there is nothing to fit.")
+        #: The values that the user fixed, and NaN for the rest.
+        self.fixed = np.array([s.value if isinstance(s.value, float) else np.nan for s in model.slots.values()])
+        with np.errstate(all="ignore"):
+            self.digest = Digest(self.events, model.steps(), discrete=model.discrete)
+            self._check_support()
+            self.sample = self.digest.sample(model.window, self.data.scale)
+        if self.empty:
+            self.events = self.events._replace(low=self.sample.x)
+        self._check_spread()
+
+    def _check_spread(self) -> None:
+        model, x = self.model, self.sample.x
+        free = len(model.slots) > 1 and all(slot.value is None for slot in model.slots.values())
+        if x[0] == x[-1] and free and self.events.high is None and not (model.discrete or self.extended):
+            raise WilksError(
+                f"Every value is {x[0]:g}, so the likelihood is unbounded: it grows without limit as the distribution "
+                "narrows. Fix its width, or fit more varied data."
+            )
+
+    def _binned(self, model: Distribution, data: Any, options: Mapping[str, Any]) -> Distribution:
+        if isinstance(model, Counting):
+            raise WilksError("Counting takes one count. For a histogram, give each kind of event a shape in Extended.")
+        if given := [name for name, value in options.items() if value is not None]:
+            raise WilksError(
+                f"{given[0]}= does not apply to a histogram. For weighted events, give (sums, edges, sums of squared "
+                "weights), or a histogram with Weight storage."
+            )
+        self.histogram = read_histogram(data)
+        self.data, every = from_histogram(self.histogram, discrete=model.discrete), self.bins(model)
+        span = (float(every.low[0]), float(every.high[-1]))  # type: ignore[index]
+        if not (self.extended and model.window != EVERYWHERE):
+            return model.within(span)
+        self.seen = span if span[0] > model.window[0] or span[1] < model.window[1] else None
+        return model
+
+    def bins(self, model: Distribution | None = None) -> Events:
+        """Every bin of the histogram, empty or not."""
+        assert self.histogram is not None
+        return bins(self.histogram, discrete=(model or self.model).discrete)
+
+    def _check_support(self) -> None:
+        model, (low, high, _) = self.model, self.events
+        first, last = model.support(*self.fixed)
+        if high is None:
+            # Without gaps in the support, the least and greatest values speak for the rest.
+            whole = not model.discrete and not model.compound and not model.parts and len(model.steps()) == 0
+            few = [x[[0, -1]] for *_, x, _ in self.digest.pieces] if whole else [x for *_, x, _ in self.digest.pieces]
+            if all(model.possible(x, *self.fixed).all() for x in few):
+                return
+            wrong = ~model.possible(low, *self.fixed)
+        else:
+            outside = (high < first) | (low > last) if model.discrete else (high <= first) | (low >= last)
+            one_sided = (np.isinf(low) | np.isinf(high)) & (self.histogram is None)
+            outside |= one_sided & (((low < first) & (low > -np.inf)) | ((high > last) & (high < np.inf)))
+            wrong = np.where(low == high, ~model.possible(low, *self.fixed), outside)
+        rule = [
+            f"{'above' if model.open_ended else 'from'} {first:g}" * bool(np.isfinite(first)),
+            f"{'below' if model.open_ended else 'up to'} {last:g}" * bool(np.isfinite(last)),
+        ]
+        allowed = f"{'whole numbers' if model.discrete else 'values'} {' and '.join(filter(None, rule))}".strip()
+        (start, stop), open_ = model.window, high is not None and not model.discrete
+        beyond = (low > stop) | ((low if high is None else high) < start) | (open_ & ((low == stop) | (high == start)))
+        self.refuse(wrong & beyond, f"outside the window {spelled(model.window)}", "Remove them, or widen the window.")
+        self.refuse(wrong, f"outside the support of {model!r}, which has {allowed}")
+
+    def refuse(self, wrong: Array, where: str, remedy: str = "Correct or remove them, or use another model.") -> None:
+        """Raise if some rows are impossible."""
+        if not wrong.any():
+            return
+        k, (low, high, _) = int(wrong.argmax()), self.events
+        if self.histogram is not None:
+            first = self.histogram.bin(self.rows.kept[k])  # type: ignore[index]
+            raise WilksError(f"There are events in {counted(wrong.sum(), 'bin')} {where}, first in {first}. {remedy}")
+        value = low[k] if high is None or np.isfinite(low[k]) else high[k]
+        raise WilksError(
+            f"{counted(wrong.sum(), 'value')} {'lies' if wrong.sum() == 1 else 'lie'} {where}. The first is "
+            f"{value:.10g} in {self.rows.sampling.row_names(k)}. {remedy}"
+        )
+
+    def log_likelihood(self, events: Events, v: Sequence[Any]) -> Any:
+        """That of each row, given the slots' values."""
+        model, (low, high, _) = self.model, events
+        if high is None:
+            return model.log_density(low, *v)
+        if not (exact := low == high).any() or model.discrete:
+            return model.log_mass(low, high, *v)
+        return np.where(
+            exact, model.log_density(np.where(exact, low, low[exact][0]), *v), model.log_mass(low, high, *v)
+        )
+
+    def expected(self, v: Sequence[Any]) -> Any:
+        """The sum of the rows' weights that the model expects, if it says."""
+        if not self.extended:
+            return 0.0
+        total = self.model.total(*v) if self.seen is None else np.exp(self.model.log_mass(*self.seen, *v))
+        return total / self.data.scale if self.data.scale != 1 else total
+
+    @property
+    def count(self) -> float:
+        """The sum of the rows' weights."""
+        return len(self.events.low) if self.events.weights is None else float(self.events.weights.sum())
+
+    def constant(self) -> float:
+        """What turns the objective into the log-likelihood of Poisson counts in bins, or of events of weight one."""
+        found = -self.count * np.log(self.data.scale) * self.extended
+        if self.histogram is None or self.empty:
+            return found
+        whole = special.xlogy(self.count, self.count) - self.count
+        return found + whole * (not self.extended) - special.gammaln(np.abs(self.events.weights) + 1).sum()  # type: ignore[arg-type]
+
+    def reach(self, end: Role) -> tuple[float, float]:
+        """The range of one end of the support in which every row is possible, unless other components can have them."""
+        low, high, _ = self.events
+        if _compound(self.model) or self.empty:
+            return EVERYWHERE
+        return (low.max(), np.inf) if end is Role.LAST else (-np.inf, (low if high is None else high).min())
+
+    def cuts(self, v: Sequence[Any]) -> Array:
+        """Places round each peak that holds so few events that groups of equal count would not resolve it."""
+        roles, x, found = [slot.role for slot in self.model.slots.values()], self.sample.x, [np.zeros(0)]
+        for k in (k for k, role in enumerate(roles[:-1]) if role is Role.CENTRE):
+            first, last = np.searchsorted(x, v[k] + v[k + 1] * np.array([-2, 2]))
+            if self.model.kinked or self.sample.weights[0, first:last].sum() < 0.15:
+                found.append(v[k] + v[k + 1] * np.linspace(-5, 5, 21))
+        return np.concatenate(found)
+
+
+def _compound(model: Distribution) -> bool:
+    return (model.compound and len(model.parts) > 1) or any(map(_compound, model.parts.values()))

@@ -1,0 +1,188 @@
+"""How far a sample is from its fitted distribution, by counts in bins or by smooth features of the cdf."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from wilks.core.arrays import Array, nonzero
+from wilks.core.optimum import Optimum
+from wilks.dist import Counting
+from wilks.distributions.layout import Layout
+from wilks.errors import Note
+from wilks.inference.analysis import Analysis
+from wilks.inference.goodness import LEVELS, Discrepancy, from_rows, smooth_features
+from wilks.models.gaussian_noise import REJECTED
+from wilks.models.samples.channel import Channel
+from wilks.models.samples.events import Events
+from wilks.models.samples.terms import Terms
+
+_LEAST_EXPECTED = 5
+_MOST_GROUPS = 300
+
+
+class _Counts(NamedTuple):
+    """A channel in bins, on the scale of its weights."""
+
+    events: Events
+    observed: Array
+    expected: Array
+    #: The group that each bin is pooled into, so that each group expects enough for a chi-square.
+    groups: Array
+
+    def pearson(self) -> float:
+        observed, expected = (np.bincount(self.groups, counts) for counts in (self.observed, self.expected))
+        return float(((observed - expected) ** 2 / nonzero(expected)).sum())
+
+
+def _counts(channel: Channel, v: Sequence[Any]) -> _Counts:
+    """A histogram's own bins; otherwise bins that hold about equal numbers of the events."""
+    model = channel.model
+    if isinstance(model, Counting):
+        low, copies = channel.events.low, channel.rows.sampling.copies()
+        return _Counts(channel.events, np.array([low @ copies]), np.array([sum(v) * copies.sum()]), np.zeros(1, int))
+    if channel.histogram is not None:
+        events = channel.bins()
+        observed: Array = channel.histogram.counts / channel.data.scale
+    else:
+        x, share = channel.sample.x, np.cumsum(channel.sample.weights[0])
+        places = np.unique(np.searchsorted(share, np.linspace(0, 1, min(int(2 * channel.count**0.4), 40) + 1)[1:-1]))
+        edges = np.r_[-np.inf, np.unique((x[places] + x[np.minimum(places + 1, len(x) - 1)]) / 2), np.inf]
+        edges = np.floor(edges) + 0.5 if model.discrete else edges
+        events = Events(edges[:-1], edges[1:])
+        observed = channel.count * np.bincount(
+            np.searchsorted(edges[1:-1], x), channel.sample.weights[0], len(edges) - 1
+        )
+    masses = np.exp(model.log_mass(events.low, events.high, *v))
+    expected = masses / channel.data.scale if channel.extended else masses * channel.count
+    groups, held, group = np.zeros(len(expected), int), 0.0, 0
+    least, most = _LEAST_EXPECTED, -(-len(expected) // _MOST_GROUPS)
+    for k, value in enumerate(expected.tolist()):
+        groups[k], held = group, held + value
+        if held >= least and not (k + 1) % most:
+            group, held = group + 1, 0.0
+    return _Counts(events, observed, expected, np.minimum(groups, max(group - 1, 0)))
+
+
+def screened(
+    channels: Mapping[str, Channel], layout: Layout, optimum: Optimum
+) -> tuple[dict[str, float], tuple[Note, ...]]:
+    """A quick chi-square for fits whose default intervals rest on the model, and a finding if it rejects."""
+    named, binned = optimum.parameters(optimum.theta), all(channel.histogram for channel in channels.values())
+    chosen = {
+        key: channel
+        for key, channel in channels.items()
+        if not (channel.data.weighted or channel.empty or channel.rows.sampling.dependent)
+        and (channel.histogram or (channel.model.counts_events and channel.events.high is None))
+    }
+    if not (chosen and optimum.found):
+        return {}, ()
+    counts = [_counts(channel, layout.values(key, named)) for key, channel in chosen.items()]
+    chi2 = sum(each.pearson() for each in counts) + float(np.sum(((named - layout.measured) * layout.outside) ** 2))
+    cells = sum(each.groups[-1] + 1 - (not c.model.counts_events) for each, c in zip(counts, chosen.values()))
+    cells += np.count_nonzero(layout.outside)
+    df = int(cells - optimum.rank + optimum.at_bound.sum())
+    # A fit to the events themselves, or to finer bins, takes fewer degrees of freedom from these.
+    pooled = any(not c.histogram or each.groups[-1] + 1 < len(each.groups) for each, c in zip(counts, chosen.values()))
+    statistics = {"chi2": chi2, "df": df} if binned and len(chosen) == len(channels) and df > 0 else {}
+    enough = all(each.expected.sum() >= _LEAST_EXPECTED for each in counts)
+    if not (df > 0 and enough and (p := special.chdtrc(cells if pooled else df, chi2)) < REJECTED):
+        return statistics, ()
+    text = (
+        f"Lack of fit: chi2 = {chi2:.4g} on {df} df (p = {p:.1g}). The model does not describe the data, and intervals "
+        "that rest on it may be too short. method='jackknife' does not rest on it, but is for the best-fitting values."
+    )
+    return statistics, (Note("lack_of_fit", text),)
+
+
+def discrepancy(likelihood: Terms, analysis: Analysis) -> Discrepancy:
+    """Each channel has features of its own, and all share the scores."""
+    optimum, layout = analysis.optimum, likelihood.layout
+    named = optimum.parameters(optimum.theta)
+    objective = likelihood.objective(named)
+    theta, own = named[objective.parameters.own], objective.parameters.own
+    at = objective.expand(theta[None], curvature=False)
+    free = ~(analysis.held | optimum.at_edge | np.isin(np.flatnonzero(own), list(optimum.limits)))
+    blocks = []
+    for key, channel in likelihood.channels.items():
+
+        def scores(events: Events, key: str = key, channel: Channel = channel) -> Array:
+            alone = Terms({key: channel}, layout, likelihood.limits).objective(named, [events])
+            return np.nan_to_num(alone.jacobian(theta, at.steps)[free].T, posinf=0, neginf=0)
+
+        kind = _in_bins if channel.histogram or isinstance(channel.model, Counting) else _smooth
+        blocks.append(kind(channel, layout.values(key, named), scores))
+
+    sizes = np.cumsum([0, *(len(observed) for observed, *_ in blocks)])
+    j, p = sizes[-1], int(free.sum())
+    observed, (expected, covariance) = np.r_[np.zeros(j), at.gradient[0, free]], np.zeros((2, j + p, j + p))
+    for first, (sums, *products) in zip(sizes, blocks):
+        places = np.r_[first : first + len(sums), j : j + p]
+        observed[places[: len(sums)]] = sums
+        expected[np.ix_(places, places)] += products[0]
+        covariance[np.ix_(places, places)] += products[1]
+    outside = objective.parameters.basis[:, free] * layout.outside[:, None]
+    expected[j:, j:] += outside.T @ outside
+    covariance[j:, j:] += outside.T @ outside
+    binned = all(channel.histogram or isinstance(channel.model, Counting) for channel in likelihood.channels.values())
+    return Discrepancy("Pearson" if binned else "Anderson-Darling", j, observed, expected, covariance)
+
+
+def _in_bins(channel: Channel, v: Sequence[Any], scores: Any) -> tuple[Array, Array, Array]:
+    events, observed, expected, groups = _counts(channel, v)
+    totals = np.bincount(groups, expected)
+    if isinstance(channel.model, Counting):
+        slopes = np.diff(scores(Events(np.array([0.0, 1.0]))), axis=0)
+    else:
+        slopes = scores(events)
+    features = (groups[:, None] == np.arange(len(totals))) / np.sqrt(nonzero(totals))
+    terms = np.hstack([features, slopes])
+    if not channel.model.counts_events:
+        terms -= expected @ terms / expected.sum()
+    variances, histogram = expected, channel.histogram
+    if histogram is not None and histogram.variances is not None:
+        # Each group's events have a typical weight of their own.
+        weights = np.bincount(groups, histogram.variances) / channel.data.scale**2
+        seen = np.bincount(groups, observed)
+        variances = expected * np.where(seen > 0, weights / nonzero(seen), 1.0)[groups]
+    return (observed - expected) @ features, (terms.T * expected) @ terms, (terms.T * variances) @ terms
+
+
+def _smooth(channel: Channel, v: Sequence[Any], scores: Any) -> tuple[Array, Array, Array]:
+    model, count = channel.model, max(channel.count, 1.0)
+    expected = channel.expected(v) or count
+
+    def features(events: Events) -> Array:
+        low, high = events.low, events.low if events.high is None else events.high
+        ends = (
+            [high]
+            if events.high is None and not model.discrete
+            else [np.ceil(low) - 1 if model.discrete else low, high]
+        )
+        found = smooth_features(*(np.exp(model.tails(end, *v)[0]) for end in ends))
+        return np.column_stack([found, np.full(len(low), 0.5**0.5 * channel.extended)]) / np.sqrt(expected)
+
+    events, sampling = channel.events, channel.rows.sampling
+    by_model = events.high is None and not (channel.data.weighted or sampling.dependent)
+    seen = channel.digest.events(4096, np.zeros(0)) if by_model and not channel.empty else events
+    observed = features(seen)
+    sums = observed.sum(0) if seen.weights is None else seen.weights @ observed
+    sums[-1] -= 0.5**0.5 * channel.extended * np.sqrt(expected)
+    if not model.discrete:
+        # An end of the support that was fitted to a value leaves that value nothing to say.
+        ends = [
+            x
+            for x, end in zip(channel.sample.x[[0, -1]], model.support(*v))
+            if abs(x - end) <= 1e-9 * np.ptp(channel.sample.x)
+        ]
+        sums -= features(Events(np.array(ends))).sum(0) if np.isnan(model.support(*channel.fixed)).any() else 0.0
+    if not by_model:
+        return sums, *from_rows(np.hstack([observed, scores(events)]), len(sums), events.weights, sampling)
+    edges = np.r_[-np.inf, np.unique(model.inverse(np.log(LEVELS), np.log1p(-LEVELS), *v)), np.inf]
+    cells = Events(edges[:-1] + model.discrete, edges[1:])
+    terms = np.hstack([features(cells), scores(cells)])
+    products = (terms.T * np.exp(model.log_mass(cells.low, cells.high, *v)) * expected / model.total(*v)) @ terms
+    return sums, products, products

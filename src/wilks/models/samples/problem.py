@@ -1,0 +1,157 @@
+"""Distributions of one dimension and their data, alone or side by side with shared parameters."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wilks.core.arrays import Array
+from wilks.core.optimum import Optimum
+from wilks.core.search import improves
+from wilks.dist import Counting, Distribution
+from wilks.distributions.layout import Layout
+from wilks.errors import RowNames, WilksError, counted, listing
+from wilks.inference.analysis import Analysis
+from wilks.inference.auto import FEW_COUNTS
+from wilks.inference.goodness import Discrepancy
+from wilks.inference.sampling import Sampling
+from wilks.models.problem import Divergence, Fitted, SampleProblem
+from wilks.models.rows import Selection
+from wilks.models.samples import goodness, search
+from wilks.models.samples.channel import Channel
+from wilks.models.samples.limits import Limits
+from wilks.models.samples.starts import first_starts
+from wilks.models.samples.terms import Terms
+
+
+class DistributionProblem(SampleProblem):
+    """A distribution for each key, and its data. A lone one has the key ''."""
+
+    def __init__(self, models: Mapping[str, Distribution], data: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+        self.channels: dict[str, Channel] = {}
+        for key, model in models.items():
+            with _naming(key):
+                self.channels[key] = Channel(model, data[key], _options_for(key, options, models))
+        self.layout = Layout({key: channel.model for key, channel in self.channels.items()})
+        self.likelihood = Terms(self.channels, self.layout, Limits(self.layout, self.channels))
+        self.rows = _joined(self.channels)
+        self.noun = "event" if any(c.histogram or c.extended for c in self.channels.values()) else "row"
+        self.title = "; ".join(f"{key}: " * bool(key) + _described(models[key], c) for key, c in self.channels.items())
+
+    def fit(self, resume: Array | None = None) -> Fitted:
+        terms, channels, limits = self.likelihood, self.channels.values(), self.likelihood.limits
+        with np.errstate(all="ignore"):
+            optimum = search.best(terms, first_starts(terms) if resume is None else resume[None])
+            optimum = limits.explained(search.improved(terms, optimum))
+            if resume is None and not (optimum.found or optimum.objective.rugged):
+                with contextlib.suppress(WilksError):  # a trimmed sample's support can leave out the rest
+                    other = limits.explained(search.best(terms, first_starts(terms, trimmed=True)))
+                    optimum = other if improves(other, optimum) else optimum
+            statistics, notes = goodness.screened(self.channels, self.layout, optimum)
+        stated = any(channel.histogram or channel.model.counts_events for channel in channels)
+        analysis = replace(
+            self.analysis(optimum),
+            stated="the counts are taken to be Poisson" * stated,
+            few_counts=all(map(_few_counts, channels)),
+            # The poles beside a mixture's optimum are higher, and were looked at and passed over.
+            local=bool(np.isfinite(limits.floors).any()),
+        )
+        loglik = optimum.value + optimum.correction + sum(channel.constant() for channel in channels)
+        return Fitted(analysis, loglik, statistics=statistics, notes=(*self.rows.notes, *notes))
+
+    def analysis(self, optimum: Optimum) -> Analysis:
+        """What holds whatever was maximised."""
+        weighted = any(channel.data.weighted for channel in self.channels.values())
+        return replace(super().analysis(optimum), event_weights=weighted)
+
+    def other_than_likelihood(self, optimum: Optimum, notes: tuple[Any, ...] = ()) -> Fitted:
+        """The fit of another estimator, with the log-likelihood at its estimate."""
+        named = optimum.parameters(optimum.theta)
+        objective = self.likelihood.objective(named)
+        loglik = objective.value(named[None, objective.parameters.own])[0]
+        return Fitted(replace(self.analysis(optimum), likelihood=False), loglik, notes=(*self.rows.notes, *notes))
+
+    def require_exact(self, option: str) -> None:
+        """Raise unless the data are plain values from plain distributions."""
+        for channel in self.channels.values():
+            if channel.events.high is not None or channel.model.counts_events:
+                raise WilksError(
+                    f"{option} needs exact values from a distribution, and not a histogram, censored values or yields. "
+                    "Leave it out; for signal plus background, use a Mixture."
+                )
+
+    def divergence(self) -> Divergence:
+        from wilks.models.samples.divergence import DistributionDivergence
+
+        return DistributionDivergence(self)
+
+    def discrepancy(self, fitted: Fitted) -> Discrepancy:
+        return goodness.discrepancy(self.likelihood, fitted.analysis)
+
+    def values(self) -> Array:
+        if len(self.channels) > 1 or self.channels[next(iter(self.channels))].events.high is not None:
+            raise WilksError("Memberships need one sample of exact values.")
+        return next(iter(self.channels.values())).events.low
+
+    def observed(self) -> list[Array]:
+        return [part for channel in self.channels.values() for part in channel.events if part is not None]
+
+
+@contextlib.contextmanager
+def _naming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except WilksError as error:
+        if not key:
+            raise
+        raise WilksError(f"In {key!r}: {error}") from None
+
+
+def _options_for(key: str, options: Mapping[str, Any], models: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not key:
+        return options
+    for name, value in options.items():
+        if value is not None and name in ("cluster", "serial"):
+            raise WilksError(f"{name}= does not apply to a simultaneous fit, whose samples are independent.")
+        if value is not None and not (isinstance(value, Mapping) and set(value) <= set(models)):
+            raise WilksError(f"In a simultaneous fit, {name}= is a dict with some of the keys {listing(models)}.")
+    return {name: value.get(key) for name, value in options.items() if value is not None}
+
+
+def _joined(channels: Mapping[str, Channel]) -> Selection:
+    """Every channel's rows, one after another."""
+    selections = [channel.rows for channel in channels.values()]
+    if len(selections) == 1:
+        return selections[0]
+    frequency = np.concatenate([rows.sampling.copies() for rows in selections])
+    notes = [
+        type(note)(note.kind, f"In {key!r}: {note}", note.serious)
+        for key, c in channels.items()
+        for note in c.rows.notes
+    ]
+    sampling = Sampling(len(frequency), None if (frequency == 1).all() else frequency, row_names=RowNames())
+    return Selection({}, len(frequency), None, sampling, None, 1.0, sum(r.dropped for r in selections), tuple(notes))
+
+
+def _described(model: Distribution, channel: Channel) -> str:
+    (low, high, _), text = channel.events, model.title()
+    if channel.histogram is not None:
+        return f"{text}, in {counted(len(channel.histogram.counts), 'bin')}"
+    return text if high is None else f"{text}, with {int(channel.rows.total(1.0 * (low != high))):,} censored"
+
+
+def _few_counts(channel: Channel) -> bool:
+    """Whether there are few events that are not censored, or counts that add up to few."""
+    (low, high, _), model, rows = channel.events, channel.model, channel.rows
+    if high is not None or channel.extended:
+        return (channel.count if high is None else rows.total(1.0 * np.isfinite(high - low))) < FEW_COUNTS
+    if not model.discrete:
+        return False
+    events, most = rows.total(np.abs(low)), model.support(*channel.fixed)[1]
+    return bool(
+        np.fmin(events, np.inf if isinstance(model, Counting) else most * rows.sampling.rows - events) < FEW_COUNTS
+    )

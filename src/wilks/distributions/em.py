@@ -160,8 +160,9 @@ def doubts(model: Distribution, sample: Sample, rows: Array) -> Array:
     sizes, axes = np.linalg.eigh(pooled / size / size.mT)
     whitener = axes / size / np.sqrt(np.maximum(sizes, 1e-14))[:, None]
     narrowness = np.linalg.eigvalsh(np.nan_to_num(whitener.mT @ covariances @ whitener))[..., 0]
-    # Among yields a peak is meant to be narrow, so only a handful of events is in doubt.
-    few = 5 if model.counts_events else 30
+    # On a background a peak is meant to be narrow, so only a handful of events is in doubt.
+    peaks = {any(slot.role is Role.CENTRE for slot in part.slots.values()) for part in model.parts.values()}
+    few = 5 if model.counts_events or len(peaks) > 1 else 30
     suspect = (narrowness < 0.15**2) & (shares * sample.count < few) & np.array(free)[:, None]
     return (suspect * (np.log(sample.count) - np.log(np.maximum(narrowness, 1e-300))) * size.shape[1]).sum(0)
 

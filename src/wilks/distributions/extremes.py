@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from wilks.core.arrays import Array
+from wilks.core.tape import applied
 from wilks.distributions.base import Distribution
 from wilks.distributions.parameter import Value
 from wilks.distributions.sample import Sample
@@ -47,8 +49,20 @@ class GEV(Extreme):
     layout = named_slots(shape=REAL, loc=REAL, scale=WIDTH)
 
     def log_density(self, x: Any, *v: Any) -> Any:
-        t = -self._reduced(x, *v)
-        return np.where(np.isinf(t), -np.inf, (1 + v[0]) * t - np.exp(t) - np.log(v[2]))
+        return applied(self._log_density, x, *v)
+
+    def _log_density(self, x: Any, shape: Any, loc: Any, scale: Any) -> Array:
+        """Every step depends on every parameter, so a tape would save nothing, and working in place does."""
+        shape = shape + _NUDGE
+        t = np.asarray((x - loc) * (shape / scale))
+        outside = t <= -1
+        np.log1p(t, out=t)
+        t *= -1 / shape
+        rate = np.exp(t)
+        t *= 1 + shape
+        t -= rate
+        t -= np.log(scale)
+        return np.where(outside, -np.inf, t) if outside.any() else t
 
     def tails(self, x: Any, *v: Any) -> Tails:
         t = self._reduced(x, *v)
@@ -61,10 +75,23 @@ class GEV(Extreme):
     def support(self, *v: Any) -> tuple[Any, Any]:
         return np.where(v[0] <= 0, -np.inf, v[1] - v[2] / v[0]), self._far_end(*v)
 
+    def _by_weighted_moments(self, sample: Sample) -> tuple[Array, Array, Array]:
+        """Nearly efficient unless a tail is heavy (Hosking, Wallis and Wood 1985)."""
+        mean, ranks = sample.mean(), sample.ranks()
+        second, third = (power * sample.mean((sample.x - mean) * ranks ** (power - 1)) for power in (2, 3))
+        c = second / third - np.log(2) / np.log(3)
+        shape = -c * (7.859 + 2.9554 * c)
+        factor = special.gamma(1 - shape)
+        scale = second * shape / (factor * (2**shape - 1))
+        return shape, mean - scale * (factor - 1) / shape, scale
+
     def guess(self, sample: Sample, *known: Any) -> Sequence[Any]:
-        """Three quantiles evenly spaced in t, and then no more shape than leaves every value possible."""
+        """From three points evenly spaced in t, with no more shape than leaves every value possible."""
         t = 0.5 + _SPACING * np.array([-1, 0, 1])
-        low, middle, high = sample.quantiles(*np.exp(-np.exp(-t)))
+        fitted = self._by_weighted_moments(sample)
+        light = (np.abs(fitted[0]) < 0.45).all()
+        points = [self._restored(v, *fitted) for v in t] if light else sample.quantiles(*np.exp(-np.exp(-t)))
+        low, middle, high = points
         shape, loc, scale = known
         if shape is None:
             shape = np.clip(np.nan_to_num(np.log((high - middle) / (middle - low)) / _SPACING), -0.7, 5)

@@ -32,7 +32,7 @@ class Scipy(Distribution):
     def __init__(self, family: Any, **values: Value) -> None:
         from scipy import stats
 
-        self.family = getattr(family, "dist", family)
+        self.family = family if isinstance(family, stats.rv_discrete) else getattr(family, "dist", family)
         if not isinstance(self.family, stats.rv_continuous | stats.rv_discrete):
             raise WilksError(f"Scipy takes a distribution such as scipy.stats.gumbel_r; got {family!r}.")
         self.discrete, self.name = isinstance(self.family, stats.rv_discrete), self.family.name
@@ -76,10 +76,10 @@ class Scipy(Distribution):
         return [self.name, *super()._arguments()]
 
     def _method(self, name: str, *arguments: Any) -> Any:
-        """SciPy raises where some of its special functions overflow."""
+        """SciPy raises where some of its special functions overflow, or its searches fail."""
         try:
             return getattr(self.family, name)(*arguments)
-        except (ArithmeticError, RuntimeError):
+        except (ArithmeticError, RuntimeError, ValueError):
             return np.full(np.broadcast(*arguments).shape, np.nan)
 
     def _log_density(self, x: Any, *v: Any) -> Array:

@@ -27,6 +27,8 @@ from wilks.models.samples.limits import Limits
 from wilks.models.samples.starts import first_starts
 from wilks.models.samples.terms import Terms
 
+_SECOND_STARTS = 3
+
 
 class DistributionProblem(SampleProblem):
     """A distribution for each key, and its data. A lone one has the key ''."""
@@ -45,11 +47,11 @@ class DistributionProblem(SampleProblem):
     def fit(self, resume: Array | None = None) -> Fitted:
         terms, channels, limits = self.likelihood, self.channels.values(), self.likelihood.limits
         with np.errstate(all="ignore"):
-            optimum = search.best(terms, first_starts(terms) if resume is None else resume[None])
-            optimum = limits.explained(search.improved(terms, optimum))
-            if resume is None and not (optimum.found or optimum.objective.rugged):
-                with contextlib.suppress(WilksError):  # a trimmed sample's support can leave out the rest
-                    other = limits.explained(search.best(terms, first_starts(terms, trimmed=True)))
+            starts = first_starts(terms) if resume is None else resume[None]
+            optimum = limits.explained(search.improved(terms, search.best(terms, starts)))
+            for others in self._second_starts(optimum, starts) if resume is None else ():
+                with contextlib.suppress(WilksError):  # such a start can leave some rows out of the support
+                    other = limits.explained(search.best(terms, others))
                     optimum = other if improves(other, optimum) else optimum
             statistics, notes = goodness.screened(self.channels, self.layout, optimum)
         stated = any(channel.histogram or channel.model.counts_events for channel in channels)
@@ -62,6 +64,15 @@ class DistributionProblem(SampleProblem):
         )
         loglik = optimum.value + optimum.correction + sum(channel.constant() for channel in channels)
         return Fitted(analysis, loglik, statistics=statistics, notes=(*self.rows.notes, *notes))
+
+    def _second_starts(self, optimum: Optimum, starts: Array) -> Iterator[Array]:
+        """Where to look again, after a failure or a stop at a wall, along which a rough race cannot move."""
+        if optimum.objective.rugged:
+            return
+        if not optimum.found:
+            yield first_starts(self.likelihood, trimmed=True)
+        elif not optimum.objective.smooth and not optimum.regular and len(starts) > 1:
+            yield from starts[-_SECOND_STARTS:, None]
 
     def analysis(self, optimum: Optimum) -> Analysis:
         """What holds whatever was maximised."""

@@ -1,8 +1,8 @@
 """Measure how often the default interval covers, beside statsmodels, and write docs/coverage.md and the README.
 
-    python -m benchmarks.coverage [--only PATTERN] [--samples N]
+    python -m benchmarks.coverage [--distributions] [--only PATTERN] [--samples N]
 
-With an option, the table is printed and the docs are left alone.
+--distributions runs the second set of designs in place of the first. With another option, the table is printed and the docs are left alone.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from benchmarks.pages import markdown, publish
 
 LEVELS = (0.68, 0.95, 0.99)
 DESIGNS = {design.name: design for design in (*CORE, *MORE, *DISTRIBUTIONS)}
-CORE_SAMPLES, MORE_SAMPLES = 4000, 2000
+SAMPLES = dict.fromkeys(CORE, 4000) | dict.fromkeys(MORE, 2000) | dict.fromkeys(DISTRIBUTIONS, 1000)
 
 
 def simulate(name, count):
@@ -72,9 +72,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="")
     parser.add_argument("--samples", type=int)
+    parser.add_argument("--distributions", action="store_true")
     options = parser.parse_args()
-    designs = [design for design in DESIGNS.values() if re.search(options.only, design.name)]
-    counts = [options.samples or (CORE_SAMPLES if design in CORE else MORE_SAMPLES) for design in designs]
+    chosen = DESIGNS.values() if options.only else DISTRIBUTIONS if options.distributions else (*CORE, *MORE)
+    designs = [design for design in chosen if re.search(options.only, design.name)]
+    counts = [options.samples or SAMPLES[design] for design in designs]
     results, problems = {}, []
     with ProcessPoolExecutor() as pool:
         for design, result in zip(designs, pool.map(simulate, [design.name for design in designs], counts)):
@@ -83,6 +85,12 @@ def main():
             print(design.name, *(" | ".join(row(design, *result, k)[2:]) for k in (1, 0, 2)), sep=" || ", flush=True)
     print("\n".join(problems) or "Every core design meets its coverage and width.")
     if options.only or options.samples:
+        return
+    if options.distributions:
+        rows = [[d.name, d.words, *(row(d, *results[d.name], k)[2] for k in (1, 0, 2))] for d in designs]
+        publish(
+            "docs/coverage.md", "distributions", markdown(["Design", "Target and truth", "95%", "68%", "99%"], rows)
+        )
         return
 
     def table(chosen, level):

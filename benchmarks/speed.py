@@ -1,8 +1,8 @@
 """Time wilks and its peers side by side, check that their answers agree, and write docs/speed.md.
 
-    python -m benchmarks.speed [--only TEXT] [--no-peers]
+    python -m benchmarks.speed [--distributions] [--only TEXT] [--no-peers]
 
-With an option, the table is printed and the docs are left alone.
+--distributions runs the second table in place of the first. With another option, the table is printed and the docs are left alone.
 """
 
 import argparse
@@ -24,6 +24,8 @@ from benchmarks.jobs import curves, distributions, likelihoods, regressions, sta
 from benchmarks.pages import ROOT, markdown, publish
 
 JOBS = [*likelihoods.JOBS, *distributions.JOBS, *curves.JOBS, *regressions.JOBS, *startup.JOBS]
+#: Set-ups that most users have, which are shown even when they are not the fastest.
+USUAL = ("iminuit (NumPy)", "iminuit (its cost class, numba-stats)")
 PACKAGES = ("numpy", "scipy", "jax", "iminuit", "numba", "lmfit", "glum", "statsmodels", "scikit-learn")
 
 
@@ -77,8 +79,7 @@ def row(index, job, with_peers):
     name = min(peers, key=lambda name: (not gaps[name] <= job.tolerance, peers[name]["warm"]))
     best, gap = peers[name], gaps[name]
     ratio = best["warm"] / ours["warm"]
-    if plain := peers.get("iminuit (NumPy)"):
-        extras.append(f"iminuit (NumPy): {times(plain)}")
+    extras += [f"{usual}: {times(peers[usual])}" for usual in USUAL if usual in peers and usual != name]
     verdict = f"{job.goal:g}x" + ("" if ratio >= job.goal else ", **missed**")
     return [
         job.work,
@@ -107,6 +108,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the jobs whose description matches this pattern")
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--distributions", action="store_true")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
@@ -114,7 +116,8 @@ def main():
         return
     rows, disagreements = [], []
     for index, job in enumerate(JOBS):
-        if re.search(options.only, f"{job.work}, {job.model}"):
+        chosen = options.only or (job in distributions.JOBS) == options.distributions
+        if chosen and re.search(options.only, f"{job.work}, {job.model}"):
             line, agree = row(index, job, not options.no_peers)
             print(" | ".join(line), flush=True)
             rows.append(line)
@@ -123,7 +126,11 @@ def main():
         raise SystemExit("The answers differ in: " + "; ".join(disagreements))
     if not (options.only or options.no_peers):
         header = ["Work", "Model", "wilks", "Fastest peer", "Its time", "Ratio", "Goal", "Difference", "Also"]
-        publish("docs/speed.md", "speed", f"{markdown(header, rows)}\n\nMeasured on {machine()}")
+        publish(
+            "docs/speed.md",
+            "distributions" if options.distributions else "speed",
+            f"{markdown(header, rows)}\n\nMeasured on {machine()}",
+        )
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def unbinned_minuit(setup, peak, x):
 
     share, mean, sd = peak
     start = {"s": 1.3 * share * len(x), "b": 0.9 * len(x), "mean": mean - 0.3 * sd, "sd": 1.2 * sd, "tau": 2.5}
-    if setup == "numba-stats":
+    if setup == "its cost class, numba-stats":
         return lambda: minimised(ExtendedUnbinnedNLL(x, density), start)
     return lambda: minimised(functools.partial(fused, x), start)
 
@@ -106,7 +106,7 @@ def binned_minuit(setup, histogram):
     n = counts.sum()
     start = {"s1": 0.12 * n, "s2": 0.05 * n, "s3": 0.04 * n, "b": 0.9 * n, "mean1": 2.45, "sd1": 0.25}
     start |= {"mean2": 5.1, "sd2": 0.25, "mean3": 7.45, "tau": 2.5}
-    if setup == "numba-stats":
+    if setup == "its cost class, numba-stats":
         return lambda: minimised(ExtendedBinnedNLL(counts, edges, integral), start, minos=True)
     return lambda: minimised(fused, start, minos=True)
 
@@ -148,10 +148,10 @@ def scikit_learn(tolerance, x):
     return run
 
 
-def drawn(name, *shapes):
+def drawn(name, *shapes, size=1000):
     from scipy import stats
 
-    return getattr(stats, name).rvs(*shapes, loc=10, scale=2, size=1000, random_state=23)
+    return getattr(stats, name).rvs(*shapes, loc=10, scale=2, size=size, random_state=23)
 
 
 def scipy_fit(name, x):
@@ -169,7 +169,10 @@ JOBS = [
             f"{words} on an exponential, 5 parameters",
             P(spectrum, 1_000_000, [peak]),
             P(extended, {"signal": None}, observed_errors),
-            {f"iminuit ({s})": P(unbinned_minuit, s, peak) for s in ("numba", "numba, parallel", "numba-stats")},
+            {
+                f"iminuit ({s})": P(unbinned_minuit, s, peak)
+                for s in ("numba", "numba, parallel", "its cost class, numba-stats")
+            },
             10,
         )
         for words, peak in (("20% peak", (0.2, 5.0, 0.5)), ("narrow 1% peak", (0.01, 3.1, 0.05)))
@@ -179,7 +182,7 @@ JOBS = [
         "three peaks on an exponential, 10 parameters",
         lambda: np.histogram(spectrum(50_000, THREE_PEAKS), 200, WINDOW),
         P(extended, {"first": None, "second": None, "third": 0.25}, profiles),
-        {f"iminuit ({setup})": P(binned_minuit, setup) for setup in ("numba", "numba-stats")},
+        {f"iminuit ({setup})": P(binned_minuit, setup) for setup in ("numba", "its cost class, numba-stats")},
         3,
     ),
     *(
@@ -206,5 +209,16 @@ JOBS = [
             ("Student t, 4 df", "StudentT", "t", 4),
             ("GEV, shape 0.2", "GEV", "genextreme", -0.2),
         )
+    ),
+    *(
+        Job(
+            "Distribution, 1e6 rows",
+            name,
+            P(drawn, theirs, *shape, size=10**6),
+            P(ours, name),
+            {"SciPy": P(scipy_fit, theirs)},
+            2,
+        )
+        for name, theirs, shape in (("Normal", "norm", ()), ("Logistic", "logistic", ()))
     ),
 ]

@@ -36,6 +36,7 @@ def regression(family, draw):
 RIGHT = {
     "normal": lambda r: quiet(dist.Normal(), r.normal(size=20)),
     "gamma": lambda r: quiet(dist.Gamma(), r.gamma(2, size=40)),
+    "rounded": lambda r: quiet(dist.Normal(), np.round(r.normal(50, 2, 1000))),
     "uniform": lambda r: quiet(dist.Uniform(), r.random(30)),
     "poisson": lambda r: quiet(dist.Poisson(), r.poisson(2, 50)),
     "censored": censored,

@@ -152,6 +152,34 @@ def test_several_dimensions_and_mixtures():
     assert_allclose(mixed.params[["mean1", "mean2"]], [0, 6], atol=0.2)
 
 
+@pytest.mark.parametrize("power", [True, "auto"])
+@pytest.mark.parametrize("truth", [dist.Weibull(0.5, 1), dist.Gamma(0.15, 1), dist.Beta(0.3, 0.4)], ids=repr)
+def test_a_density_that_is_infinite_at_an_end(truth, power):
+    fit = wilks.fit(type(truth)(), truth.sample(300), resistant=power)
+    assert note(fit, "log_scale")
+    assert all(slot.value in fit.interval(name, 0.999) for name, slot in truth.slots.items())
+
+
+def test_a_tiny_value_is_an_outlier_too():
+    x = dist.Weibull(1.5, 10).sample(300)
+    fit = wilks.fit(dist.Weibull(), np.r_[x, 1e-12], resistant=True)
+    assert_allclose(fit.params, wilks.fit(dist.Weibull(), x).params, rtol=0.05)
+    y = spoilt(dist.Gamma(0.2, 5).sample(2000), 1e4)
+    fit = wilks.fit("y ~ 1", {"y": y}, family="gamma", resistant=True)
+    assert_allclose([np.exp(fit.params["Intercept"]), fit.dispersion], [1, 5], rtol=0.15)
+
+
+def test_an_infinite_shape_leaves_the_other_intervals():
+    fit = quiet(dist.NegativeBinomial(), np.r_[np.resize([1, 2, 3, 4, 5], 100), 1000], resistant=True)
+    assert fit.params["size"] == np.inf
+    assert 3 in fit.interval("mu")
+
+
+@pytest.mark.parametrize("seed", [1, 2, 5])
+def test_a_kink(seed):
+    assert wilks.fit(dist.Laplace(), np.random.default_rng(seed).normal(5, 2, 200), resistant=True).converged
+
+
 def test_ties_meet_the_floor():
     assert note(quiet(dist.Normal(), spoilt(Z, 0.0, 150), resistant=True), "variance_floor")
     x = np.arange(40.0)

@@ -238,6 +238,47 @@ def test_shapes_that_go_to_infinity():
         assert fit.loglik == pytest.approx(wilks.fit(limit, even if limit.discrete else flat).loglik, abs=1e-6)
 
 
+def test_a_flat_background_keeps_its_intervals():
+    x = np.r_[dist.Normal(5, 0.3).sample(150), np.linspace(0, 1, 1500) ** 0.95 * 12]
+    fit = quiet(PEAK, x)
+    found = fit.interval("background.scale")
+    assert (fit.converged, found.estimate, found.upper) == (False, np.inf, np.inf)
+    held = dist.Extended(signal=dist.Normal(), background=dist.Exponential(found.lower), window=WINDOW)
+    assert 2 * (fit.loglik - quiet(held, x).loglik) == pytest.approx(3.841459, rel=1e-4)
+    assert fit.test({"background.scale": found.lower}).p_value == pytest.approx(0.05, rel=1e-4)
+    assert np.isfinite(fit.se()["signal"])
+
+
+def test_a_reciprocal_parameter_is_shown_as_itself():
+    x = dist.StudentT(4, 0, 1).sample(500)
+    ours, plain = wilks.fit(dist.StudentT(), x), wilks.fit(dist.StudentT(Parameter(start=4)), x)
+    assert_same(ours, plain, ["profile", "wald"])
+    assert_allclose(ours.cov("HC0"), plain.cov("HC0"), rtol=1e-4)
+    assert_allclose(ours.influence(), plain.influence(), rtol=0.1, atol=1e-4)
+    for what in ("df * scale", lambda df: np.log(df)):
+        assert_allclose(*(tuple(fit.interval(what, method="profile")) for fit in (ours, plain)), rtol=1e-5)
+    null, small = {"df": 3, "loc": 0}, wilks.fit(dist.StudentT(3, 0), x)
+    p = plain.test(null, "profile").p_value
+    assert (ours.test(null, "profile").p_value, wilks.compare(small, ours, "profile").p_value) == pytest.approx(
+        (p, p), rel=1e-4
+    )
+
+
+def test_a_free_crystal_ball_on_a_background_always_has_a_yield():
+    shapes, window = {"signal": dist.CrystalBall(125, 1.5, 1.5, 3), "background": dist.Exponential(30)}, (100, 160)
+    truth = dist.Extended(**shapes, window=window, yields={"signal": 500, "background": 2000})
+    model = dist.Extended(signal=dist.CrystalBall(), background=dist.Exponential(), window=window)
+    for seed in (0, 7):
+        assert 500 in quiet(model, truth.sample(seed=seed)).interval("signal", level=0.999)
+
+
+def test_a_censored_uniform():
+    fit = wilks.fit(dist.Uniform(lower=0), [1, 2, 3, 4, 5, 5, 5], censored=[0, 0, 0, 0, 1, 1, 1])
+    assert fit.params["upper"] == pytest.approx(8.75)
+    k = np.repeat([2.0, 3, 4, 5], [5, 20, 20, 10])
+    assert_allclose(wilks.fit(dist.Uniform(), dist.Censored(k, k + 1)).params, [2.75, 5.5], rtol=1e-6)
+
+
 def test_a_large_gamma_shape_has_standard_errors():
     fit = wilks.fit(dist.Gamma(), dist.Gamma(3e4, 2).sample(200))
     assert fit.se("observed")["shape"] == pytest.approx(fit.params["shape"] * np.sqrt(2 / 200), rel=2e-3)
@@ -310,8 +351,14 @@ def test_missing_values_are_dropped_and_counted():
 
 
 def test_fits_pickle():
-    fit = wilks.fit(PEAK, EVENTS)
-    assert_same(pickle.loads(pickle.dumps(fit)), fit)
+    for fit in (
+        wilks.fit(PEAK, EVENTS),
+        wilks.fit(dist.Gamma(), X**3, resistant=True),
+        wilks.fit(dist.Gamma(), X, estimator="moments"),
+        wilks.fit(dist.MultivariateNormal(), X.reshape(-1, 2)),
+        wilks.fit("y ~ 1", {"y": np.round(X)}, family="poisson", resistant=True),
+    ):
+        assert_same(pickle.loads(pickle.dumps(fit)), fit, ["auto"])
 
 
 @pytest.mark.parametrize(

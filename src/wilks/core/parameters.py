@@ -27,6 +27,8 @@ class Parameters:
     dependent: tuple[int, ...] = ()
     #: How many of the last ones are a family's own, and are left out of tables.
     hidden: int = 0
+    #: Those that stand for one over what the user knows by their names, so that its infinity is a bound at zero.
+    inverted: tuple[int, ...] = ()
 
     @classmethod
     def unbounded(cls, names: tuple[str, ...], origin: Array, basis: Array) -> Parameters:
@@ -49,6 +51,17 @@ class Parameters:
     def __call__(self, theta: Array) -> Array:
         """The named parameters at one point or a stack of points."""
         return self.origin + theta @ self.basis.T
+
+    def shown(self, values: Array) -> Array:
+        """Named parameters, along the last axis, as the user knows them."""
+        if not self.inverted:
+            return values
+        with np.errstate(divide="ignore"):
+            return np.where(np.isin(np.arange(len(self.names)), self.inverted), 1 / values, values)
+
+    def stretch(self, values: Array) -> Array:
+        """The slope of ``shown`` in each parameter."""
+        return np.where(np.isin(np.arange(len(self.names)), self.inverted), -(self.shown(values) ** 2), 1.0)
 
     def locate(self, values: Array) -> Array:
         """The coordinates at which the named parameters have these values."""

@@ -16,7 +16,9 @@ def as_distribution(given: Any) -> Distribution | None:
     if isinstance(given, type) and issubclass(given, Distribution):
         raise WilksError(f"Write dist.{given.__name__}(), with its parentheses.")
     stats = sys.modules.get("scipy.stats")
-    if stats and any(isinstance(v, stats.rv_continuous | stats.rv_discrete) for v in (given, getattr(given, "dist", 0))):
+    if stats and any(
+        isinstance(v, stats.rv_continuous | stats.rv_discrete) for v in (given, getattr(given, "dist", 0))
+    ):
         from wilks.distributions.scipy_stats import Scipy
 
         return Scipy(given)

@@ -13,7 +13,7 @@ from wilks.core.arrays import Array
 from wilks.distributions.base import Distribution
 from wilks.distributions.parameter import Value
 from wilks.distributions.sample import Sample
-from wilks.distributions.slots import POSITIVE, YIELD, Slot, named_slots
+from wilks.distributions.slots import ENDLESS, POSITIVE, YIELD, Slot, named_slots
 from wilks.distributions.stable import Tails, from_probabilities, inside, log_peak, shortfall
 from wilks.errors import WilksError
 
@@ -123,7 +123,7 @@ class Binomial(Count):
 class NegativeBinomial(Count):
     """Counts with mean ``mu`` and variance ``mu + mu**2 / size``. Poisson-like counts have infinite size."""
 
-    layout = named_slots(mu=_MEAN, size=POSITIVE)
+    layout = named_slots(mu=_MEAN, size=ENDLESS)
 
     def __init__(self, mu: Value = None, size: Value = None) -> None:
         super().__init__(mu, size)

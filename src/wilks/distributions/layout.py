@@ -10,7 +10,7 @@ import numpy as np
 from wilks.core.arrays import Array
 from wilks.core.parameters import Parameters
 from wilks.distributions.base import Distribution
-from wilks.distributions.parameter import Formula, Parameter
+from wilks.distributions.parameter import Formula, Parameter, Reciprocal
 from wilks.distributions.slots import Role, Slot
 from wilks.errors import WilksError, listing
 
@@ -22,8 +22,7 @@ class Layout:
         self.models = models
         #: For each key and slot, a number or what gives it.
         self.inputs: dict[str, list[Any]] = {
-            key: [Parameter() if slot.value is None else slot.value for slot in model.slots.values()]
-            for key, model in models.items()
+            key: [_input(slot) for slot in model.slots.values()] for key, model in models.items()
         }
         labels: dict[Any, str] = {}
         for key, name, _, value in self._places():
@@ -37,10 +36,14 @@ class Layout:
                 alike.setdefault(parameter.name or parameter, []).append(parameter)
         self.names = tuple(key if isinstance(key, str) else labels[key] for key in alike)
         if not self.names:
-            raise WilksError("There is nothing to fit: every parameter has a value. Leave out those to be found.")
+            raise WilksError(
+                "There is nothing to fit: every parameter has a value, or takes one from the window. Leave out those "
+                "to be found, or count the events with dist.Extended."
+            )
         if repeated := {name for name in self.names if self.names.count(name) > 1}:
             raise WilksError(f"Two parameters would be named {listing(sorted(repeated))}. Give one another name.")
         self._index = {parameter: k for k, same in enumerate(alike.values()) for parameter in same}
+        self.inverted = tuple(k for parameter, k in self._index.items() if isinstance(parameter, Reciprocal))
         given, bounds, measured = (
             [_agreed(name, same, what) for name, same in zip(self.names, alike.values())]
             for what in ("start", "bounds", "measured")
@@ -95,6 +98,8 @@ class Layout:
     def _bound(self, told: list[bool]) -> None:
         for _, _, slot, value in self._places():
             for k in self.used([value]):
+                if isinstance(value, Reciprocal):
+                    continue
                 if isinstance(value, Parameter) and not (told[k] and slot.role is Role.YIELD):
                     self.lower[k], self.upper[k] = max(self.lower[k], slot.lower), min(self.upper[k], slot.upper)
                 elif slot.lower == 0 and not told[k] and self._scales(value, k):
@@ -141,7 +146,9 @@ class Layout:
         named, direct = named.copy(), dict[int, list[Array]]()
         for value, column in zip(self.inputs[key], wanted.T):
             if isinstance(value, Parameter):
-                direct.setdefault(self._index[value], []).append(column)
+                direct.setdefault(self._index[value], []).append(
+                    1 / column if isinstance(value, Reciprocal) else column
+                )
         for k, columns in direct.items():
             named[:, k] = np.where(np.isnan(named[:, k]), sum(columns) / len(columns), named[:, k])
         for value, column in zip(self.inputs[key], wanted.T):
@@ -200,7 +207,7 @@ class Layout:
             origin[last], basis[last] = total, -np.bincount(places, minlength=len(near))
             dependent.append(last)
         basis = np.delete(basis, dependent, 1)
-        return Parameters(self.names, origin, basis, self.lower, self.upper, tuple(dependent))
+        return Parameters(self.names, origin, basis, self.lower, self.upper, tuple(dependent), inverted=self.inverted)
 
     def constraint(self, named: Sequence[Any] | Array) -> Any:
         """The log-likelihood of the outside measurements."""
@@ -238,6 +245,12 @@ class Layout:
                 gone = isinstance(share, Formula) and share.value(lambda p: named[self._index[p]]) == 0
             found |= set() if gone else self._alive(part, values, named)
         return found
+
+
+def _input(slot: Slot) -> Any:
+    if slot.value is not None:
+        return slot.value
+    return Reciprocal(bounds=(0, 1 / slot.lower if slot.lower else None)) if slot.role is Role.ENDLESS else Parameter()
 
 
 def _agreed(name: str, same: list[Parameter], what: str) -> Any:

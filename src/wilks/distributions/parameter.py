@@ -90,6 +90,13 @@ class Parameter(Formula):
         return f"Parameter({', '.join([repr(self.name)] * bool(self.name) + options)})"
 
 
+class Reciprocal(Parameter):
+    """A free parameter whose slot may run to infinity. The fit moves one over it, for which that is a plain bound."""
+
+    def value(self, lookup: Callable[[Parameter], Any]) -> Any:
+        return 1 / (lookup(self) + 1e-30)
+
+
 #: A fixed number, something said of a free parameter, or None for one that is simply free.
 Value = float | Formula | None
 

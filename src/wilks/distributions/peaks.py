@@ -13,7 +13,7 @@ from wilks.core.tape import applied
 from wilks.distributions.base import Distribution
 from wilks.distributions.parameter import Value
 from wilks.distributions.sample import Sample
-from wilks.distributions.slots import CENTRE, POSITIVE, WIDTH, Slot, named_slots
+from wilks.distributions.slots import CENTRE, POSITIVE, WIDTH, Role, Slot, named_slots
 from wilks.distributions.stable import HALF_LOG_TWO_PI, Tails, from_smaller, log_complement
 from wilks.errors import unknown
 
@@ -33,9 +33,12 @@ def _log_area(alpha: Any, n: Any) -> Array:
 
 
 class CrystalBall(Distribution):
-    """A normal core that turns into a tail of power ``n``, at ``alpha`` standard deviations to the left or right."""
+    """A normal core that turns into a tail of power ``n``, at ``alpha`` standard deviations to the left or right.
 
-    layout = named_slots(mean=CENTRE, sd=WIDTH, alpha=POSITIVE, n=Slot(1.0))
+    The tail's area is infinite at a power of 1, so ``n`` is at least 1.01.
+    """
+
+    layout = named_slots(mean=CENTRE, sd=WIDTH, alpha=POSITIVE, n=Slot(1.01, role=Role.ENDLESS, closed=True))
 
     def __init__(
         self, mean: Value = None, sd: Value = None, alpha: Value = None, n: Value = None, *, tail: str = "left"

@@ -90,7 +90,12 @@ class Exponential(Positive):
         return (np.where(lean > 0.9, mean, width * (1 - lean**2) / (2 * lean * (3 - lean**2))),)
 
     def within(self, window: Window) -> Distribution:
-        return Truncated(Shifted(self, window[0] if np.isfinite(window[0]) else 0.0, shown=False), window)
+        # Between two ends, an infinite scale is a flat line.
+        slot = self.own["scale"]._replace(role=Role.ENDLESS if np.isfinite(window[1]) else Role.OTHER)
+        return Truncated(
+            Shifted(self.changed(own={"scale": slot}), window[0] if np.isfinite(window[0]) else 0.0, shown=False),
+            window,
+        )
 
 
 class Gamma(Positive):

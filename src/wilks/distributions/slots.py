@@ -27,6 +27,8 @@ class Role(enum.Enum):
     #: The lower and upper ends of the support.
     FIRST = enum.auto()
     LAST = enum.auto()
+    #: The distribution has a proper limit as this goes to infinity.
+    ENDLESS = enum.auto()
     #: One of several that add up to one, and an expected number of events.
     SHARE = enum.auto()
     YIELD = enum.auto()
@@ -75,6 +77,7 @@ class Slot(NamedTuple):
 
 REAL, POSITIVE = Slot(), Slot(0.0)
 CENTRE, WIDTH = Slot(role=Role.CENTRE), Slot(0.0, role=Role.WIDTH)
+ENDLESS = Slot(0.0, role=Role.ENDLESS)
 YIELD = Slot(0.0, role=Role.YIELD, closed=True)
 
 

@@ -14,7 +14,7 @@ from wilks.core.tape import applied
 from wilks.distributions.base import Distribution, Window, overlap
 from wilks.distributions.parameter import Value
 from wilks.distributions.sample import Sample
-from wilks.distributions.slots import CENTRE, POSITIVE, WIDTH, Role, Slot, named_slots
+from wilks.distributions.slots import CENTRE, ENDLESS, WIDTH, Role, Slot, named_slots
 from wilks.distributions.stable import (
     HALF_LOG_TWO_PI,
     LOG_HALF,
@@ -108,7 +108,7 @@ def _log_t_peak(df: Any) -> Array:
 class StudentT(Symmetric):
     """Student's t: a peak with power-law tails. For data as light-tailed as a normal, df is infinite."""
 
-    layout = named_slots(df=POSITIVE, loc=CENTRE, scale=WIDTH)
+    layout = named_slots(df=ENDLESS, loc=CENTRE, scale=WIDTH)
 
     def __init__(self, df: Value = None, loc: Value = None, scale: Value = None) -> None:
         Distribution.__init__(self, df, loc, scale)

@@ -30,8 +30,8 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
         )
 
     rule = (
-        (lambda: not optimum.found, "profile", "the fit failed"),
         (lambda: not analysis.likelihood, "jackknife", "the estimator has no likelihood to profile"),
+        (lambda: not optimum.found, "profile", "the fit failed"),
         (lambda: analysis.penalised, "profile", "the fit is penalised"),
         (lambda: ranks.suits(analysis, targets), "rank", "it holds for a quantile of few rows"),
         (lambda: optimum.objective.rank_scores, "jackknife", "it holds even if the model is wrong"),

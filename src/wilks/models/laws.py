@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import special
 from wilks import dist
 from wilks.core.arrays import Array
 from wilks.core.differences import Stencil
+from wilks.distributions.stable import log_peak
 from wilks.errors import WilksError
 from wilks.inference.goodness import LEVELS
 from wilks.models.problem import Fitted, ResponseProblem
@@ -26,6 +28,9 @@ _DISTRIBUTIONS = {
 
 class Law:
     """A distribution for each row, given its index η, the dispersion α, and its size: a precision, or trials."""
+
+    #: For a gamma, the density is that of log y, which is bounded whatever the shape.
+    logged = False
 
     def __init__(self, problem: ResponseProblem, call: str) -> None:
         if problem.family is None:
@@ -46,6 +51,12 @@ class Law:
         self.dispersed = (
             not problem.noise.stated if problem.noise else self.family.name in ("gamma", "negative_binomial")
         )
+
+    def of_logarithms(self) -> Law:
+        """The same law with ``logged`` set."""
+        other = copy.copy(self)
+        other.logged = True
+        return other
 
     @property
     def scaled(self) -> bool:
@@ -85,6 +96,9 @@ class Law:
             # Near one, a probability has lost the digits of its complement.
             y, v = np.where(v[1] > 0.5, size - y, y), (size, np.where(v[1] > 0.5, np.exp(complement(eta)[0]), v[1]))
         found = self.distribution.log_density(y, *v)
+        if self.logged:
+            first, second = (log_peak(shape) + np.log(shape) for shape in (v[0], (1 + (power or 0)) * v[0]))
+            return found + np.log(y), (1 + (power or 0)) * first - second
         if self.family.link.name == "identity" and self.family.counts:
             found = np.where((eta >= 0) & (eta <= self.family.limits[1]), found, np.nan)
         return found, None if power is None else self.distribution.log_power(power, *v)

@@ -41,7 +41,7 @@ class Fitted(NamedTuple):
     #: The estimated variance or dispersion, if the model has one.
     dispersion: float | None = None
     #: Measures of fit that suit the model, by name.
-    statistics: Mapping[str, float] = MappingProxyType({})
+    statistics: Mapping[str, float] = {}
     #: How the size of the noise is known, in words.
     noise: str = ""
     notes: tuple[Note, ...] = ()
@@ -55,10 +55,7 @@ class Divergence(Protocol):
     """A problem made ready for resistant fits."""
 
     def fit(self, power: float) -> Fitted:
-        """The fit at a power above zero."""
-
-    def row_weights(self, fitted: Fitted) -> Array:
-        """The weight of each row in that fit, from 0 to 1."""
+        """The fit at a power above zero, with the weight of each row."""
 
 
 class Problem(abc.ABC):

@@ -17,9 +17,19 @@ from wilks.inference.intervals import Inference, Method, guarantee, infer
 from wilks.inference.joint import Joint, Test
 from wilks.inference.sets import ConfidenceSet, End, Ends
 from wilks.inference.targets import Linear, Targets
-from wilks.results.quantities import Quantity, as_targets
+from wilks.results.quantities import Quantity, as_targets, quantity
 
 _FEW_DF = 4
+
+
+def table_sets(analysis: Analysis, count: int, alpha: float, method: Method) -> tuple[list[ConfidenceSet], Array]:
+    """A set for each of the first ``count`` parameters as the user knows them, and its p-value against 0."""
+    named = analysis.optimum.parameters
+    direct, p = [k for k in range(count) if k not in named.inverted], np.full(count, np.nan)
+    found, p[direct] = parameter_sets(analysis, direct, alpha, method, tested=True)
+    for k in sorted(named.inverted):
+        found.insert(k, confidence_set(analysis, quantity(named.names[k], analysis.optimum), alpha, method))
+    return found, p
 
 
 def parameter_sets(
@@ -84,7 +94,7 @@ def _findings(found: ConfidenceSet, inference: Inference, row: int) -> tuple[Not
         )
         return (Note("lone_unit", text),)
     if (found.method == "wald" or not analysis.likelihood) and End.FAILED in found.ends:
-        remedy = "Wald interval. Use method='profile'." if analysis.likelihood else "interval. Fit it by likelihood."
+        remedy = "Wald interval. Use method='profile'." if analysis.likelihood else "interval from this estimator."
         return (Note("failed_end", f"{name!r} has no standard error here, and so no {remedy}"),)
     for kind, end, text in (
         ("no_limit", End.OPEN, f"The data set no {{}} limit on {name!r} at the {100 * found.level:g}% level."),
@@ -117,6 +127,8 @@ def confidence_set(analysis: Analysis, what: Quantity, alpha: float, method: Met
 
     index, function, centre, scale = single
     base = parameter_sets(analysis, [index], alpha, method)[0][0]
+    if what.name == optimum.parameters.names[index]:
+        return _inverted(base, float(estimate[0]))
     pieces = image(function, base.lower, base.upper, centre, scale)
     step = 1e-4 * scale
     slope = np.diff(function(centre + np.array([-step, step])))[0] / (2 * step)
@@ -126,6 +138,15 @@ def confidence_set(analysis: Analysis, what: Quantity, alpha: float, method: Met
     return replace(
         base, name=what.name, estimate=float(estimate[0]), pieces=pieces, ends=(lower, upper), se=abs(slope) * base.se
     )
+
+
+def _inverted(found: ConfidenceSet, estimate: float) -> ConfidenceSet:
+    """The set for a parameter, from that for one over it."""
+    upper, lower = (End.OPEN if not v else End.AT_BOUND if np.isinf(v) else end for v, end in zip(found, found.ends))
+    pieces = tuple((float(np.divide(1, high)), float(np.divide(1, low))) for low, high in found.pieces[::-1])
+    notes = tuple(note for note in found.notes if getattr(note, "kind", "") != "no_limit")
+    se = found.se * estimate * estimate
+    return replace(found, estimate=estimate, pieces=pieces, ends=(lower, upper), se=se, notes=notes)
 
 
 def _of_one(analysis: Analysis, what: Quantity, method: Method) -> tuple[int, Function, float, float] | None:
@@ -152,7 +173,9 @@ def test(analysis: Analysis, quantities: Sequence[Quantity], values: Array, meth
             raise WilksError(f"{name!r} cannot be tested against zero: {analysis.never_zero[name]}.")
     if len(quantities) == 1 and (single := _of_one(analysis, quantities[0], method)):
         inference = infer(analysis, Linear.named(analysis.optimum, np.array(single[:1])), method)
-        return _scalar_test(inference, _p_through(inference, *single[1:], values[0]), hypothesis, method)
+        inverted = names[0] == analysis.optimum.parameters.names[single[0]]
+        p = float(inference.p_values(1 / values)[0]) if inverted else _p_through(inference, *single[1:], values[0])
+        return _scalar_test(inference, p, hypothesis, method)
     return test_targets(analysis, targets, values, hypothesis, method)
 
 

@@ -23,7 +23,7 @@ def table_findings(analysis: Analysis, sets: Sequence[ConfidenceSet]) -> list[No
         for note in found.notes:
             assert isinstance(note, Note)
             by_kind.setdefault(note.kind, {})[note] = found.name
-    notes = []
+    notes, named = [], analysis.optimum.parameters
     for kind, alike in by_kind.items():
         first, *_ = alike
         rest = list(alike.values())[1:]
@@ -33,6 +33,7 @@ def table_findings(analysis: Analysis, sets: Sequence[ConfidenceSet]) -> list[No
             else [Note(kind, f"{first} Likewise for {listing(rest)}.", first.serious)]
         )
     robust = [found for found in sets if found.method == "jackknife" and np.isfinite(found.se)]
+    robust = [found for found in robust if named.names.index(found.name) not in named.inverted]
     if (
         analysis.sampling.dependent
         and analysis.optimum.found

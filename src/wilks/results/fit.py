@@ -43,9 +43,7 @@ class Fit:
     @property
     def params(self) -> pd.Series:
         """The estimates by name: infinite where there is no finite one, NaN for a dropped column."""
-        return frames.series(
-            self._analysis.optimum.estimates[: len(self._names)], frames.by_name(self._names), "estimate"
-        )
+        return frames.series(self._estimates[: len(self._names)], frames.by_name(self._names), "estimate")
 
     @property
     def loglik(self) -> float:
@@ -65,7 +63,8 @@ class Fit:
     @property
     def converged(self) -> bool:
         """Whether a finite optimum was found. If not, ``notes`` says why."""
-        return self._analysis.optimum.found and not self._analysis.optimum.limits
+        optimum = self._analysis.optimum
+        return optimum.found and not (optimum.limits or np.isinf(self._estimates).any())
 
     @property
     def dispersion(self) -> float | None:
@@ -302,6 +301,10 @@ class Fit:
         """How far each row, or each cluster, moves each estimate: the estimate less its value without that unit."""
         named = self._analysis.optimum.parameters
         changes = named.basis @ self._state.by_row(influence.influence).T + 0 * named.origin[:, None]
+        if named.inverted:
+            estimates = self._analysis.optimum.estimates
+            with np.errstate(invalid="ignore"):
+                changes = (self._estimates - named.shown(np.maximum(estimates - changes.T, named.lower))).T
         return frames.frame(dict(zip(self._names, changes)), frames.by_unit(self._analysis.sampling))
 
     def cooks_distance(self) -> pd.Series:
@@ -375,6 +378,10 @@ class Fit:
         return self._state.analysis
 
     @property
+    def _estimates(self) -> Array:
+        return self._analysis.optimum.parameters.shown(self._analysis.optimum.estimates)
+
+    @property
     def _misfit(self) -> float:
         return -2 * self.loglik if self._analysis.likelihood else np.nan
 
@@ -396,13 +403,15 @@ class Fit:
     def _covariance(self, kind: str | None, lags: int | None) -> Array:
         how = Method() if kind is None and lags is None else Method.of("wald", kind, lags)
         with np.errstate(all="ignore"):
-            return parameter_covariance(how.suited(self._analysis), how)[: len(self._names), : len(self._names)]
+            optimum, k = self._analysis.optimum, len(self._names)
+            slopes = optimum.parameters.stretch(optimum.estimates)[:k]
+            return parameter_covariance(how.suited(self._analysis), how)[:k, :k] * np.outer(slopes, slopes)
 
     def _summary(self, level: float, how: Method) -> Summary:
         alpha = checked_level(level)
 
         def compute(analysis: Analysis) -> tuple[list[ConfidenceSet], Array, list[Note]]:
-            sets, p = answers.parameter_sets(analysis, range(len(self._names)), alpha, how, tested=True)
+            sets, p = answers.table_sets(analysis, len(self._names), alpha, how)
             return sets, p, table_findings(analysis, sets)
 
         sets, p, findings = self._state.run(

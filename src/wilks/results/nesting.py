@@ -23,7 +23,7 @@ def slot_constraints(small: Layout, large: Layout, analysis: Analysis) -> tuple[
             j = first.setdefault(meaning, k)
             row, value, text = unit[k] - unit[j], 0.0, named.names[j]
         else:
-            row, value, text = unit[k], meaning, f"{meaning:g}"
+            row, value, text = unit[k], 1 / meaning if k in named.inverted else meaning, f"{meaning:g}"
         # The last of some fixed shares follows from the others.
         if np.linalg.matrix_rank(np.array([*rows, row]) @ named.basis) > len(rows):
             rows, values, words = [*rows, row], [*values, value], [*words, f"{name} = {text}"]

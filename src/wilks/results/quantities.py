@@ -36,7 +36,13 @@ def quantity(what: What, optimum: Optimum) -> Quantity:
         found = _from_function(what, names)
     else:
         raise WilksError(f"Expected a parameter's name, or a function of parameters; got {what!r}.")
-    values = optimum.parameters(optimum.theta)[found.indices]
+    values, inverted = (
+        optimum.parameters(optimum.theta)[found.indices],
+        np.isin(found.indices, optimum.parameters.inverted),
+    )
+    if inverted.any():
+        outer = found.function or (lambda points: points[:, 0])
+        return found._replace(function=lambda points: outer(np.where(inverted, 1 / points, points)))
     if np.isnan(values).any() and found.function:
         raise WilksError(
             f"{listing(np.array(names)[found.indices][np.isnan(values)].tolist())} was dropped as collinear and has "

@@ -60,6 +60,10 @@ def ranking(fit: Callable[[Any], Fit], candidates: Sequence[Any] | Mapping[str, 
                     rows[name] = {"notes": "refused"}
                     shared.add(Note("refused", f"{name} could not be fitted. {error}"))
                 continue
+            if candidates is None and found.n < 5:
+                raise WilksError(
+                    f"{found.n} values cannot tell distributions apart. Name the candidates to rank them anyway."
+                )
             shared |= set(found._state.problem.rows.notes)
             rows[name] = _row(found)
     if len(errors) == len(named):

@@ -16,6 +16,12 @@ USUAL_POWER = 0.25
 POWERS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 # At this power the terms are the log-likelihood, to rounding.
 _NEARLY_ZERO = 1e-30
+LOGGED = Note(
+    "log_scale",
+    "The density is infinite at an end of its support, where the rows would get unbounded weights. The divergence "
+    "is therefore that of the values' logarithms.",
+    False,
+)
 
 
 def terms(power: float, log_density: Any, log_power: Any, shift: float) -> Any:
@@ -45,8 +51,7 @@ def resistant_fit(problem: Problem, given: Any) -> Fitted:
     power = USUAL_POWER if automatic else checked_power(given)
     divergence = problem.divergence()
     fitted = _chosen(divergence) if automatic else fit_at(divergence, power)
-    with np.errstate(all="ignore"):
-        fitted = fitted._replace(row_weights=(weights := divergence.row_weights(fitted)))
+    weights = fitted.row_weights
     problem.adopt(fitted)
     how = f"resistant with power {fitted.power:g}{', chosen from the data' * automatic}"
     if not (fitted.analysis.optimum.found and (light := int(problem.rows.total(1.0 * (weights < 0.05))))):
@@ -86,4 +91,6 @@ def path(problem: Problem, powers: Sequence[float]) -> tuple[Array, list[float]]
     divergence = problem.divergence()
     optima = [fit_at(divergence, power).analysis.optimum for power in powers]
     failed = [power for power, optimum in zip(powers, optima) if not optimum.found]
-    return np.array([optimum.estimates + (0.0 if optimum.found else np.nan) for optimum in optima]), failed
+    return np.array(
+        [optimum.parameters.shown(optimum.estimates) + (0.0 if optimum.found else np.nan) for optimum in optima]
+    ), failed

@@ -30,7 +30,7 @@ from wilks.models.laws import Law
 from wilks.models.problem import Fitted, ResponseProblem
 from wilks.models.regression import Regression
 from wilks.models.resistance.loss import DivergenceLoss
-from wilks.models.resistance.power import terms
+from wilks.models.resistance.power import LOGGED, terms
 from wilks.models.resistance.reweighting import reweighted
 from wilks.models.scoring import first_guess
 from wilks.models.user_call import wrapped
@@ -70,7 +70,7 @@ class ResponseDivergence(abc.ABC):
         """Inputs by which a group of outliers may stand apart."""
 
     @abc.abstractmethod
-    def _objective(self, power: float) -> Objective:
+    def _objective(self, law: Law, power: float) -> Objective:
         """The divergence."""
 
     @abc.abstractmethod
@@ -90,7 +90,15 @@ class ResponseDivergence(abc.ABC):
         return np.column_stack([theta, np.maximum(alpha, self.floor)]) if law.dispersed else theta
 
     def fit(self, power: float) -> Fitted:
-        objective = self._objective(power)
+        law, optimum = self.law, self._optimum(self.law, power)
+        if law.family.name == "gamma" and not optimum.parameters(optimum.theta)[-1] <= 1:
+            optimum = self._optimum(law := law.of_logarithms(), power)
+        fitted = self._described(optimum)
+        notes = (*fitted.notes, *(LOGGED,) * law.logged)
+        return fitted._replace(row_weights=self._row_weights(law, optimum, power), notes=notes)
+
+    def _optimum(self, law: Law, power: float) -> Optimum:
+        objective = self._objective(law, power)
         if self.law.dispersed:
             objective.lower = np.r_[objective.lower[:-1], self.floor]
         fits = solve(objective, self.starts, iterations=40, tolerance=1e-3)
@@ -99,7 +107,7 @@ class ResponseDivergence(abc.ABC):
             # A fit through a few rows alone is higher than any other, and counts only if a start saw most rows so.
             proper &= fits.theta[:, -1] > 1e-2 * self.starts[:, -1].min()
         best = np.argmax(np.where(proper, fits.at.value, -np.inf))
-        return self._described(self._finished(objective, fits.theta[best], self.starts[best]))
+        return self._finished(objective, fits.theta[best], self.starts[best])
 
     def _described(self, optimum: Optimum) -> Fitted:
         law, problem = self.law, self.problem
@@ -122,13 +130,13 @@ class ResponseDivergence(abc.ABC):
         words = f"estimated resistantly; sigma = {sigma:.4g}"
         return fitted._replace(dispersion=sigma**2, statistics={"sigma": sigma}, noise=words)
 
-    def row_weights(self, fitted: Fitted) -> Array:
+    def _row_weights(self, law: Law, optimum: Optimum, power: float) -> Array:
         """Each row's density beside that of a typical response there, to the power."""
-        law, eta = self.law, self.problem.index(fitted.analysis.optimum)
-        alpha, mean = law.dispersion(fitted, self.problem), law.family.link.mean(eta)
+        eta = self.problem.index(optimum)
+        alpha, mean = optimum.parameters(optimum.theta)[-1] if law.dispersed else 1.0, law.family.link.mean(eta)
         typical = np.round(mean * law.size) if law.distribution.discrete else mean
         seen, usual = (law.logs(y, eta, alpha, law.size)[0] for y in (law.y, typical))
-        return np.exp(fitted.power * np.minimum(seen - usual, 0.0)) if fitted.power else np.ones(len(eta))
+        return np.exp(power * np.minimum(seen - usual, 0.0))
 
 
 class RegressionDivergence(ResponseDivergence):
@@ -157,8 +165,8 @@ class RegressionDivergence(ResponseDivergence):
         leverage = plain.design.block(slice(0, plain.n)).quadratic(np.linalg.pinv(gram / size, hermitian=True) / size)
         return [np.round(leverage / leverage.max(), 9)]
 
-    def _objective(self, power: float) -> Objective:
-        law, loss = self.law, DivergenceLoss(self.law, power, self.shift)
+    def _objective(self, law: Law, power: float) -> Objective:
+        loss = DivergenceLoss(law, power, 0.0 if law.logged else self.shift)
         index = LinearIndex(self.design, loss, np.column_stack([law.y, law.size]), self.offset, law.weights)
         return DispersedIndex(index, loss) if law.dispersed else index
 
@@ -195,7 +203,7 @@ class CurveDivergence(ResponseDivergence):
         normal = law.distribution
         return terms(power, normal.log_density(law.y[rows], *v), normal.log_power(power, *v), self.shift)
 
-    def _objective(self, power: float) -> Objective:
+    def _objective(self, law: Law, power: float) -> Objective:
         function = wrapped(functools.partial(self._rows, power), self.parameters, self.starts[0], len(self.law.y))
         return LogLikelihood(function, self.parameters, self.law.weights)
 

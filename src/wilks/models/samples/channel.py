@@ -151,6 +151,14 @@ class Channel:
             return EVERYWHERE
         return (low.max(), np.inf) if end is Role.LAST else (-np.inf, (low if high is None else high).min())
 
+    def ends_exactly(self, upper: int) -> bool:
+        """Whether the row that limits one end of the support is an exact value."""
+        low, high, _ = self.events
+        if high is None:
+            return True
+        limiting = low == low.max() if upper else high == high.min()
+        return bool((low == high)[limiting].all())
+
     def cuts(self, v: Sequence[Any]) -> Array:
         """Places round each peak that holds so few events that groups of equal count would not resolve it."""
         roles, x, found = [slot.role for slot in self.model.slots.values()], self.sample.x, [np.zeros(0)]

@@ -43,6 +43,8 @@ def value_columns(data: Any, options: Mapping[str, Any]) -> tuple[Table, dict[st
         taken = [value for value in options.values() if isinstance(value, str)]
         return table, {name: table.column(name) for name in table.names if name not in taken}
     table = Table({})
+    if type(data).__name__ == "CensoredData":
+        raise WilksError("Give censored values as dist.Censored(lower, upper), or with censored=, not as CensoredData.")
     if isinstance(data, str | bytes) or not (hasattr(data, "__len__") or isinstance(data, int | float | np.number)):
         raise WilksError(f"A distribution's data are an array of values, or a histogram, not {type(data).__name__}.")
     if not callable(index := getattr(data, "index", len)):

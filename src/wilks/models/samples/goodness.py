@@ -14,9 +14,10 @@ from wilks.dist import Counting
 from wilks.distributions.layout import Layout
 from wilks.errors import Note
 from wilks.inference.analysis import Analysis
-from wilks.inference.goodness import LEVELS, Discrepancy, from_rows, smooth_features
+from wilks.inference.goodness import LEVELS, TERMS, Discrepancy, from_rows, smooth_features
 from wilks.models.gaussian_noise import REJECTED
 from wilks.models.samples.channel import Channel
+from wilks.models.samples.digest import FINEST, least_gap
 from wilks.models.samples.events import Events
 from wilks.models.samples.terms import Terms
 
@@ -116,12 +117,13 @@ def discrepancy(likelihood: Terms, analysis: Analysis) -> Discrepancy:
         kind = _in_bins if channel.histogram or isinstance(channel.model, Counting) else _smooth
         blocks.append(kind(channel, layout.values(key, named), scores))
 
-    sizes = np.cumsum([0, *(len(observed) for observed, *_ in blocks)])
-    j, p = sizes[-1], int(free.sum())
+    p = int(free.sum())
+    sizes = np.cumsum([0, *(len(sums) - p for sums, *_ in blocks)])
+    j = sizes[-1]
     observed, (expected, covariance) = np.r_[np.zeros(j), at.gradient[0, free]], np.zeros((2, j + p, j + p))
-    for first, (sums, *products) in zip(sizes, blocks):
-        places = np.r_[first : first + len(sums), j : j + p]
-        observed[places[: len(sums)]] = sums
+    for first, last, (sums, *products) in zip(sizes, sizes[1:], blocks):
+        places = np.r_[first:last, j : j + p]
+        observed[places] += sums
         expected[np.ix_(places, places)] += products[0]
         covariance[np.ix_(places, places)] += products[1]
     outside = objective.parameters.basis[:, free] * layout.outside[:, None]
@@ -148,40 +150,54 @@ def _in_bins(channel: Channel, v: Sequence[Any], scores: Any) -> tuple[Array, Ar
         weights = np.bincount(groups, histogram.variances) / channel.data.scale**2
         seen = np.bincount(groups, observed)
         variances = expected * np.where(seen > 0, weights / nonzero(seen), 1.0)[groups]
-    return (observed - expected) @ features, (terms.T * expected) @ terms, (terms.T * variances) @ terms
+    return (
+        np.r_[(observed - expected) @ features, np.zeros(slopes.shape[1])],
+        (terms.T * expected) @ terms,
+        (terms.T * variances) @ terms,
+    )
+
+
+def _step(channel: Channel) -> float:
+    """The step to which exact values of a continuous distribution were rounded, if that has left many ties; else 0."""
+    x = channel.events.low
+    if channel.model.discrete or channel.events.high is not None or len(distinct := np.unique(x)) < 3:
+        return 0.0
+    step = np.ptp(distinct) / np.round(np.ptp(distinct) / least_gap(distinct)[0])
+    places = (distinct - distinct[0]) / step
+    tied = len(distinct) < 0.8 * channel.rows.sampling.rows
+    return step if tied and np.abs(places - np.round(places)).max() < 1e-3 else 0.0
 
 
 def _smooth(channel: Channel, v: Sequence[Any], scores: Any) -> tuple[Array, Array, Array]:
-    model, count = channel.model, max(channel.count, 1.0)
-    expected = channel.expected(v) or count
+    """The sums end with what rounding adds to the scores."""
+    model, sampling, step = channel.model, channel.rows.sampling, _step(channel)
+    expected, x = channel.expected(v) or max(channel.count, 1.0), channel.sample.x
 
     def features(events: Events) -> Array:
         low, high = events.low, events.low if events.high is None else events.high
-        ends = (
-            [high]
-            if events.high is None and not model.discrete
-            else [np.ceil(low) - 1 if model.discrete else low, high]
-        )
+        ends = [np.ceil(low) - 1, high] if model.discrete else [low] if events.high is None else [low, high]
         found = smooth_features(*(np.exp(model.tails(end, *v)[0]) for end in ends))
         return np.column_stack([found, np.full(len(low), 0.5**0.5 * channel.extended)]) / np.sqrt(expected)
 
-    events, sampling = channel.events, channel.rows.sampling
-    by_model = events.high is None and not (channel.data.weighted or sampling.dependent)
-    seen = channel.digest.events(4096, np.zeros(0)) if by_model and not channel.empty else events
-    observed = features(seen)
-    sums = observed.sum(0) if seen.weights is None else seen.weights @ observed
-    sums[-1] -= 0.5**0.5 * channel.extended * np.sqrt(expected)
-    if not model.discrete:
+    by_model = channel.events.high is None and not (channel.data.weighted or sampling.dependent)
+    exact = channel.digest.events(FINEST, np.zeros(0)) if by_model and not (channel.empty or step) else channel.events
+    seen = Events(exact.low - step / 2, exact.low + step / 2, exact.weights) if step else exact
+    terms, weights = (
+        np.hstack([features(seen), scores(seen)]),
+        np.ones(len(seen.low)) if seen.weights is None else seen.weights,
+    )
+    sums = weights @ terms
+    sums[TERMS] -= 0.5**0.5 * channel.extended * np.sqrt(expected)
+    sums[TERMS + 1 :] = sums[TERMS + 1 :] - weights @ scores(exact) if step else 0.0
+    if not (model.discrete or step) and np.isnan(model.support(*channel.fixed)).any():
         # An end of the support that was fitted to a value leaves that value nothing to say.
-        ends = [
-            x
-            for x, end in zip(channel.sample.x[[0, -1]], model.support(*v))
-            if abs(x - end) <= 1e-9 * np.ptp(channel.sample.x)
-        ]
-        sums -= features(Events(np.array(ends))).sum(0) if np.isnan(model.support(*channel.fixed)).any() else 0.0
+        ends = [value for value, end in zip(x[[0, -1]], model.support(*v)) if abs(value - end) <= 1e-9 * np.ptp(x)]
+        sums[:TERMS] -= features(Events(np.array(ends))).sum(0)[:TERMS]
     if not by_model:
-        return sums, *from_rows(np.hstack([observed, scores(events)]), len(sums), events.weights, sampling)
-    edges = np.r_[-np.inf, np.unique(model.inverse(np.log(LEVELS), np.log1p(-LEVELS), *v)), np.inf]
+        return sums, *from_rows(terms, TERMS + 1, seen.weights, sampling)
+    edges = model.inverse(np.log(LEVELS), np.log1p(-LEVELS), *v)
+    edges = x[0] + step * (np.floor((edges - x[0]) / step) + 0.5) if step else edges
+    edges = np.r_[-np.inf, np.unique(edges), np.inf]
     cells = Events(edges[:-1] + model.discrete, edges[1:])
     terms = np.hstack([features(cells), scores(cells)])
     products = (terms.T * np.exp(model.log_mass(cells.low, cells.high, *v)) * expected / model.total(*v)) @ terms

@@ -45,6 +45,8 @@ class Limits:
     ) -> None:
         self.layout, self.channels = layout, channels
         self.floors, self.edges = np.full((2, 2, len(layout.names)), np.inf) * [[-1], [1]]
+        #: A censored row is impossible at the edge itself, so a start keeps this far from it.
+        self._margin = np.zeros(len(layout.names))
         for key, channel in channels.items():
             model, sample = channel.model, channel.sample
             mixed = model.compound and len(model.parts) > 1 and len(sample.x) > 1
@@ -54,6 +56,8 @@ class Limits:
                     self._narrow(self.floors, k, *slot.floored(sample.gap, sample.relative_gap))
                 if edges and slot.role in (Role.FIRST, Role.LAST):
                     self._narrow(self.edges, k, *channel.reach(slot.role))
+                    if not channel.ends_exactly(slot.role is Role.LAST):
+                        self._margin[k] = 0.02 * np.ptp(sample.x) or 0.02 * np.abs(sample.x).max()
 
     def _narrow(self, bounds: Array, k: int, low: float, high: float) -> None:
         if self.layout.lower[k] < low < self.layout.upper[k]:
@@ -73,6 +77,7 @@ class Limits:
 
     def inside(self, named: Array) -> Array:
         """Rows of parameters moved within these bounds."""
+        named = np.clip(named, self.edges[0] + self._margin, self.edges[1] - self._margin)
         return np.clip(named, np.maximum(self.floors[0], self.edges[0]), np.minimum(self.floors[1], self.edges[1]))
 
     def at_pole(self, named: Array, *, floors: bool) -> Array:
@@ -88,6 +93,8 @@ class Limits:
                 continue
             v, span = layout.values(key, named), x[-1] - x[0]
             for side, end in enumerate(model.support(*v)):
+                if not channel.ends_exactly(side):
+                    continue
                 if not (gap := abs(end - x[-side])) < span * min(3 / np.sqrt(channel.count), 1):
                     continue
                 inward = 1 - 2 * side
@@ -103,18 +110,14 @@ class Limits:
         named = optimum.parameters(optimum.theta)
         ends = list(self._ends(named))
         for end in ends:
-            if (
-                end.pole
-                and (end.touching or not optimum.regular)
-                and any(c.digest.pieces for c in self.channels.values())
-            ):
+            if end.pole and (end.touching or not optimum.regular):
                 text = (
                     f"The likelihood is unbounded: it grows without limit as the end of the support, set by "
                     f"{listing(end.names)}, approaches the value {end.nearest:.8g}, so there is no estimate. Fix "
                     f"{listing(end.names, last='or')}, or use estimator='moments'. The values shown are not estimates."
                 )
                 return replace(optimum, found=False, regular=False, notes=(Note("unbounded", text),))
-        optimum = self.with_floors(optimum)
+        optimum = self.with_bounds(optimum)
         if optimum.found and (edged := _on(self.edges, named)).any():
             names = [name for name, on in zip(self.layout.names, edged) if on]
             text = (
@@ -131,10 +134,20 @@ class Limits:
             return _noted(replace(optimum, regular=False), [], Note("support", text))
         return optimum
 
-    def with_floors(self, optimum: Optimum) -> Optimum:
-        """The optimum, with a finding for each parameter on its floor."""
+    def with_bounds(self, optimum: Optimum) -> Optimum:
+        """The optimum, with a finding for each parameter on its floor or at infinity."""
         named = optimum.parameters(optimum.theta)
-        for k in np.flatnonzero(_on(self.floors, named) & optimum.found):
+        for k in self.layout.inverted if optimum.found else ():
+            name = self.layout.names[k]
+            if named[k] == 0:
+                text = (
+                    f"There is no finite optimum: the fit keeps improving as {name!r} goes to +inf, and is that limit."
+                )
+                optimum = _noted(optimum, [name], Note("no_optimum", text))
+            elif named[k] == self.layout.upper[k]:
+                text = f"{name!r} is at its lower bound, {1 / named[k]:g}. It has no symmetric error; use its interval."
+                optimum = _noted(optimum, [name], Note("at_bound", text))
+        for k in np.flatnonzero(_on(self.floors, named) & optimum.found).tolist():
             text = (
                 f"{self.layout.names[k]!r} is at its floor, {named[k]:.4g}, which is as narrow as the rounding of the "
                 "data. It has collapsed onto one value or onto ties. Fix it, or use fewer components."

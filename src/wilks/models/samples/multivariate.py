@@ -210,9 +210,5 @@ class _Divergence:
         optimum = problem.best(self.starts, power, self.shift)
         logs, weights = self._logs(optimum.parameters(optimum.theta), problem.x), problem.data.events.weights
         analysis = replace(problem.analysis(optimum), likelihood=False)
-        return Fitted(analysis, float(logs.sum() if weights is None else logs @ weights), notes=problem.rows.notes)
-
-    def row_weights(self, fitted: Fitted) -> Array:
-        optimum = fitted.analysis.optimum
-        logs = self._logs(optimum.parameters(optimum.theta), self.problem.x)
-        return np.exp((fitted.power or 0.0) * (logs - logs.max()))
+        loglik = float(logs.sum() if weights is None else logs @ weights)
+        return Fitted(analysis, loglik, notes=problem.rows.notes, row_weights=np.exp(power * (logs - logs.max())))

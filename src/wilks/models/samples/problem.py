@@ -27,8 +27,6 @@ from wilks.models.samples.limits import Limits
 from wilks.models.samples.starts import first_starts
 from wilks.models.samples.terms import Terms
 
-_SECOND_STARTS = 3
-
 
 class DistributionProblem(SampleProblem):
     """A distribution for each key, and its data. A lone one has the key ''."""
@@ -72,7 +70,7 @@ class DistributionProblem(SampleProblem):
         if not optimum.found:
             yield first_starts(self.likelihood, trimmed=True)
         elif not optimum.objective.smooth and not optimum.regular and len(starts) > 1:
-            yield from starts[-_SECOND_STARTS:, None]
+            yield starts[-1:]
 
     def analysis(self, optimum: Optimum) -> Analysis:
         """What holds whatever was maximised."""

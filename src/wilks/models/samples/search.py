@@ -91,8 +91,9 @@ def _agrees(terms: Terms, optimum: Optimum, origin: Array) -> bool:
 def _climb(terms: Terms, objective: LogLikelihood, start: Array) -> Optimum:
     theta, ((key, channel), *others) = start[objective.parameters.own], terms.channels.items()
     plain = not (others or terms.loss or terms.layout.said or channel.events.high is not None)
-    if channel.model.kinked and plain and any(slot.role is Role.CENTRE for _, slot in terms.layout.direct(key)):
-        found = across_kinks(objective.changed(shortcut=functools.partial(_closed_form, terms, key)), theta[None])
+    if channel.model.kinked and any(slot.role is Role.CENTRE for _, slot in terms.layout.direct(key)):
+        shortcut = functools.partial(_closed_form, terms, key) if plain else None
+        found = across_kinks(objective.changed(shortcut=shortcut), theta[None])
     else:
         found = climb(objective, theta)
     if not np.isfinite(found.solution.at.value[0]):

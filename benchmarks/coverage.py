@@ -2,7 +2,8 @@
 
     python -m benchmarks.coverage [--distributions] [--only PATTERN] [--samples N]
 
---distributions runs the second set of designs in place of the first. With another option, the table is printed and the docs are left alone.
+--distributions runs the second set of designs in place of the first.
+With another option, the table is printed and the docs are left alone.
 """
 
 import argparse

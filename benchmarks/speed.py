@@ -2,7 +2,8 @@
 
     python -m benchmarks.speed [--distributions] [--only TEXT] [--no-peers]
 
---distributions runs the second table in place of the first. With another option, the table is printed and the docs are left alone.
+--distributions runs the second table in place of the first.
+With another option, the table is printed and the docs are left alone.
 """
 
 import argparse

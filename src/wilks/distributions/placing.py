@@ -47,9 +47,15 @@ def starts(model: Distribution, sample: Sample, known: Sequence[Any]) -> Array:
         return em.starts(model, few, known)
     ground = [pair for pair, peak in zip(parts, peaks) if not peak]
     layers = zip(ground, em.layers(few, len(ground)))
-    cdfs = [part.tails(sample.x, *_numbers(part.guessed(few.weighted(r), given)))[0] for (part, given), r in layers]
-    scan = Scan(sample, np.nan_to_num(np.exp(cdfs).mean(0)))
-    choices = _choices(scan, [peak for peak in peaks if peak])
+    guesses = [_numbers(part.guessed(few.weighted(r), given)) for (part, given), r in layers]
+    # The first background was fitted to the peaks too, so the scan is made again with a better one.
+    for _ in range(2):
+        cdfs = [part.tails(sample.x, *v)[0] for (part, _), v in zip(ground, guesses)]
+        choices = _choices(Scan(sample, np.nan_to_num(np.exp(cdfs).mean(0))), [peak for peak in peaks if peak])
+        first = model.split(list(_placed(model, few, known, peaks, choices[0])[0]))
+        before, guesses = guesses, [list(v) for (_, v), peak in zip(first, peaks) if not peak]
+        if np.allclose(np.concatenate(before), np.concatenate(guesses), 0.02, 0):
+            break
     sure = min(bump.z for bump in choices[0]) > 3 * CLEAR or all(None not in peak for peak in peaks if peak)
     if not sure:
         choices.insert(1, [bump._replace(sd=bump.sd / 2.5, excess=bump.excess / 2) for bump in choices[0]])
@@ -139,7 +145,7 @@ def moved(model: Distribution, sample: Sample, known: Sequence[Any], fitted: Arr
             share = max(fitted[k], 0) / (model.total(*fitted) or 1.0)
             near = np.ptp(np.interp([centre - 2 * sd, centre + 2 * sd], sample.x, cdf)) + 1e-300
             placed[k] = Bump(centre, sd, share, min(share, near) * np.sqrt(sample.count / near))
-    moves = [(k, bump) for bump in found for k in free if bump.z > min(CLEAR - 1, 0.6 * placed[k].z)]
+    moves = [(k, bump) for bump in found for k in free if bump.z > min(CLEAR + 0.2, 0.6 * placed[k].z)]
     if not moves:
         return rows[0]
     sample = replace(sample, window=model.window).thinned(em.GROUPS)

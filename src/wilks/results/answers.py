@@ -24,11 +24,14 @@ _FEW_DF = 4
 
 def table_sets(analysis: Analysis, count: int, alpha: float, method: Method) -> tuple[list[ConfidenceSet], Array]:
     """A set for each of the first ``count`` parameters as the user knows them, and its p-value against 0."""
-    named = analysis.optimum.parameters
-    direct, p = [k for k in range(count) if k not in named.inverted], np.full(count, np.nan)
-    found, p[direct] = parameter_sets(analysis, direct, alpha, method, tested=True)
-    for k in sorted(named.inverted):
-        found.insert(k, confidence_set(analysis, quantity(named.names[k], analysis.optimum), alpha, method))
+    optimum = analysis.optimum
+    found, p = parameter_sets(analysis, range(count), alpha, method, tested=True)
+    for k in optimum.parameters.inverted:
+        what = quantity(found[k].name, optimum)
+        if method.name == "wald":
+            found[k] = confidence_set(analysis, what, alpha, method)
+        else:
+            found[k] = _inverted(found[k], float(optimum.parameters.shown(optimum.estimates)[k]))
     return found, p
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -159,14 +159,22 @@ class Channel:
         limiting = low == low.max() if upper else high == high.min()
         return bool((low == high)[limiting].all())
 
+    def _peaks(self, v: Sequence[Any]) -> Iterator[tuple[Any, Any, slice]]:
+        """Each peak's centre and width, and the sample's values that lie under it."""
+        roles = [slot.role for slot in self.model.slots.values()]
+        for k in (k for k, role in enumerate(roles[:-1]) if role is Role.CENTRE):
+            yield v[k], v[k + 1], slice(*np.searchsorted(self.sample.x, v[k] + v[k + 1] * np.array([-2, 2])))
+
     def cuts(self, v: Sequence[Any]) -> Array:
         """Places round each peak that holds so few events that groups of equal count would not resolve it."""
-        roles, x, found = [slot.role for slot in self.model.slots.values()], self.sample.x, [np.zeros(0)]
-        for k in (k for k, role in enumerate(roles[:-1]) if role is Role.CENTRE):
-            first, last = np.searchsorted(x, v[k] + v[k + 1] * np.array([-2, 2]))
-            if self.model.kinked or self.sample.weights[0, first:last].sum() < 0.15:
-                found.append(v[k] + v[k + 1] * np.linspace(-5, 5, 21))
-        return np.concatenate(found)
+        small = [
+            (c, w) for c, w, under in self._peaks(v) if self.model.kinked or self.sample.weights[0, under].sum() < 0.15
+        ]
+        return np.ravel([centre + width * np.linspace(-5, 5, 21) for centre, width in small])
+
+    def resolves(self, v: Sequence[Any]) -> bool:
+        """Whether each peak spans several of the finest condensed rows."""
+        return all(under.stop - under.start > 5 for *_, under in self._peaks(v))
 
 
 def _compound(model: Distribution) -> bool:

@@ -83,11 +83,16 @@ def scouted(terms: Terms, starts: Array) -> Array:
     own = objective.parameters.own
     if len(starts) > _SCOUTS:
         starts = starts[np.sort(np.argsort(-np.nan_to_num(objective.value(starts[:, own]), nan=-np.inf))[:_SCOUTS])]
-    fits = solve(objective, starts[:, own], tolerance=1e-2, iterations=40)
+    # A peak could settle on one condensed row, which the events themselves do not support. So it may not narrow much.
+    condensed = objective.n < sum(len(channel.events.low) for channel in terms.channels.values())
+    widths = [k for key in terms.channels for k, slot in terms.layout.direct(key) if slot.role is Role.WIDTH]
+    narrowest = np.where(np.isin(np.arange(len(own)), widths) & condensed & objective.rugged, starts / 3, -np.inf)
+    bounds = np.maximum(objective.lower, narrowest[:, own]), objective.upper
+    fits = solve(objective, starts[:, own], bounds=bounds, tolerance=1e-2, iterations=40)
     named, merit = objective.parameters(fits.theta), fits.at.value
-    if objective.n < sum(len(channel.events.low) for channel in terms.channels.values()):
-        # A narrow peak can settle on one condensed row, which the events themselves do not support.
-        merit = terms.objective(starts[0], terms.condensed(FINEST, named)).value(fits.theta)
+    if condensed:
+        resolved = all(c.resolves(terms.layout.values(key, row)) for key, c in terms.channels.items() for row in named)
+        merit = terms.objective(starts[0], terms.condensed(FINEST, named) if resolved else None).value(fits.theta)
     merit = np.nan_to_num(merit - doubts(terms, named), nan=-np.inf, posinf=-np.inf)
 
     # A search that is heading for a pole has not found a maximum, however high it has come. One on a plateau has.

@@ -20,18 +20,29 @@ if TYPE_CHECKING:
     from wilks.models.curve import Curve
     from wilks.models.likelihood import Likelihood
     from wilks.models.penalties import Firth
+    from wilks.results.check import Check
     from wilks.results.fit import Fit
+    from wilks.results.posterior import Posterior
+    from wilks.results.ratio import LearnedRatio, learn_ratio
+    from wilks.results.replicates import Replicates
+    from wilks.results.signals import Limit, Significance
 
 __all__ = [
+    "Check",
     "ConfidenceSet",
     "Curve",
     "End",
     "Firth",
     "Fit",
+    "LearnedRatio",
     "Likelihood",
+    "Limit",
     "Note",
     "Parameter",
+    "Posterior",
     "Region",
+    "Replicates",
+    "Significance",
     "Summary",
     "Test",
     "WilksError",
@@ -39,6 +50,7 @@ __all__ = [
     "compare",
     "dist",
     "fit",
+    "learn_ratio",
     "rank",
 ]
 
@@ -53,6 +65,13 @@ _HOMES = {
     "Likelihood": "models.likelihood",
     "Firth": "models.penalties",
     "Fit": "results.fit",
+    "Replicates": "results.replicates",
+    "Limit": "results.signals",
+    "Significance": "results.signals",
+    "Check": "results.check",
+    "Posterior": "results.posterior",
+    "LearnedRatio": "results.ratio",
+    "learn_ratio": "results.ratio",
     "compare": "api",
     "rank": "api",
     "Parameter": "distributions.parameter",

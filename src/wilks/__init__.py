@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from wilks.models.penalties import Firth
     from wilks.results.check import Check
     from wilks.results.fit import Fit
+    from wilks.results.monitoring import Sequential, sequential
     from wilks.results.posterior import Posterior
     from wilks.results.ratio import LearnedRatio, learn_ratio
     from wilks.results.replicates import Replicates
@@ -42,6 +43,7 @@ __all__ = [
     "Posterior",
     "Region",
     "Replicates",
+    "Sequential",
     "Significance",
     "Summary",
     "Test",
@@ -52,6 +54,7 @@ __all__ = [
     "fit",
     "learn_ratio",
     "rank",
+    "sequential",
 ]
 
 _HOMES = {
@@ -72,6 +75,8 @@ _HOMES = {
     "Posterior": "results.posterior",
     "LearnedRatio": "results.ratio",
     "learn_ratio": "results.ratio",
+    "Sequential": "results.monitoring",
+    "sequential": "results.monitoring",
     "compare": "api",
     "rank": "api",
     "Parameter": "distributions.parameter",

@@ -141,7 +141,7 @@ class LearnedRatio:
         points = np.unique(np.r_[self.values, estimate])
         kept = np.r_[False, [excess(value) <= 0 for value in points.tolist()], False]
         firsts, lasts = np.flatnonzero(kept[1:] & ~kept[:-1]), np.flatnonzero(kept[:-1] & ~kept[1:]) - 1
-        pieces = tuple((edge(first, -1), edge(last, 1)) for first, last in zip(firsts, lasts))
+        pieces = tuple((edge(first, -1), edge(last, 1)) for first, last in zip(firsts.tolist(), lasts.tolist()))
         low, high = (End.AT_BOUND if reaches else End.FOUND for reaches in kept[[1, -2]])
         notes: list[str] = [*self._size_notes(n, serious=False)]
         if End.AT_BOUND in (low, high):

@@ -214,7 +214,31 @@ def test_counting_at_its_limit():
     d = hard.yield_at_limit()
     fit = quiet(dist.Counting(background=d["b"]), d["n"])
     assert note(fit, "at_bound")
-    assert_allclose(tuple(fit.interval("signal")), [0, 5.347854], rtol=1e-5)
+    assert_allclose(tuple(fit.interval("signal", method="profile")), [0, 5.347854], rtol=1e-5)
+
+
+def test_a_limit_from_no_events():
+    d = hard.zero_count_limit()
+    fit = quiet(dist.Counting(background=d["b"]), d["n"])
+    assert fit.limit("signal").upper == pytest.approx(np.log(20), abs=1e-5)
+    with pytest.warns(wilks.WilksWarning, match="too few counts"):
+        fit.limit("signal", method="asymptotic")
+
+
+def test_the_limit_and_significance_of_a_bump():
+    d = hard.bump_hunt()
+    model = dist.Extended(signal=dist.Normal(125, 1.5), background=dist.Exponential(), window=d["window"])
+    fit = wilks.fit(model, d["x"])
+    limit, found = fit.limit("signal"), fit.significance("signal", scan={"signal.mean": (105, 155)}, draws=400)
+    assert_allclose([limit.upper, limit.expected], [85.84, 29.56], rtol=1e-2)
+    assert_allclose([found.statistic, found.local_z], [14.837, 3.852], atol=0.01)
+    assert found.global_p == pytest.approx(0.0025, rel=0.3)
+
+
+def test_one_component_against_two():
+    x, unit = hard.mixture_null()["x"], dist.Normal(sd=1)
+    test = wilks.compare(wilks.fit(unit, x), quiet(dist.Mixture(unit, 2), x), draws=19)
+    assert (test.method, test.p_value > 0.05) == ("neyman", True)
 
 
 def test_weighted_events():

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wilks.errors import WilksError, unknown
-from wilks.inference.intervals import Method
+from wilks.inference.intervals import Method, checked_level
 from wilks.inference.joint import Test
 from wilks.models.curve import Curve, CurveProblem
 from wilks.models.gaussian_noise import NoiseOptions
@@ -133,7 +134,7 @@ def fit(
 
         problem = sample_problem(model, data, rows | {"censored": censored}, window)
         _refuse("a distribution", **of_formulas, **of_least_squares, quantile=quantile, sigma_x=sigma_x)
-    return Fit(problem, _estimated(problem, estimator, resistant))
+    return Fit(problem, functools.partial(_estimated, estimator=estimator, resistant=resistant))
 
 
 def _estimated(problem: Problem, estimator: str, resistant: Any) -> Fitted:
@@ -175,12 +176,21 @@ def rank(
     return ranking(lambda model: fit(model, data, **options), candidates)
 
 
-def compare(null: Fit, full: Fit, method: str = "auto", *, cov: str | None = None) -> Test:
+def compare(
+    null: Fit,
+    full: Fit,
+    method: str = "auto",
+    *,
+    cov: str | None = None,
+    seed: int | None = None,
+    draws: int | None = None,
+) -> Test:
     """Test a fit against a larger one that contains it, on the same rows.
 
     For formulas, and for one function with and without ``fixed=``, this tests the constraints that turn the
     larger model into the smaller, so the default holds even if both are wrong. ``method="profile"`` gives the
-    likelihood-ratio or F test.
+    likelihood-ratio or F test. Where no chi-square holds, as for the number of components of a mixture, the p-value
+    comes from up to ``draws`` toys of the smaller fit, or from universal inference if that cannot be simulated.
 
     Examples
     --------
@@ -194,10 +204,23 @@ def compare(null: Fit, full: Fit, method: str = "auto", *, cov: str | None = Non
 
     if not (isinstance(null, Fit) and isinstance(full, Fit)):
         raise WilksError("compare() takes two results of wilks.fit, the smaller model first.")
-    how, small, large = Method.of(method, cov), null._state, full._state
-    return large.run(
-        how, [], lambda *_: comparison.compare((small.problem, small.fitted), (large.problem, large.fitted), how)
-    )
+    how, small, large = Method.of(method, cov, None, seed, draws), null._state, full._state
+    return large.run(how, [], lambda *_: comparison.compare(small, large, how))
+
+
+def plausible(
+    fits: Mapping[Any, Fit], level: float = 0.95, *, seed: int | None = None, draws: int | None = None
+) -> pd.DataFrame:
+    """A confidence set for a discrete parameter, by universal inference: a row for each value, and whether it is kept.
+
+    ``fits`` has a fit of the same data for each value, such as each number of components or place of a step.
+    """
+    from wilks.results import comparison
+
+    if not (isinstance(fits, Mapping) and len(fits) > 1 and all(isinstance(one, Fit) for one in fits.values())):
+        raise WilksError("plausible() takes a dict of two or more results of wilks.fit, by the value that each has.")
+    states = {value: one._state for value, one in fits.items()}
+    return comparison.plausible(states, checked_level(level), Method.of("universal", seed=seed, draws=draws))
 
 
 def _refuse(model: str, **options: Any) -> None:

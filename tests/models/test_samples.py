@@ -205,8 +205,8 @@ def test_comparisons():
     assert wilks.compare(small, large).p_value == pytest.approx(large.test({"shape": 5}).p_value)
     with pytest.raises(wilks.WilksError, match="not a special case"):
         wilks.compare(large, small)
-    with pytest.raises(wilks.WilksError, match="no chi-square"):
-        wilks.compare(wilks.fit(dist.Normal(), X), quiet(dist.Mixture(dist.Normal(), 2), X))
+    with pytest.raises(wilks.WilksError, match="No chi-square"):
+        wilks.compare(wilks.fit(dist.Normal(), X), quiet(dist.Mixture(dist.Normal(), 2), X), "profile")
     with pytest.raises(wilks.WilksError, match=r"'signal\.mean' and 'signal\.sd' cannot be identified"):
         wilks.fit(PEAK, EVENTS).test({"signal": 0})
 
@@ -301,7 +301,7 @@ def test_condensed_rows_give_the_answer_of_all_rows(truth, model):
     fit = wilks.fit(model or dist.Mixture(*truth.parts.values()), x)
     assert fit.loglik == pytest.approx(fit.distribution.logpdf(x).sum(), abs=1e-6)
     optimum = fit._analysis.optimum
-    at = optimum.objective.expand(optimum.theta[None], np.ones((1, len(x))))
+    at = optimum.objective.expand(optimum.theta[None], np.ones((1, len(x))), optimum.at.steps)
     assert at.gradient[0] @ np.linalg.solve(at.curvature[0], at.gradient[0]) < 3e-4**2
     assert_allclose(at.curvature[0].diagonal(), optimum.at.curvature[0].diagonal(), rtol=1e-4)
     assert fit.loglik > truth.logpdf(x).sum()

@@ -38,16 +38,20 @@ def test_fixed_parameters_and_different_functions():
     full, null = wilks.fit(NORMAL, x), wilks.fit(wilks.Likelihood(normal, {"sd": 1}, fixed={"mu": 1.5}), x)
     rewritten = wilks.fit(wilks.Likelihood(lambda x, sd: normal(x, 1.5, sd), {"sd": 1}), x)
     assert wilks.compare(null, full).p_value == full.test({"mu": 1.5}).p_value
-    assert wilks.compare(rewritten, full).p_value == pytest.approx(wilks.compare(null, full, "profile").p_value)
+    chi_square = wilks.compare(null, full, "profile").p_value
+    assert wilks.compare(rewritten, full, "profile").p_value == pytest.approx(chi_square)
+    assert wilks.compare(rewritten, full, draws=4).method == "universal"
 
 
-def test_a_parameter_that_vanishes_under_the_null_is_refused():
+def test_a_parameter_that_vanishes_under_the_null_gets_no_chi_square():
     data = (table()["x"], table()["amount"])
     null = quiet(
         wilks.Curve(function := lambda t, c, a, tau: c + decay(t, a, tau), {"c": 1}, fixed={"a": 0, "tau": 1}), data
     )
+    full = quiet(wilks.Curve(function, {"c": 0, "a": 1, "tau": 1}, bounds={"a": POSITIVE}), data)
     with pytest.raises(wilks.WilksError, match="'tau' cannot be identified"):
-        wilks.compare(null, quiet(wilks.Curve(function, {"c": 0, "a": 1, "tau": 1}, bounds={"a": POSITIVE}), data))
+        wilks.compare(null, full, "profile")
+    assert wilks.compare(null, full, "universal", draws=2).p_value < 1e-3
 
 
 @pytest.mark.parametrize(

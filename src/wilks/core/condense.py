@@ -35,15 +35,32 @@ def condensed(x: Array, weights: Array | None, groups: int, cuts: Array | None =
         return ()
 
     total(add, np.split(np.arange(len(firsts)), np.flatnonzero(np.diff(firsts // _BLOCK)) + 1), threads=False)
-    mean, square, cube = sums[1:] / sums[0] / widths ** np.arange(1, 4)[:, None]
+    values, shares = _gauss_rule(sums, anchors, widths)
+    return values[shares > 0], (sums[0, :, None] * shares)[shares > 0]
+
+
+def condensed_batch(x: Array, weights: Array, cuts: Array) -> tuple[Array, Array]:
+    """For each row of ``weights`` on the sorted ``x``, two values and weights for each group between ``cuts``."""
+    firsts = np.unique(np.minimum(np.r_[0, np.searchsorted(x, cuts)], len(x) - 1))
+    sizes, anchors = np.diff(firsts, append=len(x)), x[firsts]
+    powers = (x - anchors.repeat(sizes)) ** np.arange(4)[:, None]
+    sums = np.array([np.add.reduceat(weights * power, firsts, axis=1) for power in powers])
+    values, shares = _gauss_rule(sums, anchors, nonzero(x[firsts + sizes - 1] - anchors))
+    return values.reshape(len(weights), -1), (sums[0, ..., None] * shares).reshape(len(weights), -1)
+
+
+def _gauss_rule(sums: Array, anchors: Array, widths: Array) -> tuple[Array, Array]:
+    """Two nodes and their shares, along a last axis, from sums of powers 0 to 3 of distances from ``anchors``."""
+    mean, square, cube = (sums[power] / nonzero(sums[0]) / widths**power for power in (1, 2, 3))
     variance = square - mean * mean
     spread = variance > 1e-12
     sd = np.sqrt(np.where(spread, variance, 1.0))
-    skew = np.where(spread, (cube - mean * (3 * variance + mean * mean)) / sd**3, 0.0)
-    nodes = skew[:, None] / 2 + np.outer(np.sqrt(1 + skew * skew / 4), [-1, 1])
-    shares = np.where(spread[:, None], 1 / (1 + nodes * nodes), [1.0, 0.0])
-    values = anchors[:, None] + widths[:, None] * np.clip(mean[:, None] + (sd * spread)[:, None] * nodes, 0, 1)
-    return values[shares > 0], (sums[0, :, None] * shares)[shares > 0]
+    skew = np.where(spread, (cube - mean * (3 * variance + mean * mean)) / (sd * sd * sd), 0.0)[..., None]
+    nodes = skew / 2 + np.sqrt(1 + skew * skew / 4) * [-1, 1]
+    shares = np.where(spread[..., None], 1 / (1 + nodes * nodes), [1.0, 0.0])
+    return anchors[:, None] + widths[:, None] * np.clip(
+        mean[..., None] + (sd * spread)[..., None] * nodes, 0, 1
+    ), shares
 
 
 def _firsts(x: Array, weights: Array | None, groups: int, cuts: Array | None) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,10 @@ class RowFunction(abc.ABC):
     def paired(self, points: Array, rows: Array) -> Array:
         """The value in ``rows[b]`` at ``points[b]``."""
 
+    def of(self, problems: Array | slice) -> RowFunction:
+        """Where each problem of a batch has rows of its own, the function of some of them."""
+        return self
+
     def at(self, values: Array) -> Array:
         """Every row's value at one setting of the parameters."""
         moves = np.zeros((len(values), 1), int)
@@ -64,6 +69,15 @@ class _Recorded(RowFunction):
 
     def subset(self, rows: Array) -> RowFunction:
         return _Recorded(Tape(self.tape.program, tuple(self.tape.on(rows))), len(rows))
+
+
+class _Stacked(_Recorded):
+    """Its constants by row have the shape (1, B, n)."""
+
+    def of(self, problems: Array | slice) -> RowFunction:
+        return _Stacked(
+            replace(self.tape, constants=tuple(v[:, problems] if v.ndim else v for v in self.tape.constants)), self.n
+        )
 
 
 class _Opaque(RowFunction):
@@ -118,6 +132,9 @@ class Joined(RowFunction):
         first = self.firsts[k := self._part(rows.start)]
         return self.parts[k](points, moves, slice(rows.start - first, rows.stop - first))
 
+    def of(self, problems: Array | slice) -> RowFunction:
+        return Joined([part.of(problems) for part in self.parts])
+
     def blocks(self, size: int) -> list[slice]:
         pairs = zip(self.parts, self.firsts.tolist())
         return [slice(rows.start + first, rows.stop + first) for part, first in pairs for rows in part.blocks(size)]
@@ -142,6 +159,13 @@ def recorded(call: Callable[[Sequence[Any]], Any], parameters: int, n: int) -> R
         call([1.0] * parameters)  # which raises whatever stopped the record
         raise WilksError("The model is too large: its density takes over 1,000 operations. Use fewer components.")
     return _Recorded(tape, n)
+
+
+def stacked_rows(call: Callable[[Sequence[Any]], Any], parameters: int, batch: int, n: int) -> RowFunction:
+    """``call`` gives the rows of a batch of data sets, one set after another."""
+    tape = recorded(call, parameters, batch * n).tape
+    assert tape is not None
+    return _Stacked(replace(tape, constants=tuple(v.reshape(1, batch, n) if v.ndim else v for v in tape.constants)), n)
 
 
 def _store(target: Array, values: Any) -> None:

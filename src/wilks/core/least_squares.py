@@ -29,16 +29,26 @@ class LeastSquares(RowObjective):
         super().__init__(function, parameters, weights)
         self.y = y
 
+    def _y(self, problems: slice, rows: slice) -> Array:
+        return self.y[rows] if self.y.ndim == 1 else self.y[problems, rows]
+
+    def responding(self, responses: Array) -> Self:
+        """The objective of a batch in which each problem has its own row of responses."""
+        return self.changed(y=responses)
+
+    def of(self, problems: Array | slice) -> Self:
+        return self if self.y.ndim == 1 else self.responding(self.y[problems])
+
     def value(self, theta: Array, weights: Array | None = None) -> Array:
-        def squares(values: Array, rows: slice, w: Array | None, _: slice) -> list[Array]:
-            return [weighted((self.y[rows] - values[0]) ** 2, w).sum(1)]
+        def squares(values: Array, rows: slice, w: Array | None, problems: slice) -> list[Array]:
+            return [weighted((self._y(problems, rows) - values[0]) ** 2, w).sum(1)]
 
         return -0.5 * self._sweep(squares, *self._centres(theta), weights)[0]
 
     def _expand(self, stencil: Stencil, weights: Array | None, curvature: bool) -> Expansion:
         def sums(values: Array, rows: slice, w: Array | None, problems: slice) -> list[Array]:
             root = None if w is None else np.sqrt(w)
-            residual = weighted(self.y[rows] - values[0], root)
+            residual = weighted(self._y(problems, rows) - values[0], root)
             slope, bend = stencil.take(problems).slopes(weighted(values[1:] - values[0], root))
             curve = weighted(values[0], root)
             gradient = np.vecdot(slope, residual).T

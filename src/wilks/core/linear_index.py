@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Protocol, cast
 
 import numpy as np
@@ -45,6 +46,9 @@ class ExpectedLoss(Loss, Protocol):
 class LinearIndex(Objective):
     """``Σ wᵢ ℓ(yᵢ, ηᵢ)``: scalar derivatives, then BLAS on blocks of rows."""
 
+    #: A row of responses for each problem of a batch, in place of ``y``.
+    responses: Array | None = None
+
     def __init__(self, design: Design, loss: Loss, y: Array, offset: Array | None, weights: Array | None) -> None:
         self.design, self.loss, self.y, self.offset, self.weights = design, loss, y, offset, weights
         self.n, self.p = design.n, design.p
@@ -61,6 +65,15 @@ class LinearIndex(Objective):
         eta = self.design.times(theta)
         return eta if self.offset is None else eta + self.offset
 
+    def responding(self, responses: Array) -> LinearIndex:
+        """The objective of a batch in which each problem has its own row of responses."""
+        other = copy.copy(self)
+        other.responses = responses
+        return other
+
+    def of(self, problems: Array | slice) -> LinearIndex:
+        return self if self.responses is None else self.responding(self.responses[problems])
+
     def value(self, theta: Array, weights: Array | None = None) -> Array:
         return self.expand(theta, weights, curvature=False).value
 
@@ -72,7 +85,8 @@ class LinearIndex(Objective):
         def tile(block: Block, rows: slice, problems: slice) -> list[Array]:
             w = combined(self.weights, None if weights is None else weights[problems], rows)
             eta = self._index(block, theta[problems], rows)
-            value, r, k = (weighted(term, w) for term in self.loss.derivatives(self.y[rows], eta))
+            y = self.y[rows] if self.responses is None else self.responses[problems, rows]
+            value, r, k = (weighted(term, w) for term in self.loss.derivatives(y, eta))
             hessian = block.gram(k) if curvature and constant is None else np.zeros((len(eta), 0, 0))
             size = np.abs(value).sum(1) + np.vecdot(np.abs(r), np.abs(eta)) + 16 * EPS * np.vecdot(np.abs(k), eta * eta)
             return [value.sum(1), block.back(r), hessian, size]

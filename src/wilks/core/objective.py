@@ -90,6 +90,10 @@ class Objective(abc.ABC):
         """The curvature as a square matrix, whether or not the objective is factored."""
         return at.curvature.mT @ at.curvature if self.factored else at.curvature
 
+    def of(self, problems: Array | slice) -> Objective:
+        """Where each problem of a batch has data of its own, the objective of some of them."""
+        return self
+
     def within(self, lower: Array, upper: Array) -> Self:
         """The same objective with other bounds."""
         other = copy.copy(self)

@@ -78,7 +78,7 @@ class RowObjective(Objective):
                 break
             proposed = (used * np.where(ratio > 0, ratio, np.where(ratio == 0, growth, 1 / 30)))[again]
             stencil = Stencil.around(theta[again], proposed, self.lower, self.upper)
-            retry = self._expand(stencil, None if weights is None else weights[again], curvature)
+            retry = self.of(again)._expand(stencil, None if weights is None else weights[again], curvature)
             better, used = retry.finite() | ~at.finite()[again], used.copy()
             for field, new in zip((*at, used), (*retry, proposed)):
                 field[again[better]] = new[better]
@@ -119,7 +119,7 @@ class RowObjective(Objective):
         def block(rows: slice) -> Sequence[Any]:
             tiles = [
                 work(
-                    function(points[:, some], moves, rows),
+                    function.of(some)(points[:, some], moves, rows),
                     rows,
                     combined(own, None if weights is None else weights[some], rows),
                     some,
@@ -147,6 +147,10 @@ class RowObjective(Objective):
         other = copy.copy(self)
         vars(other).update(attributes)
         return other
+
+    def of(self, problems: Array | slice) -> Self:
+        function = self.function.of(problems)
+        return self if function is self.function else self.changed(function=function)
 
     def subset(self, rows: Array) -> Self:
         """The same objective on some of the rows."""

@@ -107,12 +107,12 @@ def solve(
     theta = np.minimum(np.maximum(start, lower), upper)
 
     def expand(points: Array, problems: Array, near: Array | None) -> Expansion:
-        at = objective.expand(points, weights and weights(problems), near)
+        at = objective.of(problems).expand(points, weights and weights(problems), near)
         return term(at, points, problems) if term else at
 
     def evaluate(point: Array, problem: Array) -> Expansion:
         value, flat = (
-            objective.value(point[None], weights and weights(problem)),
+            objective.of(problem).value(point[None], weights and weights(problem)),
             np.zeros((1, objective.p, objective.p)),
         )
         at = Expansion(value, flat[:, 0], flat, 1e-15 * np.abs(value), objective.unit(value), flat[:, 0, :0])

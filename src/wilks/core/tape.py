@@ -59,7 +59,7 @@ class Tape:
 
     def on(self, rows: Rows) -> list[Any]:
         """The constants for some of the rows."""
-        return [value[rows] if by_row else value for value, by_row in zip(self.constants, self.program.by_row)]
+        return [value[..., rows] if by_row else value for value, by_row in zip(self.constants, self.program.by_row)]
 
 
 class _Unrecordable(TypeError):

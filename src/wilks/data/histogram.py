@@ -27,6 +27,8 @@ class Histogram(NamedTuple):
 
 def is_histogram(data: Any) -> bool:
     """Whether the data are a histogram object, or arrays in a tuple, which can only be meant as one."""
+    if isinstance(data, Histogram):
+        return True
     if isinstance(data, tuple | list):
         return 2 <= len(data) <= 3 and np.ndim(data[0]) > 0 and (isinstance(data, tuple) or len(data[0]) > 1)
     return hasattr(data, "axes") and hasattr(data, "variances")
@@ -34,6 +36,8 @@ def is_histogram(data: Any) -> bool:
 
 def read_histogram(data: Any, *, whole: bool = True) -> Histogram:
     """From ``(counts, edges)``, ``(sums, edges, variances)`` or an object. Flow bins are left out."""
+    if isinstance(data, Histogram):
+        return data
     closed = isinstance(data, tuple | list)
     if not closed:
         data = _arrays(data)

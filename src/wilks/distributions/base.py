@@ -201,6 +201,11 @@ class Distribution(abc.ABC):
         outside = (x <= low) | (x >= high) if self.open_ended else (x < low) | (x > high) | np.isinf(x)
         return ~(outside | (x != np.floor(x))) if self.discrete else ~outside
 
+    @property
+    def quick_quantiles(self) -> bool:
+        """Whether `inverse` has a closed form."""
+        return type(self).inverse is not Distribution.inverse and all(p.quick_quantiles for p in self.parts.values())
+
     def stable(self) -> bool:
         """Whether its density is known to keep its digits."""
         return all(part.stable() for part in self.parts.values())

@@ -32,7 +32,7 @@ class Count(Distribution):
         """Those of k or fewer and of more, for a k inside the support."""
 
     @abc.abstractmethod
-    def _moments(self, *v: Any) -> tuple[Any, Any]:
+    def moments(self, *v: Any) -> tuple[Any, Any]:
         """The mean and the variance."""
 
     def support(self, *v: Any) -> tuple[Any, Any]:
@@ -47,7 +47,7 @@ class Count(Distribution):
     def _log_power(self, power: float, *v: Any) -> Array:
         """The first terms are added, and the rest integrated, so the cost does not grow with the mean."""
         v = tuple(np.asarray(value)[..., None] for value in v)
-        mean, variance = self._moments(*v)
+        mean, variance = self.moments(*v)
         terms = np.exp((1 + power) * self.log_density(_SUMMED, *v))
         first = np.maximum(_SUMMED[-1] - 0.5, mean - 8 * np.sqrt(variance))
         last = np.minimum(mean + 8 * np.sqrt(variance) + 25 * np.fmax(variance / mean - 1, 0), self.support(*v)[1])
@@ -73,7 +73,7 @@ class Poisson(Count):
     def _probabilities(self, k: Array, *v: Any) -> tuple[Array, Array]:
         return special.gammaincc(k + 1, v[0]), special.gammainc(k + 1, v[0])
 
-    def _moments(self, *v: Any) -> tuple[Any, Any]:
+    def moments(self, *v: Any) -> tuple[Any, Any]:
         return v[0], v[0]
 
     def guess(self, sample: Sample, *known: Any) -> Sequence[Any]:
@@ -104,7 +104,7 @@ class Binomial(Count):
     def _probabilities(self, k: Array, *v: Any) -> tuple[Array, Array]:
         return special.betaincc(k + 1, v[0] - k, v[1]), special.betainc(k + 1, v[0] - k, v[1])
 
-    def _moments(self, *v: Any) -> tuple[Any, Any]:
+    def moments(self, *v: Any) -> tuple[Any, Any]:
         return v[0] * v[1], v[0] * v[1] * (1 - v[1])
 
     def _log_power(self, power: float, *v: Any) -> Array:
@@ -141,7 +141,7 @@ class NegativeBinomial(Count):
         below, above = special.betainc(a, b, p), special.betaincc(a, b, p)
         return np.where(mu < size, above, below), np.where(mu < size, below, above)
 
-    def _moments(self, *v: Any) -> tuple[Any, Any]:
+    def moments(self, *v: Any) -> tuple[Any, Any]:
         return v[0], v[0] + v[0] ** 2 / v[1]
 
     def guess(self, sample: Sample, *known: Any) -> Sequence[Any]:
@@ -176,7 +176,7 @@ class Counting(Poisson):
     def _probabilities(self, k: Array, *v: Any) -> tuple[Array, Array]:
         return super()._probabilities(k, sum(v))
 
-    def _moments(self, *v: Any) -> tuple[Any, Any]:
+    def moments(self, *v: Any) -> tuple[Any, Any]:
         return sum(v), sum(v)
 
     def guess(self, sample: Sample, *known: Any) -> Sequence[Any]:

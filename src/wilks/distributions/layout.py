@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,7 +14,7 @@ from wilks.core.parameters import Parameters
 from wilks.distributions.base import Distribution
 from wilks.distributions.parameter import Formula, Parameter, Reciprocal
 from wilks.distributions.slots import Role, Slot
-from wilks.errors import WilksError, listing
+from wilks.errors import WilksError, listing, unknown
 
 
 class Layout:
@@ -177,11 +179,11 @@ class Layout:
             named = np.where(named < self.lower, self.lower + 0.01 * width, named)
             return np.where(named > self.upper, self.upper - 0.01 * width, named)
 
-    def feasible(self, named: Array) -> Array:
+    def feasible(self, named: Array, least: float = 1e-6) -> Array:
         """Rows of parameters made finite and put within their bounds, with each set of shares adding up."""
         named = self._inside(np.where(np.isfinite(named), named, 1.0))
         for places, _, total in self.groups:
-            named[:, places] = np.maximum(named[:, places], 1e-6)
+            named[:, places] = np.maximum(named[:, places], least)
             named[:, places] *= total / named[:, places].sum(1, keepdims=True)
         return named
 
@@ -209,6 +211,38 @@ class Layout:
         basis = np.delete(basis, dependent, 1)
         return Parameters(self.names, origin, basis, self.lower, self.upper, tuple(dependent), inverted=self.inverted)
 
+    def measuring(self, named: Array, rng: np.random.Generator) -> Array:
+        """Outside measurements drawn about these values."""
+        return named + rng.normal(size=len(named)) / np.where(self.outside, self.outside, 1.0)
+
+    def remeasured(self, named: Array) -> Mapping[str, Distribution]:
+        """The models with each outside measurement at its value among these."""
+        if not self.outside.any():
+            return self.models
+        copies = {}
+        for parameter, k in self._index.items():
+            copies[id(parameter)] = other = copy.copy(parameter)
+            other.measured = parameter.measured and (named[k], parameter.measured[1])
+        return {
+            key: model.at(copy.deepcopy([slot.value for slot in model.slots.values()], dict(copies)))
+            for key, model in self.models.items()
+        }
+
+    def freeing(self, name: str, named: Array) -> tuple[dict[str, Distribution], float | None]:
+        """The models with one slot free, and the width of the peak whose centre that is."""
+        models, width, labels = dict(self.models), None, []
+        for key, model in self.models.items():
+            slots = list(model.slots.values())
+            for j, label in enumerate(f"{key}.{inner}" if key else inner for inner in model.slots):
+                labels.append(label)
+                if name in (label, getattr(slots[j].value, "name", None)):
+                    if isinstance(slots[j].value, float):
+                        models[key] = model.at([None if i == j else slot.value for i, slot in enumerate(slots)])
+                    width = float(self.values(key, named)[j + 1]) if slots[j].role is Role.CENTRE else width
+        if name not in (*labels, *self.names):
+            raise unknown("parameter", name, labels)
+        return models, width
+
     def constraint(self, named: Sequence[Any] | Array) -> Any:
         """The log-likelihood of the outside measurements."""
         return sum(
@@ -225,15 +259,22 @@ class Layout:
                     found[self.names[k]] = "a peak there would be outside the window"
                 if slot.lower == 0 and not slot.closed:
                     found[self.names[k]] = "zero is not a possible value"
-        scaling = [value for _, _, slot, value in self._places() if slot.role in (Role.SHARE, Role.YIELD)]
+        for name, lost in self.orphans.items():
+            found[name] = (
+                f"at zero {listing(lost)} cannot be identified, and the test has no chi-square distribution. Fix them, "
+                "use significance() with scan=, or use method='universal'"
+            )
+        return found
+
+    @functools.cached_property
+    def orphans(self) -> dict[str, list[str]]:
+        """For each parameter that scales a component, those that mean nothing once it is zero."""
+        found, scaling = {}, [value for _, _, slot, value in self._places() if slot.role in (Role.SHARE, Role.YIELD)]
         for k in self.used(scaling):
-            name, named = self.names[k], np.where(np.arange(len(self.names)) == k, 0.0, 0.7)
+            named = np.where(np.arange(len(self.names)) == k, 0.0, 0.7)
             left = {j for key, model in self.models.items() for j in self._alive(model, self.inputs[key], named)}
             if lost := [other for j, other in enumerate(self.names) if j not in left and not self.outside[j]]:
-                found[name] = (
-                    f"at zero {listing(lost)} cannot be identified, and the test has no chi-square distribution. "
-                    "Fix them to test one given shape"
-                )
+                found[self.names[k]] = lost
         return found
 
     def _alive(self, model: Distribution, inputs: Sequence[Any], named: Array) -> set[int]:

@@ -100,7 +100,7 @@ class Truncated(Wrapper):
     def _completes(self) -> bool:
         """Whether the base is a plain one with quick quantiles, whose guess ignores the window."""
         base = self.base
-        return base.stable() and not base.parts and type(base).inverse is not Distribution.inverse
+        return base.stable() and not base.parts and base.quick_quantiles
 
     def guess(self, sample: Sample, *known: Any) -> Sequence[Any]:
         """The base's guess, made again a few times with the values that it says the window has hidden."""

@@ -15,6 +15,7 @@ from wilks.core.optimum import Optimum
 from wilks.core.units import Units
 from wilks.inference.dispersion import Dispersion
 from wilks.inference.sampling import Sampling
+from wilks.inference.trials import Source
 
 Result = TypeVar("Result")
 
@@ -42,6 +43,10 @@ class Analysis:
     outside: Array | None = None
     #: Named parameters that cannot be tested against zero, and why not.
     never_zero: Mapping[str, str] = field(default_factory=dict)
+    #: For each of those that scales a component, the parameters that then mean nothing.
+    orphans: Mapping[str, list[str]] = field(default_factory=dict)
+    #: The model's ways to make other data, once it is part of a result.
+    source: Source | None = None
     #: The objective includes a penalty.
     penalised: bool = False
     #: Higher values are known to exist, and to lead nowhere.
@@ -55,6 +60,15 @@ class Analysis:
         if key not in self._cache:
             self._cache[key] = compute(weakref.proxy(self))  # no cycle, so a large fit is freed at once
         return self._cache[key]
+
+    def origin(self) -> Source:
+        """``source``, which every result has."""
+        assert self.source is not None
+        return self.source
+
+    def sourced(self, source: Source) -> Analysis:
+        """The same analysis, able to make other data."""
+        return replace(self, source=source, joint=self.joint and self.joint.sourced(source), _cache={})
 
     def failed(self) -> Analysis:
         """The same analysis, with no claim to have found the optimum."""

@@ -29,12 +29,17 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
             largest > 0.3 * robust.variance(targets, gradients)
         )
 
+    def few_outcomes() -> bool:
+        few = optimum.objective.p == 1 and bool(analysis.few_counts or optimum.at_bound.any())
+        return few and analysis.source is not None and analysis.source.enumerated(analysis, optimum.theta) is not None
+
     rule = (
         (lambda: not analysis.likelihood, "jackknife", "the estimator has no likelihood to profile"),
         (lambda: not optimum.found, "profile", "the fit failed"),
         (lambda: analysis.penalised, "profile", "the fit is penalised"),
         (lambda: ranks.suits(analysis, targets), "rank", "it holds for a quantile of few rows"),
         (lambda: optimum.objective.rank_scores, "jackknife", "it holds even if the model is wrong"),
+        (few_outcomes, "neyman", "there are few counts, and every outcome can be listed"),
         (lambda: optimum.at_edge.any(), "profile", "the support depends on a parameter"),
         (lambda: optimum.at_bound.any(), "profile", "a parameter is at its bound"),
         (lambda: undetermined & bool(optimum.limits), "profile", "the estimate is not finite"),

@@ -9,9 +9,10 @@ import numpy as np
 from wilks.core.arrays import Array, nonzero
 from wilks.core.kinks import past_kinks
 from wilks.core.objective import Expansion
-from wilks.core.solver import Solution, solve
+from wilks.core.solver import Solution
 from wilks.inference.analysis import Analysis
 from wilks.inference.targets import Linear, Targets
+from wilks.inference.trials import Trials
 
 _ROUNDS = 16
 _ITERATIONS = 60
@@ -46,33 +47,38 @@ def check_optimum(analysis: Analysis, theta: Array, values: Array) -> None:
         raise BetterOptimum(theta[gains.argmax()])
 
 
-def constrained(analysis: Analysis, targets: Targets, which: Array, values: Array, start: Array) -> Refits:
-    """For each b, maximise from ``start[b]`` with the targets ``which[b]`` held at ``values[b]``."""
+def constrained(
+    analysis: Analysis, targets: Targets, which: Array, values: Array, start: Array, trials: Trials | None = None
+) -> Refits:
+    """For each b, maximise from ``start[b]`` with the targets ``which[b]`` held at ``values[b]``.
+
+    With ``trials``, each has other data, and its fall is still measured from the real data's optimum.
+    """
     optimum, objective = analysis.optimum, analysis.optimum.objective
+    data = trials or Trials(objective)
     if isinstance(targets, Linear) and (np.count_nonzero(targets.matrix, axis=1)[which] == 1).all():
         coordinate, problem = np.abs(targets.matrix).argmax(1)[which], np.arange(len(start))[:, None]
-        lower, upper = np.tile(objective.lower, (len(start), 1)), np.tile(objective.upper, (len(start), 1))
+        lower, upper = data.bounds(len(start))
         pins = (values - targets.offset[which]) / targets.matrix[which, coordinate]
         lower[problem, coordinate] = upper[problem, coordinate] = pins
-        fits = solve(
-            objective,
+        fits = data.solve(
             start,
             bounds=(lower, upper),
             steps=optimum.at.steps,
             tolerance=_TOLERANCE,
             iterations=_ITERATIONS // (1 + objective.rugged),
         )
-        fits = past_kinks(objective, fits, (lower, upper))
+        fits = fits if trials else past_kinks(objective, fits, (lower, upper))
         value, reached, met = fits.at.value, values, np.ones(len(start), bool)
     else:
-        fits, value, reached, met = _tethered(analysis, targets, which, values, start)
-    if len(higher := np.flatnonzero(value > optimum.value)):
+        fits, value, reached, met = _tethered(analysis, targets, which, values, start, data)
+    if not trials and len(higher := np.flatnonzero(value > optimum.value)):
         check_optimum(analysis, fits.theta[higher], objective.value(fits.theta[higher]))
     return Refits(fits.theta, np.where(np.isfinite(value), optimum.value - value, np.inf), reached, met, fits.converged)
 
 
 def _tethered(
-    analysis: Analysis, targets: Targets, which: Array, values: Array, start: Array
+    analysis: Analysis, targets: Targets, which: Array, values: Array, start: Array, data: Trials
 ) -> tuple[Solution, Array, Array, Array]:
     """The method of multipliers: a spring pulls each target to an anchor, which moves until the target is right."""
     optimum, objective = analysis.optimum, analysis.optimum.objective
@@ -109,8 +115,7 @@ def _tethered(
     everyone, theta, before = np.arange(batch), start, np.full((batch, q), np.inf)
     stumbles = np.zeros(batch, int)
     for _ in range(_ROUNDS // (1 + 3 * objective.rugged)):
-        fits = solve(
-            objective,
+        fits = data.solve(
             theta,
             term=spring,
             steps=optimum.at.steps,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,12 +14,26 @@ from wilks.inference import ranks
 from wilks.inference.analysis import Analysis
 from wilks.inference.auto import choose
 from wilks.inference.covariance import Covariance, covariance
+from wilks.inference.hulc import Hulc
 from wilks.inference.jackknife import skew_stretches, stretches
+from wilks.inference.judge import Judge
+from wilks.inference.multiplier import Multiplier
+from wilks.inference.neyman import Neyman
 from wilks.inference.profile import profile_ends, profile_fall, shoot
+from wilks.inference.relative import Relative
 from wilks.inference.sets import End, Ends
 from wilks.inference.targets import Linear, Targets
+from wilks.inference.trials import checked_draws, checked_seed
+from wilks.inference.universal import Universal
 
-METHODS = ("auto", "jackknife", "profile", "wald", "rank")
+JUDGES: dict[str, type[Judge]] = {
+    "multiplier": Multiplier,
+    "universal": Universal,
+    "relative": Relative,
+    "hulc": Hulc,
+    "neyman": Neyman,
+}
+METHODS = ("auto", "jackknife", "profile", "wald", "rank", *JUDGES)
 #: Where a profile is expensive to follow, a table reports p-values under this as 0.
 SMALLEST_P = 1e-16
 
@@ -31,15 +45,32 @@ class Method:
     name: str = "auto"
     cov: str | None = None
     lags: int | None = None
+    seed: int = 0
+    #: How many toys, multipliers or splits; None for the method's own number.
+    draws: int | None = None
+    #: A table's intervals are to cover all at once.
+    simultaneous: bool = False
 
     @classmethod
-    def of(cls, name: str, cov: str | None = None, lags: int | None = None) -> Method:
+    def of(
+        cls,
+        name: str,
+        cov: str | None = None,
+        lags: int | None = None,
+        seed: Any = None,
+        draws: int | None = None,
+        *,
+        simultaneous: bool = False,
+    ) -> Method:
         """Check the options. Naming a covariance implies a Wald interval."""
         key = str(name).lower()
         if key not in METHODS:
             raise unknown("method", name, METHODS)
+        if simultaneous and key != "multiplier":
+            raise WilksError(f"simultaneous= goes with method='multiplier', not {name!r}.")
         if cov is None and lags is None:
-            return cls(key, "model" if key == "wald" else None)
+            draws = None if draws is None else checked_draws(draws)
+            return cls(key, "model" if key == "wald" else None, None, checked_seed(seed), draws, simultaneous)
         if key not in ("auto", "wald"):
             raise WilksError(f"cov= and lags= go with method='wald', not {name!r}.")
         return cls("wald", cov or "HAC", lags)
@@ -55,7 +86,7 @@ class Method:
                 "This estimator is not maximum likelihood, so it has no profile and no model-based covariance. Use the "
                 "default, or a sandwich such as cov='HC0'."
             )
-        varies = self.name == "profile" or str(self.cov).lower() == "observed"
+        varies = self.name in ("profile", "universal", "neyman") or str(self.cov).lower() == "observed"
         return analysis.joint if varies and analysis.joint else analysis
 
 
@@ -82,6 +113,8 @@ class Inference(NamedTuple):
     lone: Array
     #: The profile's degrees of freedom: 2 for the edge of a support, where the estimate errs on one side only.
     q: Array
+    #: For each target whose method works by refits of other data, what does that.
+    judges: dict[int, Judge]
 
     def ends(self, alpha: float) -> Ends:
         """The intervals that miss with probability ``alpha``."""
@@ -100,6 +133,8 @@ class Inference(NamedTuple):
         for q in (1, 2):
             if len(rows := np.flatnonzero((self.method == "profile") & (self.q == q))):
                 ends.put(rows, profile_ends(self.analysis, targets.take(rows), self.analysis.dispersion.fall(alpha, q)))
+        for row, judge in self.judges.items():
+            (ends.values[row, 0], ends.kinds[row, 0]), (ends.values[row, 1], ends.kinds[row, 1]) = judge.ends(alpha)
         return ends
 
     def p_values(self, null: Array, known: tuple[float, Ends] | None = None) -> Array:
@@ -125,7 +160,14 @@ class Inference(NamedTuple):
             # On a bound, half of all estimates are the null value itself.
             on_bound = ((null == targets.lower) | (null == targets.upper))[rows] & (distance[rows] != 0)
             p[rows] = np.where(on_bound, tail / 2, tail)
+        for row, judge in self.judges.items():
+            p[row] = judge.p_value(null[row, None]) if inside[row] else np.nan
         return np.where(inside, p, np.nan)
+
+    def guarantee(self, row: int, method: Method) -> str:
+        """What one target's interval promises."""
+        judge = self.judges.get(row)
+        return judge.guarantee if judge else guarantee(self.analysis, self.targets, self.method[row], method)
 
     def _negligible(self, rows: Array, null: Array, alpha: float, ends: Ends) -> Array:
         dispersion, distance = self.analysis.dispersion, (null - self.estimate)[rows]
@@ -174,9 +216,10 @@ def infer(analysis: Analysis, targets: Targets, method: Method) -> Inference:
         np.full((m, 2), np.nan),
         np.full(m, -1),
     )
-    if len(rows := np.flatnonzero(methods == "profile")):
+    judged = np.isin(methods, list(JUDGES))
+    if len(rows := np.flatnonzero((methods == "profile") | (judged & (method.name == "auto")))):
         se[rows] = np.sqrt(covariance(analysis, "model").variance(targets.take(rows), gradients[rows]))
-    if len(rows := np.flatnonzero(methods != "profile")):
+    if len(rows := np.flatnonzero((methods != "profile") & ~judged)):
         spread = method.covariance(analysis)
         se[rows] = np.sqrt(spread.variance(targets.take(rows), gradients[rows]))
         df[rows], lone[rows] = spread.df(gradients[rows]), spread.lone_unit(gradients[rows])
@@ -192,7 +235,14 @@ def infer(analysis: Analysis, targets: Targets, method: Method) -> Inference:
         arms[rows], df[rows] = ranks.score_errors(analysis, targets.take(rows), gradients[rows])
     edge = analysis.optimum.at_edge
     one_sided = (gradients[:, edge] != 0).any(1) & ~(gradients[:, ~edge] != 0).any(1) & (method.name == "auto")
-    return Inference(analysis, targets, estimate, se, df, methods, reasons, arms, lone, 1 + one_sided)
+    judges = {
+        row: JUDGES[methods[row]](analysis, targets.take(np.array([row])), method)
+        for row in np.flatnonzero(judged & analysis.optimum.found).tolist()
+    }
+    for judge in judges.values():
+        if method.simultaneous and isinstance(judge, Multiplier):
+            judge.together = [other for other in judges.values() if isinstance(other, Multiplier)]
+    return Inference(analysis, targets, estimate, se, df, methods, reasons, arms, lone, 1 + one_sided, judges)
 
 
 def guarantee(analysis: Analysis, targets: Targets, used: str, method: Method) -> str:
@@ -221,7 +271,11 @@ def parameter_covariance(analysis: Analysis, method: Method) -> Array:
     """The covariance of the named parameters. By default, each has the one that goes with its interval."""
     named = analysis.optimum.parameters
     targets = Linear.named(analysis.optimum, np.flatnonzero(named.free))
-    model = np.zeros(len(targets), bool) if method.cov else choose(analysis, targets, targets.matrix)[0] == "profile"
+    model = (
+        np.zeros(len(targets), bool)
+        if method.cov
+        else np.isin(choose(analysis, targets, targets.matrix)[0], ("profile", "neyman"))
+    )
     free = covariance(analysis, "model").matrix(targets) if model.all() else method.covariance(analysis).matrix(targets)
     if model.any() and not model.all():
         free = np.where(np.outer(model, model), covariance(analysis, "model").matrix(targets), free)

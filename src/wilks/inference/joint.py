@@ -14,7 +14,7 @@ from wilks.inference.analysis import Analysis
 from wilks.inference.constrained import yardstick
 from wilks.inference.covariance import covariance
 from wilks.inference.dispersion import f_tail
-from wilks.inference.intervals import Method, guarantee, methods_for
+from wilks.inference.intervals import JUDGES, Method, guarantee, methods_for
 from wilks.inference.profile import profile_fall
 from wilks.inference.targets import Linear, Targets
 
@@ -33,11 +33,18 @@ class Test:
     guarantee: str
     reason: str = ""
 
+    @property
+    def e_value(self) -> float:
+        """For method="universal", the evidence against the hypothesis, or 1 if it is less; otherwise NaN."""
+        return (1 / self.p_value if self.p_value else np.inf) if self.method == "universal" else np.nan
+
     def __repr__(self) -> str:
         q, df = self.df
         scale = "statistic" if self.method[0].isupper() else f"chi2({q})" if np.isinf(df) else f"F({q}, {df:.4g})"
         why = f", because {self.reason}" if self.reason else ""
-        head = f"Test of {self.hypothesis}: p = {self.p_value:.4g}, {scale} = {self.statistic:.5g}"
+        shown = f", e-value = {self.e_value:.4g}" if self.method == "universal" else f", {scale} = {self.statistic:.5g}"
+        shown = "" if self.method in JUDGES and self.method != "universal" else shown
+        head = f"Test of {self.hypothesis}: p = {self.p_value:.4g}{shown}"
         return f"{head}\n  method: {self.method}{why}\n  guarantee: {self.guarantee}"
 
 
@@ -55,8 +62,15 @@ class Joint:
         self.method, self.reason = methods[chosen], reasons[chosen]
         if self.method == "rank":
             self.method, self.reason = "jackknife", "rank scores test one quantity at a time"
-        self.guarantee = guarantee(analysis, targets, self.method, method)
+        self.judge = (
+            JUDGES[self.method](analysis, targets, method) if self.method in JUDGES and analysis.optimum.found else None
+        )
+        self.guarantee = self.judge.guarantee if self.judge else guarantee(analysis, targets, self.method, method)
         self.df = analysis.dispersion.df
+        if self.method in JUDGES:
+            self.df, self.judged = np.inf, np.eye(self.q)
+            self.axes: Array | None = np.diag(yardstick(analysis, gradients)) if self.judge else None
+            return
         spread = covariance(analysis, "model") if self.method == "profile" else method.covariance(analysis)
         #: Rows that combine the targets into those which can be judged, and the one-standard-error axes of those.
         self.judged, self.axes = np.eye(self.q), None
@@ -92,6 +106,10 @@ class Joint:
 
     def statistics(self, values: Array) -> Array:
         """The F-scaled statistic at each row of ``values``."""
+        if self.judge:
+            possible: Array = np.all((values >= self.targets.lower) & (values <= self.targets.upper), axis=1)
+            p = [self.judge.p_value(point) if inside else 0.0 for point, inside in zip(values, possible)]
+            return special.chdtri(self.q, p) / self.q
         if self.method == "profile":
             inside = ((values >= self.targets.lower) & (values <= self.targets.upper)).all(1)
             falls, which = np.full(len(values), np.inf), np.tile(np.arange(self.q), (inside.sum(), 1))
@@ -146,9 +164,8 @@ class Region:
             @ np.linalg.solve(joint.judged, joint.axes).T
             * np.sqrt(2 * cutoff)
         )
-        if joint.method != "profile" or (
-            joint.analysis.optimum.objective.quadratic and isinstance(joint.targets, Linear)
-        ):
+        elliptic = joint.analysis.optimum.objective.quadratic and isinstance(joint.targets, Linear)
+        if not joint.judge and (joint.method != "profile" or elliptic):
             return joint.estimate + rays
         with np.errstate(all="ignore"):
             return joint.estimate + rays * self._radii(rays, cutoff)[:, None]

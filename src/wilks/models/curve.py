@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import special
@@ -13,6 +14,7 @@ from wilks.core.arrays import Array, Rows
 from wilks.core.least_squares import LeastSquares
 from wilks.core.optimum import Optimum
 from wilks.core.parameters import Parameters
+from wilks.core.rowwise import RowObjective
 from wilks.core.search import look_elsewhere, maximise
 from wilks.data.table import numbers, require_finite, typed
 from wilks.errors import Note, WilksError, counted
@@ -20,8 +22,8 @@ from wilks.inference.targets import Derived
 from wilks.models.errors_in_x import OrthogonalDistance
 from wilks.models.families import Gaussian
 from wilks.models.gaussian_noise import GaussianNoise, NoiseOptions, positive
-from wilks.models.problem import Divergence, Fitted, NewRows, ResponseProblem, least_squares_fit
-from wilks.models.rows import option_columns, select
+from wilks.models.problem import Divergence, Fitted, NewRows, Problem, ResponseProblem, least_squares_fit
+from wilks.models.rows import Draw, option_columns, select
 from wilks.models.user_call import Call, wrapped
 from wilks.models.user_data import Data
 from wilks.models.user_function import UserFunction
@@ -63,7 +65,7 @@ class CurveProblem(ResponseProblem):
                 "A Curve's data are the pair (x, y). For several inputs, make x a tuple of arrays or a table."
             )
         self.model, self.family, self.title = model, Gaussian(), f"Curve: {model.name}"
-        self.arguments, parameters, self.start = model.layout()
+        self.arguments, _, self.start = model.layout()
         x, y = Data(data[0], self.arguments), data[1]
         y = x.table.column(y) if isinstance(y, str) and x.table.names else typed(x.table.checked(y, "y"))
         columns = {"y": numbers(y, "y", x.table.row_names), **option_columns(options, x.table)}
@@ -76,9 +78,36 @@ class CurveProblem(ResponseProblem):
             rest = ". Fix some of them" if self.noise.stated else " and the noise. Fix some, or state it with sigma="
             raise WilksError(f"{counted(n, 'point')} cannot determine {counted(len(self.start), 'parameter')}{rest}.")
 
+        self._join(model, x)
+
+    def _join(self, model: Curve, x: Data) -> Self:
+        self.model, (_, parameters, self.start) = model, model.layout()
         self.call = Call(model, parameters.names, x)
-        self.curve = self.call.prepared(parameters, self.start, n)
+        self.curve = self.call.prepared(parameters, self.start, self.rows.sampling.n)
         self.objective = self._objective(parameters)
+        return self
+
+    def with_rows(self, draw: Draw, share: float = 1.0, rng: np.random.Generator | None = None) -> Self:
+        other = copy.copy(self)
+        other.rows, other.y, other.notes = self.rows.take(draw), self.y[draw.rows], ()
+        other.noise = self.noise.on(other.rows)
+        other.precision = other.noise.precision
+        if other.rows.sampling.rows < len(self.start) + (not self.noise.stated):
+            raise WilksError("These rows cannot determine every parameter.")
+        return other._join(self.model, self.call.data.take(cast(Array, other.rows.kept)))
+
+    def with_data(self, data: Any) -> Self:
+        other = copy.copy(self)
+        other.y = self.responses(data)
+        other.objective = other._objective(self.objective.parameters)
+        return other
+
+    def freeing(self, name: str, values: Mapping[str, float]) -> tuple[Problem, float | None]:
+        return copy.copy(self)._join(self.model.freeing(name), self.call.data), None
+
+    def plain_objective(self, values: Mapping[str, float]) -> tuple[RowObjective, Array]:
+        named = self.objective.parameters
+        return self.objective, named.locate(np.array([values[name] for name in named.names]))
 
     def _objective(self, parameters: Parameters) -> LeastSquares:
         noise, rows, n = self.noise, self.rows, self.rows.sampling.n
@@ -147,8 +176,8 @@ class CurveProblem(ResponseProblem):
     def only_input(self) -> tuple[None, Array] | None:
         return None if (x := self.x()) is None else (None, np.unique(x))
 
-    def index(self, optimum: Optimum) -> Array:
-        return self.curve.at(optimum.parameters(optimum.theta)[: len(self.call.names)])
+    def index_at(self, named: Array) -> Array:
+        return self.curve.at(named[: len(self.call.names)])
 
     def pearson(self, optimum: Optimum) -> Array:
         if "sigma_x=" in self.rows.columns:

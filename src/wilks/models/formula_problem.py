@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from wilks.data.table import Categories, Table, missing, take
 from wilks.errors import Note, WilksError, counted, listing
 from wilks.inference.targets import Linear
 from wilks.models.problem import NewRows, ResponseProblem
-from wilks.models.rows import option_columns, select
+from wilks.models.rows import Draw, option_columns, select
 
 
 class FormulaProblem(ResponseProblem):
@@ -72,6 +73,29 @@ class FormulaProblem(ResponseProblem):
     def index(self, optimum: Optimum) -> Array:
         eta = self.design.times(optimum.theta[: self.design.p])
         return eta if self.offset is None else eta + self.offset
+
+    def index_at(self, named: Array) -> Array:
+        eta = self.design.times(self.parameters.locate(named[: len(self.parameters.names)]))
+        return eta if self.offset is None else eta + self.offset
+
+    def with_data(self, data: Any) -> Self:
+        other = copy.copy(self)
+        other.y = self.responses(data)
+        return other
+
+    def with_rows(self, draw: Draw, share: float = 1.0, rng: np.random.Generator | None = None) -> Self:
+        other, rows = copy.copy(self), draw.rows
+        other.rows, other.design, other.y, other.notes = (
+            self.rows.take(draw),
+            self.design.subset(rows),
+            self.y[rows],
+            (),
+        )
+        other.offset, other.precision = (None if v is None else v[rows] for v in (self.offset, self.precision))
+        size = np.sqrt(nonzero((gram := other.design.gram()).diagonal()))
+        if np.linalg.eigvalsh(gram / size / size[:, None])[0] < 1e-12 or other.rows.sampling.rows <= len(size):
+            raise WilksError("These rows cannot determine every coefficient.")
+        return other
 
     def only_input(self) -> tuple[str, Array] | None:
         return self._only

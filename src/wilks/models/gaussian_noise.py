@@ -74,6 +74,12 @@ class GaussianNoise:
         each = self.precision if self.root is None else self.root.diagonal() ** -2.0
         self.log_determinant = 0.0 if each is None else rows.total(np.log(each))
 
+    def on(self, rows: Selection) -> GaussianNoise:
+        """The same noise on other rows."""
+        if self.root is not None:
+            raise WilksError("Rows with correlated noise cannot be split or resampled one by one. Use toys().")
+        return GaussianNoise(rows, NoiseOptions(rescale=self.shape_stated and not self.stated))
+
     @property
     def weights(self) -> Array | None:
         """Each row's weight in the sum of squares."""

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self, cast
 
 import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.loglikelihood import LogLikelihood
+from wilks.core.objective import Objective
+from wilks.core.rowwise import RowObjective
 from wilks.core.search import maximise
+from wilks.data.table import Categories, Column
+from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
 from wilks.inference.auto import FEW_COUNTS
 from wilks.inference.dispersion import Known
 from wilks.models.problem import Fitted, Problem
-from wilks.models.rows import option_columns, select
+from wilks.models.rows import Draw, option_columns, select
 from wilks.models.user_call import Call
 from wilks.models.user_data import Data
 from wilks.models.user_function import UserFunction
 
 
+@dataclass(frozen=True)
 class Likelihood(UserFunction):
     """A model given by its log density, in plain NumPy.
 
@@ -34,6 +41,8 @@ class Likelihood(UserFunction):
         ``(lower, upper)`` by name, with None for no bound. An estimate may lie on its bound.
     fixed
         Parameters to hold at a value.
+    simulate
+        ``simulate(rng, a, b, ...)`` returns a whole data set from the model, for toys and the methods that need them.
 
     Examples
     --------
@@ -45,19 +54,53 @@ class Likelihood(UserFunction):
     {'tau': 2.0}
     """
 
+    simulate: Callable[..., Any] | None = field(default=None, kw_only=True)
+
 
 class LikelihoodProblem(Problem):
     """A ``Likelihood`` and its data."""
 
     def __init__(self, model: Likelihood, data: Any, options: Mapping[str, Any]) -> None:
-        arguments, parameters, self.start = model.layout()
-        values = Data(data, arguments)
+        values = Data(data, model.layout()[0])
         self.rows = select(option_columns(options, values.table), values.n, values.table.row_names, drop_missing=False)
-        values.kept = self.rows.kept
+        values.kept, self.title = self.rows.kept, f"Likelihood: {model.name}"
+        self._join(model, values)
+
+    def _join(self, model: Likelihood, values: Data) -> Self:
+        self.model, (_, parameters, self.start) = model, model.layout()
         self.call = Call(model, parameters.names, values)
         function = self.call.prepared(parameters, self.start, self.rows.sampling.n)
         self.objective = LogLikelihood(function, parameters, self.rows.weights)
-        self.title = f"Likelihood: {model.name}"
+        return self
+
+    def with_rows(self, draw: Draw, share: float = 1.0, rng: np.random.Generator | None = None) -> Self:
+        other = copy.copy(self)
+        other.rows = self.rows.take(draw)
+        return other._join(self.model, self.call.data.take(cast(Array, other.rows.kept)))
+
+    def with_data(self, data: Any) -> LikelihoodProblem:
+        columns = self.rows.columns if self.rows.sampling.dependent or self.rows.relative is not None else {}
+        return LikelihoodProblem(
+            self.model, data, {name.rstrip("="): _plain(column) for name, column in columns.items()}
+        )
+
+    def drawn(self, named: Array, analysis: Analysis, rng: np.random.Generator) -> Any:
+        if self.model.simulate is None:
+            raise WilksError(
+                "A Likelihood cannot draw data by itself. Give it simulate=, a function of a generator and the "
+                "parameters, or write the model with wilks.dist."
+            )
+        return self.model.simulate(rng, **self.call.named(named))
+
+    def like(self, objective: Objective) -> Objective:
+        return cast(LogLikelihood, getattr(objective, "plain", objective)).on(self.objective.function, None)
+
+    def freeing(self, name: str, values: Mapping[str, float]) -> tuple[Problem, float | None]:
+        return copy.copy(self)._join(self.model.freeing(name), self.call.data), None
+
+    def plain_objective(self, values: Mapping[str, float]) -> tuple[RowObjective, Array]:
+        named = self.objective.parameters
+        return self.objective, named.locate(np.array([values[name] for name in named.names]))
 
     def fit(self, resume: Array | None = None) -> Fitted:
         objective, parameters = self.objective, self.objective.parameters
@@ -84,3 +127,7 @@ class LikelihoodProblem(Problem):
 
     def observed(self) -> list[Array]:
         return self.call.data.used()
+
+
+def _plain(column: Column) -> Array:
+    return column.codes if isinstance(column, Categories) else column

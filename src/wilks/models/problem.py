@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.core.objective import weighted
+from wilks.core.objective import Objective, weighted
 from wilks.core.optimum import Optimum
+from wilks.core.rowwise import RowObjective
 from wilks.data.table import Table
 from wilks.errors import Note, WilksError
 from wilks.inference.analysis import Analysis
@@ -20,11 +21,12 @@ from wilks.inference.goodness import Discrepancy
 from wilks.inference.targets import Targets
 from wilks.models.families import Family
 from wilks.models.gaussian_noise import GaussianNoise
-from wilks.models.rows import Selection
+from wilks.models.rows import Draw, Selection
 
 if TYPE_CHECKING:
     from wilks.dist import Distribution
     from wilks.distributions.layout import Layout
+    from wilks.models.experiments import Estimator, Experiments
 
 _NO_DISTRIBUTION = (
     "needs the whole distribution, and a Likelihood gives only its values at the data. Write the model with "
@@ -77,6 +79,36 @@ class Problem(abc.ABC):
     def observed(self) -> list[Array]:
         """The values whose likelihood this is. Two fits can be compared only if theirs are the same."""
 
+    def experiments(self, estimator: Estimator) -> Experiments:
+        """Its ways to make other data."""
+        from wilks.models.experiments import Experiments
+
+        return Experiments(self, estimator)
+
+    @abc.abstractmethod
+    def with_rows(self, draw: Draw, share: float = 1.0, rng: np.random.Generator | None = None) -> Problem:
+        """The same model on some rows, which are ``share`` of the events. ``rng`` draws outside measurements again."""
+
+    @abc.abstractmethod
+    def with_data(self, data: Any) -> Problem:
+        """The same model on other data; for a formula or a curve, on other responses."""
+
+    @abc.abstractmethod
+    def drawn(self, named: Array, analysis: Analysis, rng: np.random.Generator) -> Any:
+        """Data from the model at these parameters, as ``with_data`` takes them."""
+
+    def like(self, objective: Objective) -> Objective:
+        """Its own objective, in the coordinates of one of the same model."""
+        raise WilksError("This model cannot be simulated in batches.")
+
+    def freeing(self, name: str, values: Mapping[str, float]) -> tuple[Problem, float | None]:
+        """The problem with a fixed value made a free parameter, and if that is a peak's place, the peak's width."""
+        raise WilksError("A scan needs a distribution, a Likelihood or a Curve.")
+
+    def plain_objective(self, values: Mapping[str, float]) -> tuple[RowObjective, Array]:
+        """Its objective with a coordinate for each free parameter, and the point with these values."""
+        raise WilksError("A scan needs a distribution, a Likelihood or a Curve.")
+
     def adopt(self, fitted: Fitted) -> None:  # noqa: B027 (most problems keep nothing)
         """Take a resistant fit as the main one."""
 
@@ -94,6 +126,11 @@ class SampleProblem(Problem):
 
     layout: Layout
 
+    def remeasured(self, rng: np.random.Generator | None) -> Mapping[str, Any]:
+        """The models; with a generator, their outside measurements are drawn again."""
+        layout = self.layout
+        return layout.models if rng is None else layout.remeasured(layout.measuring(layout.measured, rng))
+
     @abc.abstractmethod
     def values(self) -> Array:
         """Each row's value."""
@@ -101,7 +138,14 @@ class SampleProblem(Problem):
     def analysis(self, optimum: Optimum) -> Analysis:
         """What holds whatever was maximised."""
         outside = self.layout.outside if self.layout.outside.any() else None
-        return Analysis(optimum, Known(), self.rows.sampling, outside=outside, never_zero=self.layout.never_zero())
+        return Analysis(
+            optimum,
+            Known(),
+            self.rows.sampling,
+            outside=outside,
+            never_zero=self.layout.never_zero(),
+            orphans=self.layout.orphans,
+        )
 
     def distributions(self, optimum: Optimum) -> dict[str, Distribution]:
         """Each with its fitted values."""
@@ -133,8 +177,47 @@ class ResponseProblem(Problem):
     trials_option: Any = None
 
     @abc.abstractmethod
+    def index_at(self, named: Array) -> Array:
+        """η in each row that was fitted, at these named parameters."""
+
     def index(self, optimum: Optimum) -> Array:
-        """η in each row that was fitted."""
+        """The same at the estimate."""
+        return self.index_at(optimum.parameters(optimum.theta))
+
+    def experiments(self, estimator: Estimator) -> Experiments:
+        from wilks.models.experiments import ResponseExperiments
+
+        return ResponseExperiments(self, estimator)
+
+    def sampler(self, named: Array, analysis: Analysis) -> Callable[[np.random.Generator], Array]:
+        """A function that draws ``y`` at these parameters, with the fit's dispersion unless they include one."""
+        from wilks.models.laws import Law
+
+        if self.rows.sampling.frequency is not None:
+            raise WilksError("Rows with frequency= cannot each be given a new response. Repeat the rows instead.")
+        eta, noise = self.index_at(named), self.noise
+        alpha = named[-1] if analysis.optimum.parameters.hidden else analysis.dispersion.value
+        if noise and (root := noise.root) is not None:
+            return lambda rng: self.mean(eta) + np.sqrt(alpha) * root @ rng.normal(size=len(eta))
+        law = Law(self, "Simulation")
+        values, size = law.values(eta, alpha, law.size), law.size if law.distribution.discrete else 1.0
+        return lambda rng: law.distribution.draw(rng, len(eta), *values) / size
+
+    def drawn(self, named: Array, analysis: Analysis, rng: np.random.Generator) -> Array:
+        return self.sampler(named, analysis)(rng) * np.asarray(self.rows.columns.get("trials=", 1.0))
+
+    def responses(self, data: Any) -> Array:
+        """New responses for the rows that were fitted, checked."""
+        y = np.asarray(data, float) if np.ndim(data) == 1 and np.asarray(data).dtype.kind in "biuf" else np.zeros(0)
+        y = y[self.rows.kept] if self.rows.kept is not None and len(y) == self.rows.given else y
+        if y.shape != self.y.shape or not np.isfinite(y).all():
+            raise WilksError(
+                f"A simulator for this model must return {len(self.y):,} finite responses, one for each row."
+            )
+        y = y / np.asarray(self.rows.columns.get("trials=", 1.0))
+        if self.family is not None and not self.family.possible(y).all():
+            raise WilksError(f"A simulated {self.family.name} response must be {self.family.support}.")
+        return y
 
     @abc.abstractmethod
     def new_rows(self, optimum: Optimum, new: Any, *, offset: bool = True) -> NewRows:

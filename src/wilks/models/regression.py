@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -29,7 +29,7 @@ from wilks.models.gaussian_noise import GaussianNoise, NoiseOptions
 from wilks.models.penalties import Firth
 from wilks.models.problem import Divergence, Fitted, least_squares_fit
 from wilks.models.response import coded_response
-from wilks.models.rows import product
+from wilks.models.rows import Draw, product
 from wilks.models.scoring import USUAL_STEPS, first_guess, fit_index
 from wilks.models.separation import with_separation
 
@@ -93,6 +93,15 @@ class Regression(FormulaProblem):
                 optimum = self._penalised(start) if self.penalty else self._optimum(self.family, start)
                 fitted = self._counts(optimum)._replace(notes=self._overdispersion(optimum))
         return fitted._replace(notes=(*self.notes, *fitted.notes))
+
+    def with_rows(self, draw: Draw, share: float = 1.0, rng: np.random.Generator | None = None) -> Self:
+        other = super().with_rows(draw)
+        other.trials, other.noise = (
+            None if self.trials is None else self.trials[draw.rows],
+            self.noise and self.noise.on(other.rows),
+        )
+        other.df, other.weights = other.rows.sampling.rows - self.design.p, product(other.precision, draw.frequency)
+        return other
 
     def adopt(self, fitted: Fitted) -> None:
         if isinstance(self.family, NegativeBinomial):

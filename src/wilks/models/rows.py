@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -32,6 +32,14 @@ def option_columns(options: Mapping[str, Any], table: Table) -> dict[str, Column
     return columns
 
 
+class Draw(NamedTuple):
+    """Some of the rows in use, how many times each counts, and their clusters or times."""
+
+    rows: Array
+    frequency: Array | None = None
+    labels: Array | None = None
+
+
 @dataclass(frozen=True)
 class Selection:
     """The rows in use."""
@@ -51,6 +59,34 @@ class Selection:
     def weights(self) -> Array | None:
         """Each row's weight in the objective."""
         return product(self.relative, self.sampling.frequency)
+
+    def reweighted(self, weights: Array) -> Draw:
+        """The rows that a method's weights keep. A cluster that is drawn twice becomes two, and so does a time."""
+        sampling = self.sampling
+        counts = weights if sampling.frequency is None else weights * sampling.frequency
+        if not sampling.dependent:
+            rows = np.flatnonzero(counts)
+            return Draw(rows, None if (counts[rows] == 1).all() else np.round(counts[rows], 9))
+        if (weights % 1).any():
+            raise WilksError("This fit cannot take multipliers on clusters or blocks. Use another kind of bootstrap.")
+        layers = [np.flatnonzero(weights > k) for k in range(int(weights.max()))]
+        rows, copy = np.concatenate(layers), np.arange(len(layers)).repeat([len(layer) for layer in layers])
+        codes = sampling.cluster if sampling.cluster is not None else sampling.serial
+        labels = np.unique(cast(Array, codes)[rows] + copy * sampling.n, return_inverse=True)[1]
+        return Draw(rows, None if sampling.frequency is None else sampling.frequency[rows], labels)
+
+    def take(self, draw: Draw) -> Selection:
+        """The selection of a draw."""
+        rows, old = draw.rows, self.sampling
+        kept = rows if self.kept is None else self.kept[rows]
+        sampling = Sampling(len(rows), draw.frequency, row_names=old.row_names._replace(positions=kept))
+        if draw.labels is not None and old.cluster is None:
+            sampling = replace(sampling, serial=draw.labels)
+        elif draw.labels is not None:
+            sampling = replace(sampling, cluster=draw.labels, cluster_names=range(draw.labels.max() + 1))
+        columns = {name: take(column, rows) for name, column in self.columns.items()}
+        relative = None if self.relative is None else self.relative[rows]
+        return replace(self, columns=columns, kept=kept, sampling=sampling, relative=relative, dropped=0, notes=())
 
     def noting(self, note: Note) -> Selection:
         """The same rows with one more finding."""

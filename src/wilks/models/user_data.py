@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -110,6 +111,12 @@ class Data:
     def row_names(self) -> RowNames:
         """How to refer to the rows in use."""
         return self.table.row_names._replace(positions=self.kept)
+
+    def take(self, rows: Array) -> Data:
+        """The same data, with these of the given rows in use."""
+        other = copy.copy(self)
+        other.kept, other._ready = rows, {}
+        return other
 
     def used(self) -> list[Array]:
         """The arrays that the function has read, by the order of their names."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,6 +32,13 @@ class UserFunction:
     def name(self) -> str:
         """The function's name, for messages."""
         return getattr(self.function, "__name__", "<lambda>").replace("<lambda>", "the function")
+
+    def freeing(self, name: str) -> Self:
+        """The same function with one parameter free, whether or not it was."""
+        values = {**self.start, **(self.fixed or {})}
+        if name not in values:
+            raise unknown("parameter", name, values)
+        return replace(self, start=values, fixed={key: v for key, v in (self.fixed or {}).items() if key != name})
 
     def layout(self) -> tuple[list[str], Parameters, Array]:
         """The names of the data arguments, the parameters, and the start of the free ones."""

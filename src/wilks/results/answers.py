@@ -9,11 +9,11 @@ import numpy as np
 from scipy import special
 
 from wilks.core.arrays import Array
-from wilks.errors import Note, WilksError
+from wilks.errors import Note, WilksError, warn
 from wilks.inference.analysis import Analysis
 from wilks.inference.constrained import yardstick
 from wilks.inference.image import Function, image
-from wilks.inference.intervals import Inference, Method, guarantee, infer
+from wilks.inference.intervals import Inference, Method, infer
 from wilks.inference.joint import Joint, Test
 from wilks.inference.sets import ConfidenceSet, End, Ends
 from wilks.inference.targets import Linear, Targets
@@ -22,10 +22,12 @@ from wilks.results.quantities import Quantity, as_targets, quantity
 _FEW_DF = 4
 
 
-def table_sets(analysis: Analysis, count: int, alpha: float, method: Method) -> tuple[list[ConfidenceSet], Array]:
+def table_sets(
+    analysis: Analysis, count: int, alpha: float, method: Method, *, tested: bool = True
+) -> tuple[list[ConfidenceSet], Array]:
     """A set for each of the first ``count`` parameters as the user knows them, and its p-value against 0."""
     optimum = analysis.optimum
-    found, p = parameter_sets(analysis, range(count), alpha, method, tested=True)
+    found, p = parameter_sets(analysis, range(count), alpha, method, tested=tested)
     for k in optimum.parameters.inverted:
         what = quantity(found[k].name, optimum)
         if method.name == "wald":
@@ -74,10 +76,10 @@ def parameter_sets(
 def _sets(
     inference: Inference, ends: Ends, names: Sequence[str], estimates: Array, alpha: float, method: Method
 ) -> list[ConfidenceSet]:
-    analysis, sets = inference.analysis, []
+    sets = []
     for row, name in enumerate(names):
         used, kinds = inference.method[row], (ends.kinds[row, 0], ends.kinds[row, 1])
-        promise = guarantee(analysis, inference.targets, used, method)
+        promise = inference.guarantee(row, method)
         found = ConfidenceSet(
             name, float(estimates[row]), ends.pieces(row), kinds, 1 - alpha, used, promise, inference.reason[row],
             float(inference.se[row]), float(inference.df[row]),
@@ -87,9 +89,10 @@ def _sets(
 
 
 def _findings(found: ConfidenceSet, inference: Inference, row: int) -> tuple[Note, ...]:
-    name, analysis, notes = found.name, inference.analysis, []
+    name, analysis, notes = found.name, inference.analysis, list[Note]()
     if not analysis.optimum.found:
         return analysis.optimum.notes
+    notes += inference.judges[row].notes.values() if row in inference.judges else ()
     if inference.lone[row] >= 0:
         text = (
             f"{name!r} rests on {analysis.sampling.describe(inference.lone[row])} alone, so the data cannot show its "
@@ -109,7 +112,7 @@ def _findings(found: ConfidenceSet, inference: Inference, row: int) -> tuple[Not
     ):
         if sides := [side for side, actual in zip(("lower", "upper"), found.ends) if actual == end]:
             notes.append(Note(kind, text.replace("{}", " or ".join(sides), 1), end == End.FAILED))
-    if found.method != "profile" and found.df < _FEW_DF:
+    if found.method != "profile" and row not in inference.judges and found.df < _FEW_DF:
         text = (
             f"{name!r} has only {found.df:.2g} degrees of freedom: few units carry it, so its interval is "
             "wide and rough."
@@ -172,7 +175,7 @@ def test(analysis: Analysis, quantities: Sequence[Quantity], values: Array, meth
             raise WilksError(
                 f"{name!r} cannot be {value:g}: a value to test must be finite and within ({low:g}, {high:g})."
             )
-        if value == 0 and name in analysis.never_zero:
+        if value == 0 and name in analysis.never_zero and not (name in analysis.orphans and method.name == "universal"):
             raise WilksError(f"{name!r} cannot be tested against zero: {analysis.never_zero[name]}.")
     if len(quantities) == 1 and (single := _of_one(analysis, quantities[0], method)):
         inference = infer(analysis, Linear.named(analysis.optimum, np.array(single[:1])), method)
@@ -194,7 +197,8 @@ def test_targets(analysis: Analysis, targets: Targets, values: Array, hypothesis
 def _scalar_test(inference: Inference, p: float, hypothesis: str, method: Method, *, halved: bool = False) -> Test:
     used, df = inference.method[0], float(inference.df[0])
     statistic = float(special.stdtrit(df, min(p if halved else p / 2, 0.5)) ** 2)
-    promise = guarantee(inference.analysis, inference.targets, used, method)
+    promise = inference.guarantee(0, method)
+    warn(inference.judges[0].notes.values() if inference.judges else ())
     return Test(hypothesis, statistic, (1, df), p, used, promise, inference.reason[0])
 
 

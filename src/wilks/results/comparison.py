@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 
 from wilks.core.arrays import Array, total
@@ -17,19 +20,58 @@ from wilks.models.dispersed_families import NegativeBinomial
 from wilks.models.families import Poisson
 from wilks.models.formula_problem import FormulaProblem
 from wilks.models.likelihood import LikelihoodProblem
-from wilks.models.problem import Fitted, Problem, SampleProblem
+from wilks.models.problem import Fitted, SampleProblem
 from wilks.models.scoring import equilibrated_solve
-from wilks.results import answers
+from wilks.results import answers, frames
 from wilks.results.nesting import slot_constraints
+from wilks.results.rivals import Irregular, irregular_test, log_e_values
+from wilks.results.state import State
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _ORDER = "Give the smaller fit first and the larger second; for models that are not nested, compare their aic or tic."
-Side = tuple[Problem, Fitted]
 
 
-def compare(null: Side, full: Side, method: Method) -> Test:
-    """Where the smaller model is the larger one with constraints, any method can test those."""
-    (small, small_fit), (large, large_fit) = null, full
-    _check_alike(null, full)
+def compare(null: State, full: State, method: Method) -> Test:
+    """Where the smaller model is the larger one with regular constraints, any method can test those."""
+    check_alike(null, full)
+    try:
+        return _nested(null, full, method)
+    except Irregular as found:
+        if method.name not in ("auto", "neyman", "universal"):
+            raise
+        reason = found.reason
+    return irregular_test(null, full, method, reason)
+
+
+def plausible(states: Mapping[Any, State], alpha: float, method: Method) -> pd.DataFrame:
+    """See `wilks.plausible`."""
+    first, *others = every = list(states.values())
+    for state in others:
+        check_alike(first, state)
+        # Other families leave other constants out of their objectives.
+        if len({(type(one.problem), getattr(one.problem, "kind", None)) for one in (first, state)}) > 1:
+            raise WilksError("The fits must be of one kind: all distributions, say, or all formulas of one family.")
+    with np.errstate(all="ignore"):
+        e = np.exp(log_e_values(every, every, method))
+    p = 1 / np.maximum(e, 1)
+    return frames.frame({"e_value": e, "p_value": p, "kept": p > alpha}, list(states))
+
+
+def _constraints_test(analysis: Analysis, targets: Linear, values: Array, hypothesis: str, method: Method) -> Test:
+    """One constraint on a bound halves a profile's p-value. For several, the mixture of chi-squares is unknown."""
+    bounded = ((values == targets.lower) | (values == targets.upper)).any()
+    if bounded and method.name in ("auto", "profile") and analysis.likelihood and not analysis.sampling.dependent:
+        if len(targets) > 1:
+            raise Irregular("the smaller model lies on a bound of the larger")
+        if not (analysis.few_counts or analysis.event_weights):
+            method = Method("profile")
+    return answers.test_targets(analysis, targets, values, hypothesis, method)
+
+
+def _nested(null: State, full: State, method: Method) -> Test:
+    small, small_fit, large, large_fit = null.problem, null.fitted, full.problem, full.fitted
     analysis = method.suited(large_fit.analysis)
     if isinstance(small, FormulaProblem) and isinstance(large, FormulaProblem):
         targets, values = _span_constraints(small, large, analysis.optimum.objective.p)
@@ -57,7 +99,7 @@ def compare(null: Side, full: Side, method: Method) -> Test:
             return _fixed_parameters(small_fit.analysis, large, analysis, method)
         return _likelihood_ratio(small_fit, large_fit, method)
     if isinstance(small, SampleProblem) and isinstance(large, SampleProblem):
-        return answers.test_targets(analysis, *slot_constraints(small.layout, large.layout, analysis), method)
+        return _constraints_test(analysis, *slot_constraints(small.layout, large.layout, analysis), method)
     raise WilksError("Both fits must be formulas, or both curves, or both likelihoods, or both distributions.")
 
 
@@ -66,19 +108,20 @@ def _adds_dispersion(small: FormulaProblem, large: FormulaProblem) -> bool:
     return isinstance(first, Poisson) and isinstance(second, NegativeBinomial) and first.link.name == second.link.name
 
 
-def _check_alike(null: Side, full: Side) -> None:
-    for _, fitted in (null, full):
-        if not fitted.analysis.optimum.found:
-            raise WilksError(f"A fit that failed cannot be compared. {fitted.analysis.optimum.notes[0]}")
-    first, second = (problem.rows for problem, _ in (null, full))
+def check_alike(null: State, full: State) -> None:
+    """Raise unless both fits succeeded, on the same data."""
+    for state in (null, full):
+        if not state.analysis.optimum.found:
+            raise WilksError(f"A fit that failed cannot be compared. {state.analysis.optimum.notes[0]}")
+    first, second = null.problem.rows, full.problem.rows
     if first.sampling.n != second.sampling.n or not np.array_equal(first.kept, second.kept):  # type: ignore[arg-type]
         raise WilksError(
             f"The fits use different rows ({first.sampling.n:,} and {second.sampling.n:,}). Drop the rows with "
             "missing values from the table, and fit both again."
         )
-    small, large = (problem.observed() for problem, _ in (null, full))
+    small, large = null.problem.observed(), full.problem.observed()
     shared = all(any(np.array_equal(values, other) for other in large) for values in small)
-    same = len(small) == len(large) or isinstance(full[0], LikelihoodProblem)
+    same = len(small) == len(large) or isinstance(full.problem, LikelihoodProblem)
     if not (shared and same and np.array_equal(first.weights, second.weights)):  # type: ignore[arg-type]
         raise WilksError(
             "The fits are of different data: their responses, weights or stated noise differ. Fit both to the same."
@@ -128,12 +171,10 @@ def _fixed_parameters(
     if len(flat := flat_directions(objective, theta, objective.expand(theta[None]), np.ones(objective.p, bool))) > len(
         analysis.optimum.null
     ):
-        raise WilksError(
-            f"Under the smaller model {listing(objective.parameters.named(np.abs(flat).sum(0) > 0))} cannot be "
-            "identified, so the likelihood ratio has no chi-square distribution. Fix them in both fits."
-        )
+        loose = listing(objective.parameters.named(np.abs(flat).sum(0) > 0))
+        raise Irregular(f"under the smaller model {loose} cannot be identified")
     hypothesis = ", ".join(f"{named.names[k]} = {values[k]:g}" for k in held)
-    return answers.test_targets(analysis, Linear.named(analysis.optimum, held), values[held], hypothesis, method)
+    return _constraints_test(analysis, Linear.named(analysis.optimum, held), values[held], hypothesis, method)
 
 
 def _likelihood_ratio(null: Fitted, full: Fitted, method: Method) -> Test:
@@ -143,7 +184,7 @@ def _likelihood_ratio(null: Fitted, full: Fitted, method: Method) -> Test:
         raise WilksError(
             "A resistant fit has no likelihood ratio. Write the smaller model as the larger one with fixed=."
         )
-    if method.name not in ("auto", "profile") or full.analysis.sampling.dependent:
+    if method.name not in ("auto", "profile", "neyman", "universal") or full.analysis.sampling.dependent:
         raise WilksError(
             "Two different functions can be compared only by their likelihoods, with independent rows. "
             "Otherwise write the smaller model as the larger one with fixed=."
@@ -152,6 +193,8 @@ def _likelihood_ratio(null: Fitted, full: Fitted, method: Method) -> Test:
     dispersion, fall = full.analysis.dispersion, large.value - small.value
     if q < 1 or fall < -1e-6 * dispersion.value or small.objective.factored != large.objective.factored:
         raise WilksError(f"The second fit must have more parameters than the first and fit at least as well. {_ORDER}")
+    if method.name != "profile":
+        raise Irregular("two different functions may meet only on a boundary")
     statistic = 2 * max(fall, 0.0) / dispersion.value
     p = float(f_tail(np.array(statistic / q), q, dispersion.df))
     promise = "asymptotic, if the smaller model is right and lies inside the larger, not on a boundary as in a mixture"

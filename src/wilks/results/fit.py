@@ -19,26 +19,30 @@ from wilks.inference.goodness import goodness_test
 from wilks.inference.intervals import Method, checked_level, parameter_covariance
 from wilks.inference.joint import Joint, Region, Test
 from wilks.inference.sets import ConfidenceSet
-from wilks.models.problem import Fitted, Problem, ResponseProblem
+from wilks.models.experiments import Estimator
+from wilks.models.problem import Problem, ResponseProblem
 from wilks.models.resistance import power as resistant
 from wilks.results import answers, frames, inversion, prediction, residuals
+from wilks.results.check import CheckCalls
 from wilks.results.findings import table_findings
+from wilks.results.posterior import PosteriorCalls
 from wilks.results.quantities import Quantity, What
+from wilks.results.refits import RefitCalls
 from wilks.results.state import State
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Fit:
+class Fit(RefitCalls, CheckCalls, PosteriorCalls):
     """A fitted model. Errors and intervals are computed when they are first asked for.
 
     A fit changes in one case only: if a profile finds a better optimum, the fit moves there, warns, and
     says so in ``notes``.
     """
 
-    def __init__(self, problem: Problem, fitted: Fitted) -> None:
-        self._state = State(problem, fitted)
+    def __init__(self, problem: Problem, estimator: Estimator) -> None:
+        self._state = State(problem, estimator(problem), estimator)
 
     @property
     def params(self) -> pd.Series:
@@ -119,7 +123,15 @@ class Fit:
         return frames.series(np.sqrt(self._covariance(kind, lags).diagonal()), frames.by_name(self._names), "se")
 
     def interval(
-        self, what: What, level: float = 0.95, method: str = "auto", *, cov: str | None = None, lags: int | None = None
+        self,
+        what: What,
+        level: float = 0.95,
+        method: str = "auto",
+        *,
+        cov: str | None = None,
+        lags: int | None = None,
+        seed: int | None = None,
+        draws: int | None = None,
     ) -> ConfidenceSet:
         """A confidence set for a parameter, or for any function of the parameters.
 
@@ -129,11 +141,14 @@ class Fit:
             A parameter's name; a function whose arguments are named after parameters; or an expression
             such as ``"exp(age)"`` or ``"region[T.north] - region[T.south]"``.
         method
-            "auto", "jackknife", "profile", "wald" or, for a quantile, "rank". The result names what was used and why.
+            "auto", "jackknife", "profile", "wald", "multiplier", "universal", "hulc", "neyman" or, for a quantile,
+            "rank". The result names what was used and why.
         cov, lags
             The covariance for a Wald interval, as in `se`; "model" unless told.
+        seed, draws
+            For the methods that refit other data: the seed, and how many multipliers, splits or toys to make.
         """
-        alpha, how = checked_level(level), Method.of(method, cov, lags)
+        alpha, how = checked_level(level), Method.of(method, cov, lags, seed, draws)
         if what == "dispersion" and self._analysis.joint and what not in self._names:
             how = how if how.name == "profile" or how.cov == "observed" else Method("profile")
         found = self._state.run(how, [what], lambda analysis, q: answers.confidence_set(analysis, q[0], alpha, how))
@@ -141,18 +156,34 @@ class Fit:
         return replace(found, level=level)
 
     def table(
-        self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, lags: int | None = None
+        self,
+        level: float = 0.95,
+        method: str = "auto",
+        *,
+        cov: str | None = None,
+        lags: int | None = None,
+        seed: int | None = None,
+        draws: int | None = None,
+        simultaneous: bool = False,
     ) -> pd.DataFrame:
         """A row for each parameter: estimate, se, df, lower, upper, p_value (against 0) and method."""
-        summary = self._summary(level, Method.of(method, cov, lags))
+        summary = self._summary(level, Method.of(method, cov, lags, seed, draws, simultaneous=simultaneous))
         self._state.warn_of_new(summary.notes)
         return frames.frame(summary.columns(), frames.by_name(self._names))
 
     def summary(
-        self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, lags: int | None = None
+        self,
+        level: float = 0.95,
+        method: str = "auto",
+        *,
+        cov: str | None = None,
+        lags: int | None = None,
+        seed: int | None = None,
+        draws: int | None = None,
+        simultaneous: bool = False,
     ) -> Summary:
         """The table with its heading and notes. It prints as text, shows as HTML, and has ``to_dict()`` for JSON."""
-        return self._summary(level, Method.of(method, cov, lags))
+        return self._summary(level, Method.of(method, cov, lags, seed, draws, simultaneous=simultaneous))
 
     def test(
         self,
@@ -161,13 +192,15 @@ class Fit:
         *,
         cov: str | None = None,
         lags: int | None = None,
+        seed: int | None = None,
+        draws: int | None = None,
     ) -> Test:
         """Test that quantities have given values, as in ``{"age": 0}``. Several are tested jointly.
 
         Keys are as for `interval`. A name or a list of names is tested against zero, and the name of a
         formula's term stands for all of its coefficients.
         """
-        how, null = Method.of(method, cov, lags), {} if null is None else null
+        how, null = Method.of(method, cov, lags, seed, draws), {} if null is None else null
         pairs = (
             null.items()
             if hasattr(null, "items")
@@ -190,9 +223,11 @@ class Fit:
         *,
         cov: str | None = None,
         lags: int | None = None,
+        seed: int | None = None,
+        draws: int | None = None,
     ) -> Region:
         """A joint confidence region: the points that `test` does not reject. By default, for all free parameters."""
-        how, named = Method.of(method, cov, lags), self._analysis.optimum.parameters
+        how, named = Method.of(method, cov, lags, seed, draws), self._analysis.optimum.parameters
         checked_level(level)
 
         def build(analysis: Analysis, asked: list[Quantity]) -> Region:

@@ -9,6 +9,7 @@ from wilks.distributions.layout import Layout
 from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
 from wilks.inference.targets import Linear
+from wilks.results.rivals import Irregular
 
 
 def slot_constraints(small: Layout, large: Layout, analysis: Analysis) -> tuple[Linear, Array, str]:
@@ -18,7 +19,7 @@ def slot_constraints(small: Layout, large: Layout, analysis: Analysis) -> tuple[
     for k, meaning in _meanings(small, large).items():
         name = named.names[k]
         if meaning == 0 and name in analysis.never_zero:
-            raise WilksError(f"{name!r} cannot be tested against zero: {analysis.never_zero[name]}.")
+            raise Irregular(f"{name!r} is zero under the smaller model, and some parameters then have no meaning")
         if isinstance(meaning, str):
             j = first.setdefault(meaning, k)
             row, value, text = unit[k] - unit[j], 0.0, named.names[j]
@@ -38,12 +39,10 @@ def slot_constraints(small: Layout, large: Layout, analysis: Analysis) -> tuple[
 def _meanings(small: Layout, large: Layout) -> dict[int, float | str]:
     """For each parameter of the larger model, the number or the name that the smaller one has in its places."""
     forms = [[(key, model.form()) for key, model in layout.models.items()] for layout in (small, large)]
-    if forms[0] != forms[1] or small.outside.sum() != large.outside.sum():
-        raise WilksError(
-            "Write the smaller model as the larger one with values fixed or shared, such as Gamma(shape=1) for an "
-            "exponential, and with the same measurements. For other families, or another number of components, no "
-            "chi-square holds: compare their aic or bic."
-        )
+    if small.outside.sum() != large.outside.sum() or small.models.keys() != large.models.keys():
+        raise WilksError("Give both models the same samples and the same outside measurements.")
+    if forms[0] != forms[1]:
+        raise Irregular("the models differ in their components, not only in fixed or shared values")
     found: dict[int, float | str] = {}
     for key, inputs in large.inputs.items():
         for mine, theirs in zip(small.inputs[key], inputs):
@@ -62,7 +61,4 @@ def _require_apart(layout: Layout) -> None:
             for part, inputs in model.split(layout.inputs[key])
         ]
         if len(set(seen)) < len(seen):
-            raise WilksError(
-                "Two components of the smaller model are the same, so their weights cannot be identified and no "
-                "chi-square holds. Compare aic or bic."
-            )
+            raise Irregular("two components of the smaller model are the same, so their weights are not identified")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,3 +146,25 @@ def as_targets(quantities: Sequence[Quantity], optimum: Optimum) -> Targets:
         return values
 
     return Derived.of(evaluate, len(quantities), optimum, np.array(indices))
+
+
+def moved(optimum: Optimum, values: Mapping[str, float]) -> Array:
+    """The optimum's coordinates with some parameters changed."""
+    named = optimum.parameters
+    point, own = named(optimum.theta), named.named(np.ones(len(optimum.theta), bool))
+    for name, value in values.items():
+        if name not in own:
+            raise unknown("free parameter", name, own)
+        k = named.names.index(name)
+        point[k] = (
+            np.nan
+            if not isinstance(value, int | float | np.number)
+            else np.divide(1, value)
+            if k in named.inverted
+            else value
+        )
+    theta = named.locate(point) if values else optimum.theta
+    point = np.where(named.own, point, named(theta))[named.free]
+    if not ((point >= named.lower[named.free]) & (point <= named.upper[named.free]) & np.isfinite(point)).all():
+        raise WilksError(f"at= takes numbers within the parameters' bounds; got {dict(values)!r}.")
+    return theta

@@ -12,6 +12,7 @@ from wilks.errors import Note, WilksError, warn
 from wilks.inference.analysis import Analysis
 from wilks.inference.constrained import BetterOptimum
 from wilks.inference.intervals import Method
+from wilks.models.experiments import Estimator
 from wilks.models.problem import Fitted, Problem, ResponseProblem, SampleProblem
 from wilks.results.quantities import Quantity, What, quantity
 
@@ -22,10 +23,14 @@ _RESTARTS = 5
 class State:
     """A problem and its current fit."""
 
-    def __init__(self, problem: Problem, fitted: Fitted) -> None:
-        self.problem, self.fitted = problem, fitted
+    def __init__(self, problem: Problem, fitted: Fitted, estimator: Estimator) -> None:
+        self.problem, self.experiments = problem, problem.experiments(estimator)
+        self.fitted = self._sourced(fitted)
         self._restarts: tuple[Note, ...] = ()
         warn(self.notes)
+
+    def _sourced(self, fitted: Fitted) -> Fitted:
+        return fitted._replace(analysis=fitted.analysis.sourced(self.experiments))
 
     @property
     def analysis(self) -> Analysis:
@@ -81,7 +86,7 @@ class State:
                 self._restart(analysis.optimum.parameters(better.theta))
 
     def _restart(self, values: Array) -> None:
-        before, earlier, fitted = self.fitted, self.notes, self.problem.fit(values)
+        before, earlier, fitted = self.fitted, self.notes, self._sourced(self.problem.fit(values))
         if fitted.analysis.optimum.found and fitted.loglik > before.loglik + 1e-6 and len(self._restarts) < _RESTARTS:
             note = Note(
                 "restarted",

@@ -10,7 +10,7 @@ from scipy import special
 
 from wilks.core.arrays import Array
 from wilks.data.histogram import Histogram, is_histogram, read_histogram
-from wilks.dist import Counting, Distribution, Extended
+from wilks.dist import Censored, Counting, Distribution, Extended
 from wilks.distributions.base import EVERYWHERE, spelled
 from wilks.distributions.slots import Role
 from wilks.errors import WilksError, counted
@@ -99,6 +99,30 @@ class Channel:
         self.refuse(wrong & beyond, f"outside the window {spelled(model.window)}", "Remove them, or widen the window.")
         self.refuse(wrong, f"outside the support of {model!r}, which has {allowed}")
 
+    def drawn(self, v: Sequence[Any], rng: np.random.Generator) -> Any:
+        """Data like its own from the model, as a user would give them."""
+        model = self.model
+        if self.histogram is None:
+            return model.draw(rng, rng.poisson(model.total(*v)) if self.extended else round(self.count), *v)
+        masses = np.exp(model.log_mass(*self.bins()[:2], *v))
+        counts = rng.poisson(masses) if self.extended else rng.multinomial(round(self.count), masses / masses.sum())
+        return self.histogram._replace(counts=counts * 1.0)
+
+    def taken(self, rows: Array, frequency: Array | None, share: float) -> tuple[Any, dict[str, Any]]:
+        """Data and options for some of its rows, which are ``share`` of its events."""
+        (low, high, weights), own = self.events, self.rows.sampling.frequency
+        frequency = np.ones(len(rows)) if frequency is None else frequency
+        each = np.ones(len(low)) if weights is None else weights * self.data.scale / (1 if own is None else own)
+        each = each[rows] / (share if self.extended else 1.0)
+        if self.histogram is not None:
+            kept, size = np.asarray(self.rows.kept)[rows], len(self.histogram.counts)
+            counts, variances = (np.bincount(kept, frequency * each**power, size) for power in (1, 2))
+            return self.histogram._replace(counts=counts, variances=None if (each == 1).all() else variances), {}
+        data = low[rows] if high is None else Censored(low[rows], high[rows])
+        if (frequency % 1).any():
+            return data, {"weights": each * frequency}
+        return data, {"frequency": frequency, "weights": None if (each == 1).all() else each} if len(rows) else {}
+
     def refuse(self, wrong: Array, where: str, remedy: str = "Correct or remove them, or use another model.") -> None:
         """Raise if some rows are impossible."""
         if not wrong.any():
@@ -165,12 +189,12 @@ class Channel:
         for k in (k for k, role in enumerate(roles[:-1]) if role is Role.CENTRE):
             yield v[k], v[k + 1], slice(*np.searchsorted(self.sample.x, v[k] + v[k + 1] * np.array([-2, 2])))
 
-    def cuts(self, v: Sequence[Any]) -> Array:
+    def cuts(self, v: Sequence[Any], count: int = 21) -> Array:
         """Places round each peak that holds so few events that groups of equal count would not resolve it."""
         small = [
             (c, w) for c, w, under in self._peaks(v) if self.model.kinked or self.sample.weights[0, under].sum() < 0.15
         ]
-        return np.ravel([centre + width * np.linspace(-5, 5, 21) for centre, width in small])
+        return np.ravel([centre + width * np.linspace(-5, 5, count) for centre, width in small])
 
     def resolves(self, v: Sequence[Any]) -> bool:
         """Whether each peak spans several of the finest condensed rows."""

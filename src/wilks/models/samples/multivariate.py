@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
@@ -12,9 +13,10 @@ from scipy import special
 from wilks.core.arrays import Array, spaced_rows
 from wilks.core.diagnosis import settled
 from wilks.core.normal_mixture import NormalMixture, Pull
+from wilks.core.objective import Objective
 from wilks.core.optimum import Optimum
 from wilks.core.solver import solve
-from wilks.data.table import require_finite
+from wilks.data.table import is_table, require_finite
 from wilks.dist import Distribution, MultivariateNormal
 from wilks.distributions import em
 from wilks.distributions.layout import Layout
@@ -22,9 +24,10 @@ from wilks.distributions.multivariate import cholesky
 from wilks.distributions.parameter import Formula
 from wilks.distributions.sample import Sample
 from wilks.errors import Note, WilksError, counted, listing
+from wilks.inference.analysis import Analysis
 from wilks.inference.goodness import TERMS, Discrepancy, from_rows, smooth_features
-from wilks.models.problem import Divergence, Fitted, SampleProblem
-from wilks.models.rows import Selection
+from wilks.models.problem import Divergence, Fitted, Problem, SampleProblem
+from wilks.models.rows import Draw, Selection
 from wilks.models.samples.digest import least_gap
 from wilks.models.samples.events import selected, value_columns
 
@@ -58,7 +61,7 @@ class MultivariateProblem(SampleProblem):
             )
         self.x = np.column_stack([np.asarray(self.rows.columns[name]) for name in given])
         require_finite(self.x, "The data", self.rows.sampling.row_names)
-        self.sample = self._sample()
+        self.sample, self.columns = self._sample(), list(given)
         self._require_spread(list(given))
 
     def _sample(self) -> Sample:
@@ -179,6 +182,29 @@ class MultivariateProblem(SampleProblem):
         outside = objective.pull.matrix[:, ~fitted.analysis.held]
         products[:, j:, j:] += outside.T @ outside
         return Discrepancy("Anderson-Darling", j, observed, *products)
+
+    def with_rows(self, draw: Draw, share: float = 1.0, rng: np.random.Generator | None = None) -> Problem:
+        rows = self.rows
+        weights = None if rows.relative is None else (rows.relative * rows.columns["sign"])[draw.rows]
+        labels = {"cluster" if rows.sampling.serial is None else "serial": draw.labels}
+        options = {"weights": weights, "frequency": draw.frequency} | labels
+        return MultivariateProblem(self.remeasured(rng)[""], self._table(self.x[draw.rows]), options)
+
+    def _table(self, x: Any) -> Any:
+        return x if is_table(x) else dict(zip(self.columns, np.transpose(x)))
+
+    def with_data(self, data: Any) -> Problem:
+        return MultivariateProblem(self.model, self._table(data), {})
+
+    def drawn(self, named: Array, analysis: Analysis, rng: np.random.Generator) -> Any:
+        if self.layout.outside.any():
+            raise WilksError("A multivariate model with outside measurements cannot be simulated. Use bootstrap().")
+        return self.model.draw(rng, self.rows.sampling.rows, *self.layout.values("", named))
+
+    def like(self, objective: Objective) -> Objective:
+        other = copy.copy(cast(NormalMixture, objective))
+        other.x, other.n, other.weights = self.x, len(self.x), None
+        return other
 
     def values(self) -> Array:
         return self.x

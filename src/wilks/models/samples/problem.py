@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.optimum import Optimum
+from wilks.core.rowwise import RowObjective
 from wilks.core.search import improves
 from wilks.dist import Counting, Distribution
 from wilks.distributions.layout import Layout
@@ -19,13 +21,23 @@ from wilks.inference.analysis import Analysis
 from wilks.inference.auto import FEW_COUNTS
 from wilks.inference.goodness import Discrepancy
 from wilks.inference.sampling import Sampling
-from wilks.models.problem import Divergence, Fitted, SampleProblem
-from wilks.models.rows import Selection
+from wilks.models.problem import Divergence, Fitted, Problem, SampleProblem
+from wilks.models.rows import Draw, Selection
 from wilks.models.samples import goodness, search
 from wilks.models.samples.channel import Channel
 from wilks.models.samples.limits import Limits
 from wilks.models.samples.starts import first_starts
 from wilks.models.samples.terms import Terms
+
+if TYPE_CHECKING:
+    from wilks.models.experiments import Estimator, Experiments
+
+
+class _Experiment(NamedTuple):
+    """Simulated data, and the simulated outside measurements by name."""
+
+    measured: Mapping[str, float]
+    data: Mapping[str, Any]
 
 
 class DistributionProblem(SampleProblem):
@@ -100,6 +112,58 @@ class DistributionProblem(SampleProblem):
 
     def discrepancy(self, fitted: Fitted) -> Discrepancy:
         return goodness.discrepancy(self.likelihood, fitted.analysis)
+
+    def experiments(self, estimator: Estimator) -> Experiments:
+        from wilks.models.samples.experiments import SampleExperiments
+
+        return SampleExperiments(self, estimator)
+
+    def with_rows(self, draw: Draw, share: float = 1.0, rng: np.random.Generator | None = None) -> Problem:
+        data, options, first = {}, dict[str, dict[str, Any]](), 0
+        for key, channel in self.channels.items():
+            inside = (draw.rows >= first) & (draw.rows < first + len(channel.events.low))
+            frequency = None if draw.frequency is None else draw.frequency[inside]
+            data[key], given = channel.taken(draw.rows[inside] - first, frequency, share)
+            for name, value in given.items():
+                options.setdefault(name, {})[key] = value
+            first += len(channel.events.low)
+        models = self.remeasured(rng)
+        if "" not in data:
+            return DistributionProblem(models, data, options)
+        lone = {name: value[""] for name, value in options.items()}
+        if draw.labels is not None:
+            lone |= (
+                {"cluster": draw.labels}
+                if self.rows.sampling.serial is None
+                else {"serial": draw.labels, "frequency": None}
+            )
+        return DistributionProblem(models, data, lone)
+
+    def with_data(self, data: Any) -> Problem:
+        if isinstance(data, _Experiment):
+            measured = [data.measured.get(*pair) for pair in zip(self.layout.names, self.layout.measured)]
+            return DistributionProblem(self.layout.remeasured(np.array(measured)), data.data, {})
+        return DistributionProblem(self.layout.models, {"": data} if "" in self.channels else data, {})
+
+    def drawn(self, named: Array, analysis: Analysis, rng: np.random.Generator) -> Any:
+        data = {key: channel.drawn(self.layout.values(key, named), rng) for key, channel in self.channels.items()}
+        measured = zip(self.layout.names, self.layout.measuring(named, rng), self.layout.outside)
+        return _Experiment({name: value for name, value, outside in measured if outside}, data)
+
+    def freeing(self, name: str, values: Mapping[str, float]) -> tuple[Problem, float | None]:
+        other, named = copy.copy(self), np.array([values[key] for key in self.layout.names])
+        models, width = self.layout.freeing(name, named)
+        other.channels = {key: copy.copy(channel) for key, channel in self.channels.items()}
+        for key, channel in other.channels.items():
+            channel.model = models[key]
+        other.layout = Layout(models)
+        other.likelihood = Terms(other.channels, other.layout, Limits(other.layout, other.channels))
+        return other, width
+
+    def plain_objective(self, values: Mapping[str, float]) -> tuple[RowObjective, Array]:
+        named = self.layout.feasible(np.array([[values[name] for name in self.layout.names]]), least=0.0)[0]
+        objective = self.likelihood.objective(named)
+        return objective, named[objective.parameters.own]
 
     def values(self) -> Array:
         if len(self.channels) > 1 or self.channels[next(iter(self.channels))].events.high is not None:

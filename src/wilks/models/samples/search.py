@@ -30,6 +30,10 @@ def best(terms: Terms, starts: Array) -> Optimum:
     """The optimum that the most promising of these starts leads to."""
     optimum = _from(terms, ordered(terms, scouted(terms, starts)))
     named = optimum.parameters(optimum.theta)
+    if not optimum.found and terms.layout.parameters(named).dependent != optimum.parameters.dependent:
+        # It ran into the wall of the share that follows from the others, and another is now the largest.
+        optimum = _from(terms, named)
+        named = optimum.parameters(optimum.theta)
     in_order = ordered(terms, named) if optimum.found else named
     return optimum if in_order is named else _from(terms, in_order)
 

@@ -1,0 +1,185 @@
+"""Upper limits by CLs (Read 2002), and the significance of a signal (Cowan, Cranmer, Gross and Vitells 2011)."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from wilks.core.arrays import Array
+from wilks.errors import Note, WilksError, unknown
+from wilks.inference.judge import crossing
+from wilks.inference.neyman import TIE, Calibrated, Reference
+from wilks.inference.trials import Trials
+
+WAYS = ("auto", "asymptotic", "toys")
+BANDS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
+_LIMIT_TOYS, _DISCOVERY_TOYS = 1999, 9999
+# Formulas serve if doubling the signal at the limit multiplies the expected ratio by this share of four, or more. A
+# counting experiment then has about 50 events of background.
+_NEARLY_NORMAL = 0.86
+
+
+class Limits(NamedTuple):
+    """The observed limit, and those expected with no signal at each of ``BANDS`` standard deviations."""
+
+    observed: float
+    expected: Array
+    way: str
+
+
+class Signal(Calibrated):
+    """One target, which is zero when there is no signal and positive otherwise."""
+
+    @functools.cached_property
+    def background(self) -> tuple[float, Array]:
+        """The real data's ratio at zero, and their fit with no signal."""
+        return self.null(np.zeros(1))
+
+    def _upper(self, ratio: Array, estimate: Array, value: float, at_zero: Array) -> Array:
+        """The statistic against a signal this large. A negative estimate counts as zero."""
+        return np.where(estimate > value, 0.0, np.maximum(ratio - np.where(estimate < 0, at_zero, 0.0), 0.0))
+
+    def _observed(self, value: float) -> tuple[float, Array]:
+        ratio, theta = self.null(np.array([value]))
+        return float(self._upper(np.array(ratio), self.estimate[0], value, np.array(self.background[0]))), theta
+
+    def _against(self, trials: Trials, count: int, value: float, start: Array) -> Array:
+        ratio, estimate = self.measured(trials, count, np.array([value]), start)
+        negative = (estimate < 0).any()
+        return self._upper(
+            ratio, estimate, value, self.measured(trials, count, np.zeros(1), start)[0] if negative else 0 * ratio
+        )
+
+    @functools.cached_property
+    def _asimov(self) -> Trials | None:
+        return self.analysis.origin().expected(self.analysis, self.background[1])
+
+    def _expected(self, value: float) -> float:
+        """The statistic of data that equal their expectation with no signal."""
+        if self._asimov is None or np.isfinite(self.analysis.dispersion.df):
+            return (value / self.step[0]) ** 2
+        fall = self.held(np.array([value]), self.background[1][None], self._asimov).fall[0]
+        return 2 * max(self._asimov.value(self.background[1][None])[0] - self.analysis.optimum.value + fall, 0.0)
+
+    def _solved(self, excess: Callable[[float], float], stride: float | None = None) -> float:
+        stride = stride or 2 * float(self.step[0]) or 1.0
+        return crossing(excess, 0.0, stride, self.targets.upper[0], 1e-7)[0]
+
+    def _reach(self, z: float) -> float:
+        """The signal whose expected statistic is z²."""
+        return self._solved(lambda value: np.sqrt(self._expected(value)) - z)
+
+    def way(self, asked: str) -> str:
+        """Enumeration where that is possible, formulas where they are accurate, and otherwise toys."""
+        if asked not in WAYS:
+            raise unknown("method", asked, WAYS)
+        counted = self.analysis.origin().enumerated(self.analysis, self.background[1]) is not None
+        if counted and asked != "asymptotic":
+            return "enumeration"
+        limit = self._reach(2.0)
+        accurate = (
+            not self._expected(min(2 * limit, self.targets.upper[0])) < _NEARLY_NORMAL * 16
+            or 2 * limit > self.targets.upper[0]
+        )
+        if self._asimov is None:
+            accurate = not (self.analysis.few_counts or self.analysis.optimum.at_bound.any())
+        if asked == "toys" or (asked == "auto" and not accurate):
+            return "toys"
+        if not accurate:
+            text = "There are too few counts for the asymptotic formulas, so this is inaccurate. Use method='auto'."
+            self.notes["few"] = Note("few_counts", text)
+        return "asymptotic"
+
+    def limits(self, alpha: float, asked: str) -> Limits:
+        """Where CLs falls to ``alpha``."""
+        way = self.way(asked)
+        expected = np.array([self._reach(z - special.ndtri(alpha * special.ndtr(z))) for z in BANDS])
+        stride = float(np.nan_to_num(expected[2], posinf=0))
+        observed = self._solved(lambda value: np.log(alpha) - self._log_cls(value), stride)
+        if way == "asymptotic":
+            return Limits(observed, expected, way)
+        cls = functools.cache(self._simulated_cls)
+        if way == "enumeration":
+
+            def root(k: int) -> float:
+                return self._solved(lambda value: alpha - cls(value)[k], stride)
+
+            found = list(map(root, range(1 + len(BANDS))))
+            return Limits(found[0], np.array(found[1:]), way)
+        grid = list(np.geomspace(0.7 * min(expected[0], observed), 1.5 * max(expected[-1], observed), 11))
+        while cls(grid[0]).min() < alpha and len(grid) < 20:
+            grid.insert(0, grid[0] / 1.4)
+        while cls(min(grid[-1], self.targets.upper[0])).max() > alpha and len(grid) < 20:
+            grid.append(grid[-1] * 1.4)
+        places = np.unique(np.minimum(grid, self.targets.upper[0]))
+        logs = -np.log(np.minimum.accumulate([cls(value) for value in places]) + 1e-300)
+        found = [np.interp(-np.log(alpha), column, places, np.nan, self.targets.upper[0]) for column in logs.T]
+        return Limits(found[0], np.array(found[1:]), way)
+
+    def _log_cls(self, value: float) -> float:
+        if not value:
+            return 0.0
+        q, expected = self._observed(value)[0], self._expected(value)
+        z = np.sqrt(q) if q <= expected else (q + expected) / (2 * np.sqrt(expected))
+        return float(special.log_ndtr(-z) - special.log_ndtr(np.sqrt(expected) - z))
+
+    def _simulated_cls(self, value: float) -> Array:
+        """CLs of the real data, and of data with no signal at each band."""
+        if not value:
+            return np.ones(1 + len(BANDS))
+        observed, truth = self._observed(value)
+        nothing = self.background[1]
+
+        def statistic(trials: Trials, count: int) -> Array:
+            with_signal, without = (trials.value(np.tile(theta, (count, 1))) for theta in (truth, nothing))
+            odds = (with_signal - without) / self.analysis.dispersion.value
+            return np.c_[self._against(trials, count, value, truth), odds]
+
+        drawn = [self.reference(theta, statistic, _LIMIT_TOYS, k) for k, theta in enumerate((truth, nothing))]
+        if drawn[0].chances is None:
+            # Each toy serves both hypotheses, weighted by their likelihoods, which resolves the far tails of each.
+            q, odds = np.vstack([one.values for one in drawn]).T
+            shares = special.expit([np.nan_to_num(odds), -np.nan_to_num(odds)])
+            signal, background = (Reference(q, share / share.sum()) for share in shares)
+        else:
+            signal, background = (one._replace(values=one.values[:, 0]) for one in drawn)
+        statistics = [min(observed, background.cutoff(0.0)), *(background.cutoff(special.ndtr(z)) for z in BANDS)]
+        return np.array([min(signal.tail(q) / background.tail(q), 1.0) for q in statistics])
+
+    def excess(self) -> float:
+        """The real data's statistic against there being no signal."""
+        return self.background[0] if self.estimate[0] > 0 else 0.0
+
+    def discovery(self, asked: str) -> tuple[float, float, str]:
+        """The one-sided p-value, the same in standard deviations, and how they were found."""
+        way, observed, truth = self.way(asked), self.excess(), self.background[1]
+        if np.isnan(observed):
+            raise WilksError("The fit with no signal failed, so there is nothing to compare with.")
+
+        def statistic(trials: Trials, count: int) -> Array:
+            ratio, estimate = self.measured(trials, count, np.zeros(1), truth)
+            return ratio * (estimate > 0)
+
+        df = self.analysis.dispersion.df
+        p = float(special.stdtr(df, -np.sqrt(observed)))
+        if way != "asymptotic" and TIE < observed < np.inf:
+            reference = self._far_enough(self.reference(truth, statistic, _DISCOVERY_TOYS), observed)
+            if reference is not None:
+                return reference.tail(observed), float(-special.ndtri(reference.tail(observed))), way
+            way = "asymptotic"
+        return p, float(np.sqrt(observed) if np.isinf(df) else -special.ndtri(p)), way
+
+    def _far_enough(self, reference: Reference, observed: float) -> Reference | None:
+        if reference.values.max() >= observed * (1 - TIE):
+            return reference
+        if reference.chances is None:
+            text = (
+                f"None of {len(reference.values):,} toys is as extreme as the data, so this comes from the asymptotic "
+                "formula, which is rough for so few counts. Raise draws= to check it."
+            )
+            self.notes["few"] = Note("few_counts", text)
+        return None

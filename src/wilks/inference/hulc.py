@@ -1,0 +1,60 @@
+"""The hull of the estimates from a few batches (Kuchibhotla, Balakrishnan and Wasserman 2021)."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from wilks.core.arrays import Array
+from wilks.errors import Note, WilksError
+from wilks.inference.judge import Judge, Side
+from wilks.inference.resampling import dealt
+from wilks.inference.sets import End
+from wilks.inference.trials import generators
+
+
+def batch_count(alpha: float) -> int:
+    """The fewest batches that all fall on one side of the truth with probability ``alpha`` or less."""
+    return max(int(np.ceil(1 - np.log2(alpha) - 1e-12)), 2)
+
+
+class Hulc(Judge):
+    """It needs no standard error and no rate of convergence."""
+
+    guarantee = "asymptotic, for the best-fitting value, if a batch's estimate is as often above it as below"
+
+    def _estimates(self, count: int) -> Array:
+        analysis = self.analysis
+        if analysis.outside is not None or analysis.optimum.at_edge.any():
+            raise WilksError(
+                "method='hulc' cannot split an outside measurement, and fails for an end of the support, whose "
+                "estimate errs on one side only. Use method='neyman'."
+            )
+        if analysis.sampling.units < count * (analysis.optimum.objective.p if analysis.sampling.cluster is None else 1):
+            raise WilksError(
+                f"method='hulc' needs {count} batches that can each be fitted, and there are too few units."
+            )
+
+        def compute(_: object) -> Array:
+            parts = dealt(analysis, np.full(count, 1 / count), generators(self.method.seed, slice(0, 1))[0])
+            return np.array([analysis.origin().estimate(analysis, part, 1 / count) for part in parts])
+
+        theta = analysis.cached(("hulc", count, self.method.seed), compute)
+        if failed := int(np.isnan(theta).any(1).sum()):
+            text = (
+                f"{failed} of the {count} batches could not be fitted, so the hull is unknown. They may be too small."
+            )
+            self.notes["failed"] = Note("failed_refits", text)
+        return np.array([self.targets.value(theta, np.full(count, k)) for k in range(len(self.targets))])
+
+    def p_value(self, values: Array) -> float:
+        """The sign test on the batches of a 95% interval; for several targets, with Bonferroni's factor."""
+        estimates = self._estimates(batch_count(0.05 / len(values)))
+        fewer = np.minimum((estimates <= values[:, None]).sum(1), (estimates >= values[:, None]).sum(1)).min()
+        p = 2 * len(values) * special.bdtr(fewer, estimates.shape[1], 0.5)
+        return np.nan if np.isnan(estimates).any() else min(float(p), 1.0)
+
+    def ends(self, alpha: float) -> tuple[Side, Side]:
+        (estimates,) = self._estimates(batch_count(alpha))
+        kind = End.FAILED if np.isnan(estimates).any() else End.FOUND
+        return (estimates.min(), kind), (estimates.max(), kind)

@@ -1,0 +1,117 @@
+"""How often each kind of interval covers, for this model and this much data."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wilks.core.arrays import Array
+from wilks.errors import Note, WilksError, WilksWarning, listing, unknown, warn
+from wilks.inference.intervals import Method
+from wilks.inference.progress import batches
+from wilks.inference.resampling import Scheme
+from wilks.inference.trials import generators
+from wilks.results import answers
+from wilks.results.state import State
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SOURCES = ("auto", "model", "data")
+
+
+def coverage(
+    state: State,
+    count: int,
+    level: float,
+    methods: Sequence[str] | None,
+    source: str | Callable[..., Any],
+    truth: Mapping[str, float] | None,
+    seed: int,
+) -> pd.DataFrame:
+    """See `Fit.coverage`."""
+    import pandas as pd
+
+    analysis, named = state.analysis, state.analysis.optimum.parameters
+    shown = len(named.names) - named.hidden
+    asked = _methods(state, methods)
+    make, source_name = _maker(state, source)
+    target = named.shown(analysis.optimum.estimates)[:shown].copy()
+    if callable(source) != (truth is not None):
+        raise WilksError("Your own simulator goes with truth=, the values that it draws at: source=f, truth={'x': 1}.")
+    if truth is not None:
+        for name in truth:
+            if name not in named.names[:shown]:
+                raise unknown("parameter", name, named.names[:shown])
+        target = np.array([truth.get(name, np.nan) for name in named.names[:shown]], float)
+    wanted = np.flatnonzero(np.isfinite(target) & named.free[:shown])
+
+    ends, done = np.full((count, len(asked), len(wanted), 2), np.nan), 0
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", WilksWarning)  # a failure is counted below
+            for some in batches(count, 500_000, "Coverage"):
+                for k, rng in enumerate(generators(seed, some), some.start):
+                    if (other := state.experiments.fitted(make(rng))) is not None:
+                        ends[k] = _ends(State(*other, state.experiments.estimator), asked, shown, 1 - level)[:, wanted]
+                done = some.stop
+    except KeyboardInterrupt:
+        if not done:
+            raise
+        warn([Note("interrupted", f"Stopped after {done:,} of {count:,} samples, which are kept.")])
+    lower, upper = ends[:done, ..., 0], ends[:done, ..., 1]
+    rate = ((lower <= target[wanted]) & (target[wanted] <= upper)).mean(0)
+    columns = {
+        "coverage": rate,
+        "error": np.sqrt(rate * (1 - rate) / done),
+        "width": np.median(np.where(np.isnan(upper - lower), np.inf, upper - lower), 0),
+        "failed": (np.isnan(lower) | np.isnan(upper)).sum(0),
+    }
+    index = pd.MultiIndex.from_product([np.array(named.names)[wanted], list(asked)], names=["parameter", "method"])
+    table = pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index)
+    return table.assign(source=source_name)
+
+
+def _methods(state: State, names: Sequence[str] | None) -> dict[str, Method]:
+    if names is None:
+        plain = state.analysis.likelihood and not state.analysis.optimum.objective.rank_scores
+        names = ("auto", "profile", "wald") if plain else ("auto",)
+    found = {name: Method.of(name) for name in ([names] if isinstance(names, str) else names)}
+    if not found:
+        raise WilksError("Name at least one method, as in methods=['auto', 'wald'].")
+    for method in found.values():
+        method.suited(state.analysis)
+    return found
+
+
+def _maker(state: State, source: str | Callable[..., Any]) -> tuple[Callable[[np.random.Generator], Any], str]:
+    """From a generator to a call that makes the other problem; and the source's name."""
+    analysis, problem = state.analysis.joint or state.analysis, state.problem
+    if callable(source):
+        # Data that are refused here are the simulator's fault, and no failure of a fit.
+        return lambda rng: functools.partial(lambda other: other, problem.with_data(source(rng))), "simulator"
+    if source not in SOURCES:
+        raise WilksError(f"source= takes {listing(SOURCES, last='or')}, or a function of a generator; got {source!r}.")
+    lone = analysis.optimum.at_edge.any() or analysis.optimum.at_bound.any() or analysis.outside is not None
+    if source == "model" or (source == "auto" and (lone or analysis.sampling.units < 10)):
+        theta, experiments = analysis.optimum.theta, state.experiments
+        return lambda rng: functools.partial(problem.with_data, experiments.data(analysis, theta, rng)), "model"
+    scheme = Scheme(analysis)
+    return lambda rng: functools.partial(
+        problem.with_rows, problem.rows.reweighted(scheme.weights(rng)), rng=rng
+    ), "data"
+
+
+def _ends(state: State, methods: Mapping[str, Method], count: int, alpha: float) -> Array:
+    def ends(method: Method) -> Array:
+        try:
+            sets = state.run(method, [], lambda a, _: answers.table_sets(a, count, alpha, method, tested=False)[0])
+        except WilksError:
+            return np.full((count, 2), np.nan)
+        return np.array([tuple(found) for found in sets])
+
+    return np.array(list(map(ends, methods.values())))

@@ -1,0 +1,116 @@
+"""The calls of a `Fit` that refit other data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wilks.errors import WilksError
+from wilks.inference.analysis import Analysis
+from wilks.inference.intervals import Method, checked_level
+from wilks.inference.trials import checked_draws, checked_seed
+from wilks.results import audit, replicates, signals
+from wilks.results.quantities import moved
+from wilks.results.replicates import Replicates
+from wilks.results.signals import Limit, Significance
+from wilks.results.state import State
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class RefitCalls:
+    """Part of `Fit`."""
+
+    _state: State
+
+    def bootstrap(
+        self, count: int = 1000, *, kind: str = "auto", block: int | None = None, seed: int | None = None
+    ) -> Replicates:
+        """Refit the data drawn again with replacement.
+
+        Parameters
+        ----------
+        kind
+            "rows", "clusters" or "blocks"; by default the one that goes with ``cluster=`` or ``serial=``. "multiplier"
+            gives those units random weights instead, so that none is ever missing.
+        block
+            The length of a block, in times; by default 1.5 times the cube root of their number.
+        """
+        analysis, source = self._refittable("bootstrap"), self._state.experiments
+        with np.errstate(all="ignore"):
+            return replicates.bootstrap(analysis, source, checked_draws(count), checked_seed(seed), kind, block)
+
+    def toys(self, count: int = 1000, *, at: Mapping[str, float] | None = None, seed: int | None = None) -> Replicates:
+        """Refit data drawn from the fitted model, with any parameters in ``at`` changed."""
+        analysis, source = self._refittable("toys"), self._state.experiments
+        theta = moved(analysis.optimum, at or {})
+        with np.errstate(all="ignore"):
+            return replicates.toys(analysis, source, checked_draws(count), checked_seed(seed), theta)
+
+    def limit(
+        self, name: str, level: float = 0.95, method: str = "auto", *, seed: int | None = None, draws: int | None = None
+    ) -> Limit:
+        """An upper limit on a signal by CLs, with those expected if there is none.
+
+        ``method`` is "asymptotic" or "toys". By default it is the first where that is accurate, and a single count is
+        enumerated. ``draws`` is the number of toys for each hypothesis.
+        """
+        checked_level(level)
+        self._state.require_found("limit")
+        how = Method.of("neyman", seed=seed, draws=draws)
+        return self._state.run(how, [name], lambda analysis, q: signals.limit(analysis, q[0], level, method, how))
+
+    def significance(
+        self,
+        name: str,
+        method: str = "auto",
+        *,
+        scan: Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        draws: int | None = None,
+    ) -> Significance:
+        """The one-sided significance of a signal. ``method`` is as for `limit`.
+
+        ``scan={"signal.mean": (105, 155)}`` adds the chance of so large an excess anywhere in that range.
+        """
+        self._state.require_found("significance")
+        how, source = Method.of("neyman", seed=seed, draws=draws), self._state.experiments
+        return self._state.run(how, [name], lambda a, q: signals.significance(a, source, q[0], scan, method, how))
+
+    def coverage(
+        self,
+        count: int = 400,
+        level: float = 0.95,
+        methods: Sequence[str] | None = None,
+        *,
+        source: str | Callable[[np.random.Generator], Any] = "auto",
+        truth: Mapping[str, float] | None = None,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Measure how often each method's interval covers: a row for each parameter and method.
+
+        The columns are coverage, its Monte Carlo error, the median width, and how many samples had no interval, which
+        count as misses.
+
+        Parameters
+        ----------
+        methods
+            By default "auto", "profile" and "wald".
+        source
+            "data" resamples the rows, so that a wrong model shows; "model" draws from the fit. By default the first,
+            unless the fit is on a bound or has an outside measurement or under 10 units. A function of a generator
+            returns your own data (for a formula or a curve, the responses), and goes with ``truth``, by name.
+        """
+        checked_level(level)
+        self._state.require_found("coverage")
+        with np.errstate(all="ignore"):
+            return audit.coverage(self._state, checked_draws(count), level, methods, source, truth, checked_seed(seed))
+
+    def _refittable(self, call: str) -> Analysis:
+        self._state.require_found(call)
+        if self._state.analysis.optimum.limits:
+            raise WilksError(f"{call}() needs finite estimates to start from. {self._state.analysis.optimum.notes[-1]}")
+        return self._state.analysis.joint or self._state.analysis

@@ -1,0 +1,114 @@
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+import wilks
+from tests.support import POSITIVE, assert_rate, quiet
+from wilks import dist
+
+T = np.linspace(0, 10, 60)
+BUMP = wilks.Curve(lambda t, c, a: c + a * np.exp(-2 * (t - 5) ** 2), {"c": 0, "a": 1}, bounds={"a": POSITIVE})
+
+
+def peak(x, mean=5.0):
+    return quiet(dist.Extended(signal=dist.Normal(mean, 0.3), background=dist.Uniform(0, 10), window=(0, 10)), x)
+
+
+def cls_limit(count, background):
+    return optimize.brentq(
+        lambda s: stats.poisson.cdf(count, s + background) / stats.poisson.cdf(count, background) - 0.05, 0, 99
+    )
+
+
+@pytest.mark.parametrize(("count", "background"), [(0, 0.5), (2, 3), (9, 3), (20, 25)])
+def test_a_count_has_poisson_limits(count, background):
+    fit = quiet(dist.Counting(background=background), count)
+    limit = fit.limit("signal")
+    assert limit.upper == pytest.approx(cls_limit(count, background), rel=1e-5)
+    assert limit.expected == pytest.approx(cls_limit(stats.poisson.median(background), background), rel=1e-5)
+    if count > background:
+        assert fit.significance("signal").local_p == pytest.approx(stats.poisson.sf(count - 1, background))
+    assert json.loads(json.dumps(limit.to_dict(), allow_nan=False))["method"] == "enumeration"
+
+
+@pytest.mark.parametrize(("method", "rtol"), [("auto", 1e-4), ("toys", 0.06)])
+def test_gaussian_limits_have_a_closed_form(method, rtol):
+    line = wilks.Curve(lambda t, c, a: c + a * t, {"c": 0, "a": 1})
+    fit = wilks.fit(line, (T, 0.05 * T + np.random.default_rng(0).normal(size=60)), sigma=1.0)
+    se, limit = fit.se("model")["a"], fit.limit("a", method=method)
+    z = np.array([fit.params["a"] / se, 0, 1, 2])
+    assert z[0] > 0
+    expected = se * (z + stats.norm.isf(0.05 * stats.norm.cdf(z)))
+    assert_allclose([limit.upper, *(limit.bands[k] for k in range(3))], expected, rtol=rtol)
+    assert (np.diff(list(limit.bands.values())) > 0).all()
+
+
+def test_few_events_get_toys():
+    fit = quiet(dist.Counting(background=wilks.Parameter(measured=(3, 1e-3))), 5)
+    limit, found = fit.limit("signal"), fit.significance("signal")
+    assert (limit.method, found.method) == ("toys", "toys")
+    assert cls_limit(4, 3) < limit.upper < 1.03 * cls_limit(5, 3)
+    assert stats.poisson.sf(5, 3) < found.local_p < stats.poisson.sf(4, 3) + 0.012
+
+
+def test_a_signal_must_be_identified():
+    x = np.r_[np.random.default_rng(0).uniform(0, 10, 300), np.random.default_rng(1).normal(5, 0.3, 40)]
+    with pytest.raises(wilks.WilksError, match="cannot be identified"):
+        peak(x, None).limit("signal")
+    with pytest.raises(wilks.WilksError, match="A scan takes a range"):
+        peak(x).significance("signal", scan={"signal.mean": 3})
+    found = peak(x, None).significance("signal", scan={"signal.mean": (1, 9)}, draws=100)
+    assert found.local_p < found.global_p < 100 * found.local_p
+    assert max(found.scan, key=found.scan.get) == pytest.approx(5, abs=0.3)
+
+
+def test_a_discrete_parameter():
+    k = np.random.default_rng(0).binomial(8, 0.8, 100)
+    found = wilks.plausible({size: quiet(dist.Binomial(size), k) for size in (8, 12, 30)}, draws=10)
+    assert found["kept"].to_dict() == {8: True, 12: False, 30: False}
+    with pytest.raises(wilks.WilksError, match="different data"):
+        wilks.plausible({8: quiet(dist.Binomial(8), k), 9: quiet(dist.Binomial(9), k + 1)})
+
+
+@pytest.mark.slow
+def test_limits_cover_and_significances_have_their_size():
+    covered, quiet_ = [], []
+    for seed in range(200):
+        noise = np.random.default_rng(seed).normal(size=60)
+        covered.append(quiet(BUMP, (T, noise + 2 * np.exp(-2 * (T - 5) ** 2)), sigma=1.0).limit("a").upper > 2)
+        quiet_.append(quiet(BUMP, (T, noise), sigma=1.0).significance("a").local_p > 0.05)
+    assert_rate(covered, 0.95, 0.96)
+    assert_rate(quiet_, 0.95, 0.95)
+
+
+@pytest.mark.slow
+def test_a_global_p_value_is_the_chance_of_such_a_maximum():
+    grid, rng = np.linspace(1, 9, 9), np.random.default_rng(0)
+
+    def largest(x):
+        # The best share of signal at each place, from a grid.
+        shares = np.linspace(0, 0.2, 101)[:, None, None]
+        return 2 * np.log1p(shares * (10 * stats.norm.pdf(x, grid[:, None], 0.3) - 1)).sum(2).max()
+
+    fit = peak(np.r_[rng.uniform(0, 10, 200), rng.normal(5, 0.3, 15)])
+    found = fit.significance("signal", scan={"signal.mean": grid}, draws=2000)
+    direct = [largest(rng.uniform(0, 10, rng.poisson(215))) >= found.statistic for _ in range(1000)]
+    assert_rate(direct, 0.85 * found.global_p, min(1.15 * found.global_p, 1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("method", "draws", "most"), [("auto", 9, 0.9), ("universal", 2, 1)])
+def test_the_size_of_a_comparison_on_two_bounds(method, draws, most):
+    def curve(t, c, a, b):
+        return c + a * t + b * np.sin(t)
+
+    small = wilks.Curve(curve, {"c": 0}, fixed={"a": 0, "b": 0})
+    large = wilks.Curve(curve, {"c": 0, "a": 1, "b": 1}, bounds={"a": POSITIVE, "b": POSITIVE})
+    kept = []
+    for seed in range(120):
+        data = (T, np.random.default_rng(seed).normal(size=60))
+        kept.append(wilks.compare(quiet(small, data), quiet(large, data), method, seed=seed, draws=draws).p_value > 0.1)
+    assert_rate(kept, 0.9, most)

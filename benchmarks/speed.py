@@ -1,8 +1,8 @@
 """Time wilks and its peers side by side, check that their answers agree, and write docs/speed.md.
 
-    python -m benchmarks.speed [--distributions] [--only TEXT] [--no-peers]
+    python -m benchmarks.speed [--table NAME] [--only TEXT] [--no-peers]
 
---distributions runs the second table in place of the first.
+--table distributions and --table refits run those tables in place of the first.
 With another option, the table is printed and the docs are left alone.
 """
 
@@ -21,10 +21,15 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.jobs import curves, distributions, likelihoods, regressions, startup
+from benchmarks.jobs import curves, distributions, likelihoods, refits, regressions, startup
 from benchmarks.pages import ROOT, markdown, publish
 
-JOBS = [*likelihoods.JOBS, *distributions.JOBS, *curves.JOBS, *regressions.JOBS, *startup.JOBS]
+TABLES = {
+    "speed": [*likelihoods.JOBS, *curves.JOBS, *regressions.JOBS, *startup.JOBS],
+    "distributions": distributions.JOBS,
+    "refits": refits.JOBS,
+}
+JOBS = [job for jobs in TABLES.values() for job in jobs]
 #: Set-ups that most users have, which are shown even when they are not the fastest.
 USUAL = ("iminuit (NumPy)", "iminuit (its cost class, numba-stats)")
 PACKAGES = ("numpy", "scipy", "jax", "iminuit", "numba", "lmfit", "glum", "statsmodels", "scikit-learn")
@@ -109,7 +114,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the jobs whose description matches this pattern")
     parser.add_argument("--no-peers", action="store_true")
-    parser.add_argument("--distributions", action="store_true")
+    parser.add_argument("--table", choices=TABLES, default="speed")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
@@ -117,7 +122,7 @@ def main():
         return
     rows, disagreements = [], []
     for index, job in enumerate(JOBS):
-        chosen = options.only or (job in distributions.JOBS) == options.distributions
+        chosen = options.only or job in TABLES[options.table]
         if chosen and re.search(options.only, f"{job.work}, {job.model}"):
             line, agree = row(index, job, not options.no_peers)
             print(" | ".join(line), flush=True)
@@ -127,11 +132,7 @@ def main():
         raise SystemExit("The answers differ in: " + "; ".join(disagreements))
     if not (options.only or options.no_peers):
         header = ["Work", "Model", "wilks", "Fastest peer", "Its time", "Ratio", "Goal", "Difference", "Also"]
-        publish(
-            "docs/speed.md",
-            "distributions" if options.distributions else "speed",
-            f"{markdown(header, rows)}\n\nMeasured on {machine()}",
-        )
+        publish("docs/speed.md", options.table, f"{markdown(header, rows)}\n\nMeasured on {machine()}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from wilks.errors import Note, WilksError, WilksWarning
 
 if TYPE_CHECKING:
     from wilks import dist
-    from wilks.api import compare, fit, rank
+    from wilks.api import compare, fit, plausible, rank
     from wilks.display.summary import Summary
     from wilks.distributions.parameter import Parameter
     from wilks.inference.joint import Region, Test
@@ -53,6 +53,7 @@ __all__ = [
     "dist",
     "fit",
     "learn_ratio",
+    "plausible",
     "rank",
     "sequential",
 ]
@@ -79,6 +80,7 @@ _HOMES = {
     "sequential": "results.monitoring",
     "compare": "api",
     "rank": "api",
+    "plausible": "api",
     "Parameter": "distributions.parameter",
 }
 

@@ -81,7 +81,7 @@ def fit(
     level
         The confidence level.
     method
-        auto, jackknife, profile, wald or rank.
+        auto, jackknife, profile, wald, rank, neyman, universal, relative, multiplier or hulc.
     cov
         The covariance of a Wald interval: model, observed, HC0 to HC3, CR0 to CR3 or HAC.
     json

@@ -129,13 +129,23 @@ def test_tests_reject_what_intervals_leave_out(method):
         ({"quantile": 0.5}, "universal", "true likelihood"),
         ({"cluster": "g"}, "universal", "independent"),
         ({"cluster": "g"}, "neyman", "cannot be simulated"),
-        ({"cluster": "g"}, "hulc", "too few units"),
-        ({"cluster": "g"}, "relative", "six units"),
+        ({"cluster": "g"}, "multiplier", "too few"),
+        ({"noise_cov": 0.1 + np.eye(40)}, "hulc", "correlated noise"),
+        ({"cluster": "g"}, "hulc", "too few"),
+        ({"cluster": "g"}, "relative", "too few"),
     ],
 )
 def test_a_method_says_what_it_lacks(options, method, message):
     with pytest.raises(wilks.WilksError, match=message):
         quiet("amount ~ x", table(), **options).interval("x", method=method)
+
+
+@pytest.mark.parametrize("method", ["multiplier", "hulc", "relative"])
+def test_data_with_no_spread_get_no_made_up_limit(method):
+    separated = quiet("y ~ x", {"x": np.arange(40.0), "y": 1 * (np.arange(40) > 19)}, family="binomial")
+    for fit in (quiet(dist.Poisson(), np.zeros(20)), *[separated] * (method != "hulc")):
+        with pytest.raises(wilks.WilksError):
+            fit.table(method=method)
 
 
 @pytest.mark.slow

@@ -107,6 +107,18 @@ def test_failed_refits_are_counted():
     assert found.failed == sum(separated) == found.to_dict()["failed"]
 
 
+def test_degenerate_fits():
+    empty = quiet(dist.Extended(signal=dist.Normal(5, 1), background=dist.Exponential(3), window=(0, 10)), [])
+    assert (empty.coverage(3, methods=["profile"])["coverage"] == 1).all()
+    assert empty.check().verdict
+    with pytest.raises(wilks.WilksError, match="too large"):
+        quiet("count ~ x", table(), family="poisson").toys(5, at={"x": 100})
+    with pytest.raises(wilks.WilksError, match="no finite estimate"):
+        quiet(dist.StudentT(), np.random.default_rng(0).random(60)).region()
+    correlated = quiet("amount ~ x", table(), noise_cov=0.1 + np.eye(40)).coverage(5)
+    assert (set(correlated["source"]), correlated["failed"].sum()) == ({"model"}, 0)
+
+
 def test_an_interrupt_keeps_what_is_done(monkeypatch):
     def interrupted(*_):
         yield slice(0, 10)

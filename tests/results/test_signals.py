@@ -65,6 +65,36 @@ def test_a_signal_must_be_identified():
     assert max(found.scan, key=found.scan.get) == pytest.approx(5, abs=0.3)
 
 
+def bump(t, c, a, m):
+    return c + a * np.exp(-0.5 * ((t - m) / 0.4) ** 2)
+
+
+def test_what_the_likelihood_cannot_judge_is_refused():
+    y = bump(T, 0, 3, 4) + np.random.default_rng(0).normal(size=60)
+    free = wilks.fit(wilks.Curve(bump, {"c": 0, "a": 1, "m": 4}), (T, y))
+    with pytest.raises(wilks.WilksError, match="'m' cannot be identified"):
+        free.significance("a")
+    with pytest.raises(wilks.WilksError, match="cluster="):
+        quiet("y ~ t", {"t": T, "y": y, "g": np.arange(60) // 6}, cluster="g").limit("t")
+    with pytest.raises(wilks.WilksError, match="moving end"):
+        quiet(dist.Uniform(0), T).limit("upper")
+    held = wilks.fit(wilks.Curve(bump, {"c": 0, "a": 1}, fixed={"m": 4}), (T, y))
+    for scan, message in (({"m": (7, 9)}, "misses"), ({"c": (0, 1)}, "signal alone"), ({"a": (0, 1)}, "signal alone")):
+        with pytest.raises(wilks.WilksError, match=message):
+            held.significance("a", scan=scan, draws=10)
+
+
+def test_a_global_p_value_with_estimated_noise():
+    t, grid, rng = T[::2], np.linspace(1, 9, 33), np.random.default_rng(0)
+    fit = wilks.fit(wilks.Curve(bump, {"c": 0, "a": 1}, fixed={"m": 4}), (t, bump(t, 0, 3, 4) + rng.normal(size=30)))
+    found = fit.significance("a", scan={"m": grid})
+    shapes, noise = stats.zscore(bump(t, 0, 1, grid[:, None]), 1), stats.zscore(rng.normal(size=(300_000, 30)), 1)
+    r = (noise @ shapes.T).max(1) / 30
+    assert "upcrossings" in found.global_method
+    assert found.global_p == pytest.approx(np.mean(28 * r**2 / (1 - r**2) >= found.statistic), rel=0.25)
+    assert found.scan[4.0] == pytest.approx(found.local_z, abs=1e-3)
+
+
 def test_a_discrete_parameter():
     k = np.random.default_rng(0).binomial(8, 0.8, 100)
     found = wilks.plausible({size: quiet(dist.Binomial(size), k) for size in (8, 12, 30)}, draws=10)

@@ -62,6 +62,15 @@ def stacked(tiles: Sequence[Sequence[Array]]) -> list[Array]:
     return list(tiles[0]) if len(tiles) == 1 else [np.concatenate(parts) for parts in zip(*tiles)]
 
 
+def tiled(work: Callable[[slice], Sequence[Array]], parts: Sequence[slice], *, threads: bool) -> list[Array]:
+    """The same, from a function of each part. ``threads`` must be false inside a threaded pass."""
+    return stacked(total(lambda part: [work(part)], parts, threads=threads and len(parts) >= 8, merge=_chained))
+
+
+def _chained(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    return [*first, *second]
+
+
 def total(
     work: Callable[[Item], Sequence[Any]], items: Sequence[Item], *, threads: bool = True, merge: Merge = added
 ) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Protocol, cast
 
 import numpy as np
 
-from wilks.core.arrays import EPS, TINY, Array, Rows, blocks, stacked, total
+from wilks.core.arrays import EPS, TINY, Array, Rows, blocks, tiled, total
 from wilks.core.design import Block, Design
 from wilks.core.objective import Expansion, Objective, combined, weighted
 from wilks.core.units import GeneralUnits, IndexUnits, Units
@@ -81,20 +81,21 @@ class LinearIndex(Objective):
         self, theta: Array, weights: Array | None = None, steps: Array | None = None, *, curvature: bool = True
     ) -> Expansion:
         constant = self._constant_curvature if weights is None else None
+        one_point = weights is not None and bool((theta == theta[0]).all())
 
         def tile(block: Block, rows: slice, problems: slice) -> list[Array]:
             w = combined(self.weights, None if weights is None else weights[problems], rows)
-            eta = self._index(block, theta[problems], rows)
+            eta = self._index(block, theta[:1] if one_point else theta[problems], rows)
             y = self.y[rows] if self.responses is None else self.responses[problems, rows]
             value, r, k = (weighted(term, w) for term in self.loss.derivatives(y, eta))
-            hessian = block.gram(k) if curvature and constant is None else np.zeros((len(eta), 0, 0))
+            hessian = block.gram(k) if curvature and constant is None else np.zeros((len(value), 0, 0))
             size = np.abs(value).sum(1) + np.vecdot(np.abs(r), np.abs(eta)) + 16 * EPS * np.vecdot(np.abs(k), eta * eta)
             return [value.sum(1), block.back(r), hessian, size]
 
         def sums(rows: slice) -> list[Array]:
             block = self.design.block(rows)
-            tiles = [tile(block, rows, some) for some in blocks(len(theta), _TILE_CELLS // (rows.stop - rows.start))]
-            return stacked(tiles)
+            parts = blocks(len(theta), _TILE_CELLS // (rows.stop - rows.start))
+            return tiled(lambda some: tile(block, rows, some), parts, threads=len(self.design.blocks) == 1)
 
         value, gradient, hessian, size = total(sums, self.design.blocks)
         if constant is not None:

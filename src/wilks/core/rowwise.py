@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from wilks.core.arrays import BLOCK, EPS, Array, Merge, added, blocks, stacked, total
+from wilks.core.arrays import BLOCK, EPS, Array, Merge, added, blocks, tiled, total
 from wilks.core.differences import Stencil, first_steps, pattern
 from wilks.core.functions import RowFunction
 from wilks.core.objective import Expansion, Objective, combined
@@ -116,24 +116,17 @@ class RowObjective(Objective):
         """Sum ``work(values, rows, weights, problems)`` over tiles; its results lead with the batch axis."""
         function, own = self.digest if self.digest and weights is None else (self.function, self.weights)
 
-        def block(rows: slice) -> Sequence[Any]:
-            tiles = [
-                work(
-                    function.of(some)(points[:, some], moves, rows),
-                    rows,
-                    combined(own, None if weights is None else weights[some], rows),
-                    some,
-                )
-                for some in blocks(points.shape[1], _TILE_CELLS // (len(points) * (rows.stop - rows.start)))
-            ]
-            return stacked(tiles)
+        parts, recorded = function.blocks(BLOCK * (4 if points[..., 0].size == 1 else 1)), function.tape is not None
 
-        return total(
-            block,
-            function.blocks(BLOCK * (4 if points[..., 0].size == 1 else 1)),
-            threads=function.tape is not None,
-            merge=merge,
-        )
+        def block(rows: slice) -> Sequence[Any]:
+            def tile(some: slice) -> Sequence[Any]:
+                values = function.of(some)(points[:, some], moves, rows)
+                return work(values, rows, combined(own, None if weights is None else weights[some], rows), some)
+
+            problems = blocks(points.shape[1], _TILE_CELLS // (len(points) * (rows.stop - rows.start)))
+            return tiled(tile, problems, threads=recorded and len(parts) == 1)
+
+        return total(block, parts, threads=recorded, merge=merge)
 
     def _centres(self, theta: Array) -> tuple[Array, Array]:
         return self._named(theta)[None], np.zeros((len(self.parameters.names), 1), int)

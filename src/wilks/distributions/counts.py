@@ -22,6 +22,12 @@ _SUMMED = np.arange(41.0)
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 
 
+def _poisson(rng: np.random.Generator, mean: Any, n: int) -> Array:
+    if not np.all(mean < 1e18):
+        raise WilksError("A mean over 1e18 is too large to draw counts from. Check the parameters' values.")
+    return rng.poisson(mean, n)
+
+
 class Count(Distribution):
     """Whole numbers from zero, whose log probability is also a smooth function between them."""
 
@@ -80,7 +86,7 @@ class Poisson(Count):
         return (sample.mean(),)
 
     def draw(self, rng: np.random.Generator, n: int, *v: Any) -> Array:
-        return rng.poisson(v[0], n)
+        return _poisson(rng, v[0], n)
 
 
 class Binomial(Count):
@@ -149,7 +155,7 @@ class NegativeBinomial(Count):
         return mean, mean**2 / np.maximum(sd**2 - mean, mean / np.sqrt(sample.count) / 4)
 
     def draw(self, rng: np.random.Generator, n: int, *v: Any) -> Array:
-        return rng.poisson(rng.gamma(v[1], v[0] / v[1], n))
+        return _poisson(rng, rng.gamma(v[1], v[0] / v[1], n), n)
 
 
 class Counting(Poisson):

@@ -85,6 +85,8 @@ class Sum(Distribution):
         return found if found.all() else np.any([found, *(part.possible(x, *values) for part, values in rest)], 0)
 
     def draw(self, rng: np.random.Generator, n: int, *v: Any) -> Array:
+        if not n:
+            return np.zeros(0)
         if min(v[: len(self.own)]) < 0:
             return super().draw(rng, n, *v)
         counts = rng.multinomial(n, np.array(v[: len(self.own)]) / sum(v[: len(self.own)]))

@@ -212,7 +212,7 @@ class Diagnostics:
     def dimension(self) -> Part:
         """The number of parameters against that of independent units."""
         sampling, p = self.analysis.sampling, self.analysis.optimum.rank
-        n, unit = sampling.units, "row" if sampling.cluster is None else "cluster"
+        n, unit = max(sampling.units, 1), "row" if sampling.cluster is None else "cluster"
         numbers = {"p": p, "n": n, "p/n": p / n, "p^2/n": p**2 / n, "p^3/n": p**3 / n}
         text = f"p = {p:,}, n = {n:,}; p/n = {p / n:.2g}, p^2/n = {p**2 / n:.3g}, p^3/n = {p**3 / n:.3g}"
         problem = f"{counted(n, unit)} for {counted(p, 'parameter')} is too few for large-sample theory."

@@ -31,6 +31,12 @@ class Limits(NamedTuple):
     way: str
 
 
+def one_sided(statistic: float, df: float) -> tuple[float, float]:
+    """The p-value of a squared t, and the same in normal standard deviations."""
+    p = float(special.stdtr(df, -np.sqrt(statistic)))
+    return p, float(np.sqrt(statistic) if np.isinf(df) else 0.0 - special.ndtri(p))
+
+
 class Signal(Calibrated):
     """One target, which is zero when there is no signal and positive otherwise."""
 
@@ -164,14 +170,12 @@ class Signal(Calibrated):
             ratio, estimate = self.measured(trials, count, np.zeros(1), truth)
             return ratio * (estimate > 0)
 
-        df = self.analysis.dispersion.df
-        p = float(special.stdtr(df, -np.sqrt(observed)))
         if way != "asymptotic" and TIE < observed < np.inf:
             reference = self._far_enough(self.reference(truth, statistic, _DISCOVERY_TOYS), observed)
             if reference is not None:
                 return reference.tail(observed), float(-special.ndtri(reference.tail(observed))), way
             way = "asymptotic"
-        return p, float(np.sqrt(observed) if np.isinf(df) else -special.ndtri(p)), way
+        return *one_sided(observed, self.analysis.dispersion.df), way
 
     def _far_enough(self, reference: Reference, observed: float) -> Reference | None:
         if reference.values.max() >= observed * (1 - TIE):

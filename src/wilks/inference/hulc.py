@@ -30,10 +30,7 @@ class Hulc(Judge):
                 "method='hulc' cannot split an outside measurement, and fails for an end of the support, whose "
                 "estimate errs on one side only. Use method='neyman'."
             )
-        if analysis.sampling.units < count * (analysis.optimum.objective.p if analysis.sampling.cluster is None else 1):
-            raise WilksError(
-                f"method='hulc' needs {count} batches that can each be fitted, and there are too few units."
-            )
+        self.require_many(count * (analysis.optimum.objective.p if analysis.sampling.cluster is None else 1))
 
         def compute(_: object) -> Array:
             parts = dealt(analysis, np.full(count, 1 / count), generators(self.method.seed, slice(0, 1))[0])
@@ -45,6 +42,8 @@ class Hulc(Judge):
                 f"{failed} of the {count} batches could not be fitted, so the hull is unknown. They may be too small."
             )
             self.notes["failed"] = Note("failed_refits", text)
+        if not np.ptp(theta, axis=0).any():
+            raise WilksError("Every batch gives the same estimate, so their hull says nothing. Use the default method.")
         return np.array([self.targets.value(theta, np.full(count, k)) for k in range(len(self.targets))])
 
     def p_value(self, values: Array) -> float:

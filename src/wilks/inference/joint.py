@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from wilks.core.arrays import Array, triangular
-from wilks.errors import WilksError, listing
+from wilks.errors import WilksError, listing, warn
 from wilks.inference.analysis import Analysis
 from wilks.inference.constrained import yardstick
 from wilks.inference.covariance import covariance
@@ -55,6 +55,8 @@ class Joint:
         self.analysis, self.targets, self.q = analysis, targets, len(targets)
         self.estimate, gradients = targets.at(analysis.optimum.theta)
         scaled = gradients * analysis.optimum.spread
+        if not np.isfinite(scaled).all():
+            raise WilksError("One of these has no finite estimate, so they have no joint test or region. Leave it out.")
         if np.linalg.matrix_rank(scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-300), 1e-7) < self.q:
             raise WilksError(f"These are not {self.q} separate constraints. Leave out those that the others imply.")
         methods, reasons = methods_for(analysis, targets, gradients, method)
@@ -109,6 +111,7 @@ class Joint:
         if self.judge:
             possible: Array = np.all((values >= self.targets.lower) & (values <= self.targets.upper), axis=1)
             p = [self.judge.p_value(point) if inside else 0.0 for point, inside in zip(values, possible)]
+            warn(self.judge.notes.values())
             return special.chdtri(self.q, p) / self.q
         if self.method == "profile":
             inside = ((values >= self.targets.lower) & (values <= self.targets.upper)).all(1)
@@ -149,7 +152,10 @@ class Region:
         except (KeyError, TypeError, ValueError):
             raise WilksError(f"A point needs one value for each of {listing(self.names)}.") from None
         with np.errstate(all="ignore"):
-            return bool(self._joint.statistics(values)[0] <= self._cutoff())
+            statistic = self._joint.statistics(values)[0]
+        if np.isnan(statistic):
+            raise WilksError("The fits that would judge this point failed, so it may or may not be in the region.")
+        return bool(statistic <= self._cutoff())
 
     def boundary(self, points: int = 60) -> Array:
         """Points round the edge of a two-dimensional region, as (points, 2); NaN along a ray that has no edge."""

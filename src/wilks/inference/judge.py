@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.errors import Note
+from wilks.errors import Note, WilksError
 from wilks.inference.analysis import Analysis
 from wilks.inference.constrained import Refits, constrained, yardstick
 from wilks.inference.sets import End
@@ -52,6 +52,14 @@ class Judge(Inquiry, abc.ABC):
     @abc.abstractmethod
     def ends(self, alpha: float) -> tuple[Side, Side]:
         """The lower and upper end."""
+
+    def require_many(self, units: int) -> None:
+        """Raise if the data are too few for a method that takes its errors from their own spread."""
+        if self.analysis.few_counts or self.analysis.sampling.copies().sum() < units:
+            raise WilksError(
+                f"method={self.method.name!r} needs {units:,} independent units and 10 counts or more, and there are "
+                "too few. Use the default."
+            )
 
     def searched(self, excess: Callable[[float], float], inside: float, precision: float) -> tuple[Side, Side]:
         """Where ``excess`` turns positive on each side of a value at which it is not."""

@@ -29,8 +29,9 @@ class Multiplier(Judge):
     @cached_property
     def _falls(self) -> Array:
         analysis, optimum = self.analysis, self.analysis.optimum
-        if optimum.objective.rank_scores or not optimum.regular or optimum.at_bound.any():
-            raise WilksError("method='multiplier' needs a likelihood with a regular optimum inside its bounds.")
+        if optimum.objective.rank_scores or not optimum.regular or optimum.at_bound.any() or optimum.limits:
+            raise WilksError("method='multiplier' needs a likelihood with a finite, regular optimum inside its bounds.")
+        self.require_many(max(20, 2 * optimum.objective.p))
         scheme, found = Scheme(analysis, "multiplier"), []
         for some in batches(self.method.draws or DRAWS, analysis.sampling.n, "Multiplier bootstrap"):
             trials = scheme.trials(generators(self.method.seed, some))

@@ -35,11 +35,9 @@ class Relative(Judge):
     def _halves(self) -> _Halves:
         analysis, source, sampling = self.analysis, self.analysis.origin(), self.analysis.sampling
         count = min(_GROUPS if sampling.serial is None else _STRETCHES, int(sampling.copies().sum()) // 2)
-        if count < 3 or analysis.outside is not None or analysis.optimum.at_edge.any():
-            raise WilksError(
-                "method='relative' needs six units or more, no outside measurement and a fixed support. Use "
-                "method='neyman'."
-            )
+        self.require_many(10)
+        if analysis.outside is not None or analysis.optimum.at_edge.any():
+            raise WilksError("method='relative' needs a fixed support and no outside measurement. Use method='neyman'.")
         shares = np.r_[0.5, np.full(count, 0.5 / count)]
         parts = dealt(analysis, shares, generators(self.method.seed, slice(0, 1))[0])
         if np.isnan(pilot := source.estimate(analysis, parts[0], 0.5)).any():
@@ -54,7 +52,9 @@ class Relative(Judge):
         if np.isinf(fit.fall[0]) or not fit.met[0]:
             return np.inf if fit.met[0] else np.nan
         gains = halves.values - halves.groups.value(fit.theta.repeat(len(halves.values), 0))
-        return float(gains.mean() / gains.std(ddof=1) * np.sqrt(len(gains))) if gains.mean() > 0 else 0.0
+        # Equal gains show no spread to judge them by.
+        telling = gains.mean() > 0 and np.ptp(gains) > 1e-9 * gains.mean()
+        return float(gains.mean() / gains.std(ddof=1) * np.sqrt(len(gains))) if telling else 0.0
 
     def p_value(self, values: Array) -> float:
         statistic = self._statistic(values)

@@ -69,13 +69,14 @@ class Scheme:
         counts = np.empty(self.sampling.n)
         for k, rows in self.strata:
             copies = self.copies[rows]
-            if k < 0:
+            if self.sampling.frequency is None:
+                size = rng.poisson(len(copies)) if k < 0 else len(copies)
+                counts[rows] = np.bincount(rng.integers(len(copies), size=size), minlength=len(copies))
+            elif k < 0:
                 counts[rows] = rng.poisson(copies)
-            elif self.sampling.frequency is None:
-                counts[rows] = np.bincount(rng.integers(len(copies), size=len(copies)), minlength=len(copies))
             else:
                 counts[rows] = rng.multinomial(round(copies.sum()), copies / copies.sum())
-        return counts / np.maximum(self.copies, 1e-300)
+        return counts if self.sampling.frequency is None else counts / np.maximum(self.copies, 1e-300)
 
     def trials(self, rngs: Sequence[np.random.Generator]) -> Trials:
         """A draw for each generator, with the outside measurements drawn again about their values."""

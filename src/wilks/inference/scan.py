@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +31,11 @@ class Scanned(NamedTuple):
         beyond = int((self.maxima >= statistic * (1 - 1e-9)).sum())
         return (1 + beyond) / (1 + len(self.maxima)), beyond
 
-    def extrapolated(self, statistic: float, local_p: float) -> float:
-        """The p-value from the number of upcrossings of a low level."""
-        return float(min(local_p + self.upcrossings * np.exp(-(statistic - _LEVEL**2) / 2), 1.0))
+    def extrapolated(self, statistic: float, local_p: float, df: float) -> float:
+        """The p-value from the number of upcrossings of a low level. With estimated noise the process is a t."""
+        levels = np.array([statistic, _LEVEL**2])
+        high, low = levels if np.isinf(df) else (df - 1) * np.log1p(levels / df)
+        return float(min(local_p + self.upcrossings * np.exp((low - high) / 2), 1.0))
 
 
 class Scan:
@@ -48,27 +51,43 @@ class Scan:
         steps = self.analysis.optimum.at.steps
         return trials.solve(start, (lower, upper), steps=steps, tolerance=10 * TOLERANCE, iterations=iterations)
 
+    def _nulls(self, trials: Trials, count: int) -> tuple[Solution, Array]:
+        """Each trial's fit with no signal, and that point with the peak at each place."""
+        null = self._fits(trials, np.tile(self.analysis.optimum.theta, (count, 1)), [self.signal, self.place])
+        start = null.theta.repeat(len(self.grid), 0)
+        start[:, self.place] = np.tile(self.grid, count)
+        return null, start
+
+    @cached_property
+    def _gauge(self) -> tuple[float, Array]:
+        """From the real data: a step in the signal, and the share of its information left to it at each place."""
+        objective = self.analysis.optimum.objective
+        start = self._nulls(Trials(objective), 1)[1]
+        at = self._fits(Trials(objective), start, list(range(objective.p)), 0).at
+        hessian = objective.hessian(at)
+        # Nuisance parameters on a bound, or without effect, take nothing.
+        inner = (start > objective.lower) & (start < objective.upper) & (hessian.diagonal(0, 1, 2) > 0)
+        inner[:, [self.signal, self.place]] = False
+        others = np.nan_to_num(np.where(inner[:, None] & inner[..., None], hessian, np.eye(objective.p)))
+        shared, own = np.nan_to_num(hessian[:, self.signal] * inner), hessian[:, self.signal, self.signal]
+        taken = np.vecdot(shared, np.linalg.solve(others, shared[..., None])[..., 0])
+        errors = np.sqrt(at.unit / own)[own > 0]
+        step = 1e-2 * np.quantile(errors, 0.25) if len(errors) else 1e-2
+        return float(step), np.clip(np.nan_to_num(1 - taken / own, nan=1.0), 1e-3, 1.0)
+
     def _statistics(self, trials: Trials, count: int, *, everywhere: bool) -> tuple[Array, Array]:
         """For each trial and place: the standardised score, and the statistic where it could be the largest."""
-        optimum, m, df = self.analysis.optimum, len(self.grid), self.analysis.dispersion.df
-        null = self._fits(trials, np.tile(optimum.theta, (count, 1)), [self.signal, self.place])
-        which, start = np.arange(count).repeat(m), null.theta.repeat(m, 0)
-        start[:, self.place] = np.tile(self.grid, count)
-        at = self._fits(trials.take(which), start, list(range(optimum.objective.p)), 0).at
-        hessian = trials.objective.hessian(at)
-        # Nuisance parameters on a bound, or without effect, take nothing from the signal's information.
-        inner = (start > optimum.objective.lower) & (start < optimum.objective.upper) & (hessian.diagonal(0, 1, 2) > 0)
-        inner[:, [self.signal, self.place]] = False
-        others = np.nan_to_num(np.where(inner[:, None] & inner[..., None], hessian, np.eye(len(inner[0]))))
-        shared = np.nan_to_num(hessian[:, self.signal] * inner)
-        information = hessian[:, self.signal, self.signal] - np.vecdot(
-            shared, np.linalg.solve(others, shared[..., None])[..., 0]
-        )
-        z = np.nan_to_num(at.gradient[:, self.signal] / np.sqrt(information * at.unit), nan=np.inf).reshape(count, m)
-        z = np.where(at.gradient[:, self.signal].reshape(count, m) > 0, z, np.minimum(z, 0.0))
-        chosen = np.flatnonzero(
-            (z > 0) & (everywhere | (z > np.where(np.isinf(z), 0, z).max(1, keepdims=True) - _RIVAL))
-        )
+        m, df, (step, share) = len(self.grid), self.analysis.dispersion.df, self._gauge
+        (null, start), which = self._nulls(trials, count), np.arange(count).repeat(m)
+        each, along = trials.take(which), np.eye(start.shape[1])[self.signal]
+        once, twice = ((each.value(start + k * step * along) - null.at.value[which]).reshape(count, m) for k in (1, 2))
+        slope, bend = 2 * once - twice / 2, np.maximum(2 * once - twice, 0.0) * share
+        z = slope / np.sqrt(bend * null.at.unit[:, None])
+        z = np.where(np.isnan(z), np.where(slope > 0, np.inf, 0.0), z)
+        best = np.where(np.isinf(z), 0, z).max(1, keepdims=True)
+        chosen = np.flatnonzero((z > 0) & (everywhere | (z > best - _RIVAL)))
+        guess = np.where(np.isfinite(z), step * slope / bend, 0.0).ravel()
+        start[:, self.signal] = np.clip(np.nan_to_num(guess), 0, self.analysis.optimum.objective.upper[self.signal] / 2)
         statistics = np.zeros(count * m)
         if len(chosen):
             values = self._fits(trials.take(which[chosen]), start[chosen], [self.place]).at.value

@@ -101,9 +101,21 @@ class Source(Protocol):
         """
 
 
+class _Key(np.random.bit_generator.ISeedSequence):
+    """Random words that are a generator's state as they stand. Hashing a seed would take longer than a refit."""
+
+    def __init__(self, words: Array) -> None:
+        self.words = words
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
+        return self.words.view(dtype)[:n_words]
+
+
 def generators(seed: Any, which: slice, stream: int = 0) -> list[np.random.Generator]:
     """One for each draw, so that no result depends on the batches. None is one that a user's own seed gives."""
-    return [np.random.default_rng([_SALT, stream, k, seed]) for k in range(which.start, which.stop)]
+    keys = np.random.PCG64([_SALT, stream, seed]).advance(4 * int(which.start))
+    words = keys.random_raw((which.stop - which.start, 4))
+    return [np.random.Generator(np.random.PCG64(_Key(row))) for row in words]  # type: ignore[arg-type]
 
 
 def checked_seed(seed: Any) -> int:
@@ -124,10 +136,10 @@ def checked_draws(count: Any) -> int:
     return int(count)
 
 
-def refitted(analysis: Analysis, trials: Trials, start: Array) -> tuple[Solution, Array]:
+def refitted(analysis: Analysis, trials: Trials, start: Array, tolerance: float = TOLERANCE) -> tuple[Solution, Array]:
     """Free fits from these starts, and which of them have a finite optimum that the data determine."""
     optimum = analysis.optimum
-    fits = trials.solve(start, steps=optimum.at.steps, tolerance=TOLERANCE, iterations=100)
+    fits = trials.solve(start, steps=optimum.at.steps, tolerance=tolerance, iterations=100)
     good, whitener = fits.converged & fits.at.finite(), analysis.whitener(expected=optimum.objective.factored)
     if whitener is None or not (len(whitener) and optimum.objective.smooth):
         return fits, good

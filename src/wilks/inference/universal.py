@@ -59,7 +59,7 @@ def require_likelihood(analysis: Analysis) -> None:
     if sampling.dependent or analysis.outside is not None or sampling.units < 2:
         raise WilksError(
             "method='universal' needs at least two rows that the model takes to be independent, and no outside "
-            "measurement. Use method='neyman' or 'hulc'."
+            "measurement. Use method='relative' for dependent rows, and 'neyman' otherwise."
         )
 
 

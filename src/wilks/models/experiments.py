@@ -27,6 +27,7 @@ class Experiments:
     """What every problem can do. It has no way to simulate."""
 
     strata: Array | None = None
+    separable = True
 
     def __init__(self, problem: Problem, estimator: Estimator) -> None:
         self.problem, self.estimator, self.size = problem, estimator, problem.rows.sampling.n
@@ -60,8 +61,13 @@ class Experiments:
         if self.problem.rows.sampling.dependent or not self.normalised:
             raise WilksError(
                 "The model does not say how clusters, times or weights arise, so it cannot be simulated. Use "
-                "bootstrap(), or method='multiplier'."
+                "bootstrap() for refits, and the default or method='multiplier' for intervals."
             )
+
+    def require_separable(self) -> None:
+        """Raise if some rows cannot be fitted without the others."""
+        if not self.separable:
+            raise WilksError("Rows with correlated noise cannot be split or drawn again. Use toys, or method='neyman'.")
 
     def fitted(self, problem: Callable[[], Problem]) -> tuple[Problem, Fitted] | None:
         """Another problem and its fit by the same estimator; None if its data cannot be fitted."""
@@ -84,6 +90,7 @@ class Experiments:
 
     def estimate(self, analysis: Analysis, weights: Array, share: float = 1.0) -> Array:
         """See ``Source``."""
+        self.require_separable()
         draw = self.problem.rows.reweighted(weights)
         return self.located(analysis, lambda: self.problem.with_rows(draw, share))
 
@@ -103,6 +110,7 @@ class ResponseExperiments(Experiments):
     def __init__(self, problem: ResponseProblem, estimator: Estimator) -> None:
         super().__init__(problem, estimator)
         self.normalised |= problem.noise is not None
+        self.separable = not (problem.noise and problem.noise.root is not None)
 
     def _stacked(self, objective: Objective, responses: Array) -> Trials:
         problem = self.problem

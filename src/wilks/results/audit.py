@@ -49,6 +49,8 @@ def coverage(
                 raise unknown("parameter", name, named.names[:shown])
         target = np.array([truth.get(name, np.nan) for name in named.names[:shown]], float)
     wanted = np.flatnonzero(np.isfinite(target) & named.free[:shown])
+    if not len(wanted):
+        raise WilksError("No parameter has a finite estimate to serve as the truth. Give source= and truth=.")
 
     ends, done = np.full((count, len(asked), len(wanted), 2), np.nan), 0
     try:
@@ -97,9 +99,12 @@ def _maker(state: State, source: str | Callable[..., Any]) -> tuple[Callable[[np
     if source not in SOURCES:
         raise WilksError(f"source= takes {listing(SOURCES, last='or')}, or a function of a generator; got {source!r}.")
     lone = analysis.optimum.at_edge.any() or analysis.optimum.at_bound.any() or analysis.outside is not None
-    if source == "model" or (source == "auto" and (lone or analysis.sampling.units < 10)):
+    if source == "model" or (
+        source == "auto" and (lone or analysis.sampling.units < 10 or not state.experiments.separable)
+    ):
         theta, experiments = analysis.optimum.theta, state.experiments
         return lambda rng: functools.partial(problem.with_data, experiments.data(analysis, theta, rng)), "model"
+    state.experiments.require_separable()
     scheme = Scheme(analysis)
     return lambda rng: functools.partial(
         problem.with_rows, problem.rows.reweighted(scheme.weights(rng)), rng=rng

@@ -18,7 +18,7 @@ from wilks.inference.sets import ConfidenceSet, End
 from wilks.inference.trials import checked_draws, checked_seed
 from wilks.models.full_likelihood import FullLikelihood
 from wilks.results import frames
-from wilks.results.quantities import What, _from_function, _from_text
+from wilks.results.quantities import What, from_function, from_text
 from wilks.results.state import State
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ class Posterior:
         elif isinstance(what, str) and what in self.fixed:
             raise WilksError(f"{what!r} is fixed at {self.fixed[what]:g}, so it has no posterior.")
         elif isinstance(what, str) or callable(what):
-            name, indices, function = (_from_text if isinstance(what, str) else _from_function)(what, names)  # type: ignore[arg-type]
+            name, indices, function = (from_text if isinstance(what, str) else from_function)(what, names)  # type: ignore[arg-type]
             assert function is not None
             with np.errstate(all="ignore"):
                 values = function(np.hstack([draws, np.tile(list(self.fixed.values()), (len(draws), 1))])[:, indices])

@@ -15,7 +15,7 @@ from wilks.distributions.slots import Role
 from wilks.distributions.stable import between
 from wilks.errors import WilksError, listing, unknown
 from wilks.models.full_likelihood import FullLikelihood
-from wilks.results.quantities import Quantity, _from_function
+from wilks.results.quantities import Quantity, from_function
 
 Prior = Mapping[str | tuple[str, ...], Any] | Callable[..., float] | None
 
@@ -101,7 +101,7 @@ class Priors:
             self.lower[k], self.upper[k] = marginal.lower, marginal.upper
         self.functions = [_of_one(name, entries[name], self.names) for name in entries if name not in laws]
         if callable(given):
-            self.functions.append(_from_function(given, self.names))
+            self.functions.append(from_function(given, self.names))
         self.order = self._order()
         places = np.arange(len(self.names))
         #: Those that were given no prior. Theirs is flat, or 1 / sigma for the noise.
@@ -183,4 +183,4 @@ def _of_one(name: str, function: Callable[[float], float], names: list[str]) -> 
     def prior(value: float) -> float:
         return function(value)
 
-    return _from_function(prior, ["value"])._replace(indices=[names.index(name)])
+    return from_function(prior, ["value"])._replace(indices=[names.index(name)])

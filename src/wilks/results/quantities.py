@@ -31,9 +31,9 @@ def quantity(what: What, optimum: Optimum) -> Quantity:
     if isinstance(what, str) and what in names:
         found = Quantity(what, [names.index(what)])
     elif isinstance(what, str):
-        found = _from_text(what, names)
+        found = from_text(what, names)
     elif callable(what):
-        found = _from_function(what, names)
+        found = from_function(what, names)
     else:
         raise WilksError(f"Expected a parameter's name, or a function of parameters; got {what!r}.")
     values, inverted = (
@@ -53,7 +53,7 @@ def quantity(what: What, optimum: Optimum) -> Quantity:
     return found
 
 
-def _from_function(function: Callable[..., float], names: Sequence[str]) -> Quantity:
+def from_function(function: Callable[..., float], names: Sequence[str]) -> Quantity:
     # A dot cannot be part of an argument's name, so signal_mean stands for signal.mean.
     places = {name.replace(".", "_"): k for k, name in enumerate(names)} | {name: k for k, name in enumerate(names)}
     try:
@@ -85,7 +85,7 @@ def _from_function(function: Callable[..., float], names: Sequence[str]) -> Quan
     )
 
 
-def _from_text(text: str, names: Sequence[str]) -> Quantity:
+def from_text(text: str, names: Sequence[str]) -> Quantity:
     spelled = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True))
     code = re.sub(rf"`?(?<![\w.])({spelled})(?![\w.\[])`?", lambda match: f"_{names.index(match[1])}", text).replace(
         "^", "**"

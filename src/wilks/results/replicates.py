@@ -21,6 +21,8 @@ from wilks.results import frames
 if TYPE_CHECKING:
     import pandas as pd
 
+# In standard errors: less than the Monte Carlo error of a million refits.
+_TOLERANCE = 1e-3
 Generators = Sequence[np.random.Generator]
 
 
@@ -116,7 +118,7 @@ def _run(
             if together is None:
                 found.append(np.array([one(rng) for rng in rngs]))
                 continue
-            fits, good = refitted(analysis, together(rngs), np.tile(start, (len(rngs), 1)))
+            fits, good = refitted(analysis, together(rngs), np.tile(start, (len(rngs), 1)), _TOLERANCE)
             found.append(np.where(good[:, None], fits.theta, np.nan))
     except KeyboardInterrupt:
         if not found:

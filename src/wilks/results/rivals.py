@@ -53,7 +53,9 @@ def irregular_test(null: State, full: State, method: Method, reason: str) -> Tes
         promise = universal.guarantee(certain=_whole(null).optimum.objective.concave)
     else:
         p, count = _by_toys(null, full, gain, method)
-        promise = f"approximate, if the model is right; from {count:,} toys of the smaller fit"
+        promise = "approximate, if the model is right; " + (
+            f"from {count:,} toys of the smaller fit" if count else "the fits are equally good"
+        )
     return Test("the smaller model", gain, (q, np.inf), p, name, promise, reason)
 
 

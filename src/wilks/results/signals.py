@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from wilks.core.arrays import Array
 from wilks.core.diagnosis import settled
+from wilks.core.objective import Objective
 from wilks.core.solver import solve
 from wilks.errors import Note, WilksError, listing, warn
 from wilks.inference import scan
 from wilks.inference.analysis import Analysis
-from wilks.inference.exclusion import BANDS, Signal
+from wilks.inference.exclusion import BANDS, Signal, one_sided
 from wilks.inference.intervals import Method
 from wilks.inference.targets import Linear
 from wilks.models.experiments import Experiments
@@ -102,14 +104,41 @@ def _signal(analysis: Analysis, what: Quantity, method: Method, scanned: str | N
         raise WilksError(f"A signal is a free parameter that is zero when there is none; {what.name!r} is not.")
     if analysis.penalised:
         raise WilksError("Limits and significances need a plain likelihood. Fit again without the penalty.")
-    if left := [name for name in analysis.orphans.get(what.name, ()) if name != scanned]:
+    if analysis.sampling.dependent or analysis.event_weights or analysis.optimum.at_edge.any():
+        raise WilksError(
+            "Limits and significances rest on the likelihood, which cannot allow for cluster=, serial=, event weights "
+            "or a moving end of the support. Use interval() and test()."
+        )
+    if what.name in analysis.never_zero and what.name not in analysis.orphans:
+        raise WilksError(f"{what.name!r} cannot be a signal: {analysis.never_zero[what.name]}.")
+    signal = Signal(analysis, Linear.named(analysis.optimum, np.array([k])), method)
+    if left := [name for name in _orphans(signal, what.name) if name != scanned]:
         raise WilksError(
             f"With no signal, {listing(left)} cannot be identified. Fix them in the model; significance() can then "
             "scan over one of them."
         )
-    if what.name in analysis.never_zero and what.name not in analysis.orphans:
-        raise WilksError(f"{what.name!r} cannot be a signal: {analysis.never_zero[what.name]}.")
-    return Signal(analysis, Linear.named(analysis.optimum, np.array([k])), method)
+    return signal
+
+
+def _orphans(signal: Signal, name: str) -> list[str]:
+    """The parameters that have no effect when there is no signal."""
+    analysis = signal.analysis
+    optimum, named = analysis.optimum, analysis.optimum.parameters
+    if name in analysis.orphans or optimum.objective.concave:
+        return analysis.orphans.get(name, [])
+    others = [k for k in np.flatnonzero(named.own) if named.names[k] != name]
+    centre, moves = named(signal.background[1]), np.diag(np.abs(named.basis) @ optimum.spread)
+
+    def idle(k: int) -> bool:
+        points = np.clip(centre + np.outer([0, -0.7, 0.7], moves[k]), named.lower, named.upper)
+        return _level(optimum.objective, np.array([named.locate(point) for point in points]))
+
+    return [named.names[k] for k in others if idle(k)]
+
+
+def _level(objective: Objective, points: Array) -> bool:
+    values = objective.value(points)
+    return bool(np.ptp(values) <= 1e-9 * objective.unit(values)[0] + 1e-13 * abs(values[0]))
 
 
 def limit(analysis: Analysis, what: Quantity, level: float, way: str, method: Method) -> Limit:
@@ -132,10 +161,9 @@ def significance(
         raise WilksError("scan= takes one parameter and its range, as in {'signal.mean': (105, 155)}.")
     ((name, places),) = over.items() if over else [(None, None)]
     signal = _signal(analysis, what, method, name)
-    if name in analysis.orphans.get(what.name, ()):
+    if name in _orphans(signal, what.name):
         # The local value is for the place that the fit found, as if that had been given.
-        p = float(special.ndtr(-np.sqrt(signal.excess())))
-        p, z, used = p, float(np.sqrt(signal.excess())), "asymptotic"
+        (p, z), used = one_sided(signal.excess(), analysis.dispersion.df), "asymptotic"
     else:
         p, z, used = signal.discovery(way)
     found = Significance(what.name, float(signal.excess()), p, z, used, notes=tuple(signal.notes.values()))
@@ -148,7 +176,7 @@ def significance(
 def _scanned(
     local: Significance, analysis: Analysis, source: Experiments, name: str, places: Any, method: Method
 ) -> Significance:
-    optimum = analysis.optimum
+    optimum, df = analysis.optimum, analysis.dispersion.df
     values = dict(zip(optimum.parameters.names, optimum.parameters(optimum.theta)))
     problem, width = source.problem.freeing(name, values)
     grid = _grid(places, width)
@@ -156,7 +184,16 @@ def _scanned(
     other.resolve(grid, width)
     objective, start = problem.plain_objective(values | {name: grid[len(grid) // 2], local.name: 0.0})
     own = objective.parameters.named(np.ones(objective.p, bool))
-    held = np.isin(own, [local.name, name])
+    held, ends = np.isin(own, [local.name, name]), np.where(np.equal(own, name), grid[[0, -1], None], start)
+    if (
+        name == local.name
+        or (ends < objective.lower).any()
+        or (ends > objective.upper).any()
+        or not _level(objective, ends)
+    ):
+        raise WilksError(
+            f"Scan a parameter that shapes the signal alone, within its bounds; not {name!r} over {places!r}."
+        )
     bounds = np.where(held, start, objective.lower), np.where(held, start, objective.upper)
     null = settled(objective, objective.parameters, solve(objective, start[None], bounds=bounds))
     if not null.found:
@@ -166,12 +203,14 @@ def _scanned(
     found = scan.Scan(background, own.index(local.name), own.index(name), grid).run(
         method.draws or scan.TOYS, method.seed
     )
+    if np.sqrt(found.observed.max()) < 0.85 * np.sqrt(local.statistic) - 0.3:
+        raise WilksError(f"The scan misses the fitted signal. Give a range of {name!r} that holds it, in finer steps.")
     (p, beyond), way, notes = found.direct(local.statistic), f"{len(found.maxima):,} toys", local.notes
     if beyond < _ENOUGH and local.method == "asymptotic":
-        p, way = found.extrapolated(local.statistic, local.local_p), f"upcrossings in {way}"
+        p, way = found.extrapolated(local.statistic, local.local_p, df), f"upcrossings in {way}"
     elif not beyond:
         notes += (Note("few_counts", "No toy is as extreme as the data, so the global p is only an upper bound."),)
-    along = dict(zip(grid.tolist(), np.sqrt(found.observed).tolist()))
+    along = {place: one_sided(q, df)[1] for place, q in zip(grid.tolist(), found.observed)}
     return replace(local, global_p=max(p, local.local_p), global_method=way, scan=along, notes=notes)
 
 

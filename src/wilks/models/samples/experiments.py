@@ -33,7 +33,7 @@ _FEW_EVENTS = 150
 _MOST_OUTCOMES = 3000
 # Condensing may move a refit by this many standard errors.
 _SHIFT = 0.01
-_LOGITS = np.unique(np.r_[np.linspace(-28, 28, 57), special.logit(np.linspace(0, 1, 129)[1:-1])])
+_LOGITS = np.unique(np.r_[np.linspace(-28, 28, 57), special.logit(np.linspace(0, 1, 65)[1:-1])])
 
 
 class SampleExperiments(Experiments):

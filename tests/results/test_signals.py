@@ -86,7 +86,7 @@ def test_what_the_likelihood_cannot_judge_is_refused():
 
 def test_a_global_p_value_with_estimated_noise():
     t, grid, rng = T[::2], np.linspace(1, 9, 33), np.random.default_rng(0)
-    fit = wilks.fit(wilks.Curve(bump, {"c": 0, "a": 1}, fixed={"m": 4}), (t, bump(t, 0, 3, 4) + rng.normal(size=30)))
+    fit = wilks.fit(wilks.Curve(bump, {"c": 0, "a": 1}, fixed={"m": 4}), (t, bump(t, 0, 4.5, 4) + rng.normal(size=30)))
     found = fit.significance("a", scan={"m": grid})
     shapes, noise = stats.zscore(bump(t, 0, 1, grid[:, None]), 1), stats.zscore(rng.normal(size=(300_000, 30)), 1)
     r = (noise @ shapes.T).max(1) / 30

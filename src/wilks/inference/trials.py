@@ -148,4 +148,9 @@ def refitted(analysis: Analysis, trials: Trials, start: Array, tolerance: float 
     lower, upper = trials.bounds(len(start))
     held = ((fits.theta <= lower) | (fits.theta >= upper)).any(1)
     sizes = np.linalg.eigvalsh(hessian)
-    return fits, good & (held | (sizes[:, 0] > 1e-7 * np.minimum(sizes[:, -1], 1.0)) & (sizes[:, -1] > 1e-7))
+    least = np.where(held | ~good, np.inf, sizes[:, 0])
+    good &= least > 1e-7 * np.clip(sizes[:, -1], 0.1, 1.0)
+    # A rough fit stops before it has run far enough to show that.
+    if tolerance > TOLERANCE / 10 and len(doubtful := np.flatnonzero(good & (least < 1e3 * tolerance**2))):
+        good[doubtful] = refitted(analysis, trials.take(doubtful), fits.theta[doubtful], TOLERANCE / 10)[1]
+    return fits, good

@@ -126,7 +126,7 @@ def _orphans(signal: Signal, name: str) -> list[str]:
     optimum, named = analysis.optimum, analysis.optimum.parameters
     if name in analysis.orphans or optimum.objective.concave:
         return analysis.orphans.get(name, [])
-    others = [k for k in np.flatnonzero(named.own) if named.names[k] != name]
+    others = [k for k in np.flatnonzero(named.own).tolist() if named.names[k] != name]
     centre, moves = named(signal.background[1]), np.diag(np.abs(named.basis) @ optimum.spread)
 
     def idle(k: int) -> bool:

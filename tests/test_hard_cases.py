@@ -235,6 +235,12 @@ def test_the_limit_and_significance_of_a_bump():
     assert found.global_p == pytest.approx(0.0025, rel=0.3)
 
 
+@pytest.mark.parametrize("seed", [1065, 1229, 1262])
+def test_components_that_coincide_are_an_optimum(seed):
+    x, unit = hard.mixture_null(seed)["x"], dist.Normal(sd=1)
+    assert wilks.compare(wilks.fit(unit, x), quiet(dist.Mixture(unit, 2), x)).p_value == 1
+
+
 def test_one_component_against_two():
     x, unit = hard.mixture_null()["x"], dist.Normal(sd=1)
     test = wilks.compare(wilks.fit(unit, x), quiet(dist.Mixture(unit, 2), x), draws=19)

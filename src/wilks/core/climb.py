@@ -52,10 +52,15 @@ def climb(objective: RowObjective, start: Array) -> Climb:
     """Newton's method, and then the first remedy that gives an optimum whose curvature holds up."""
     solution = solve(objective, start[None], iterations=_ITERATIONS // 10)
     if solution.status[0] == Status.ITERATIONS and not beyond(objective, solution.theta[0], start).any():
+        before = solution.at.value
         solution = solve(
             objective, solution.theta, steps=solution.at.steps, iterations=_ITERATIONS // (1 + 9 * objective.rugged)
         )
         solution = solution._replace(iterations=solution.iterations + _ITERATIONS // 10)
+        # Where two components coincide the top is a plateau, on which the steps go on and gain nothing.
+        level = abs(solution.at.value - before) < 1e-9 * solution.at.unit + 100 * solution.at.rounding
+        if objective.rugged and level[0] and solution.status[0] == Status.ITERATIONS:
+            return Climb(objective, solution._replace(status=np.array([Status.CONVERGED])))
     theta, free = solution.theta[0], movable(objective, solution)
     if (sound := holds_up(objective, solution)) and well_conditioned(objective, solution.at, free):
         return Climb(objective, solution, quick(solution), True)

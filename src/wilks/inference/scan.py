@@ -100,7 +100,7 @@ class Scan:
         analysis, source = self.analysis, self.analysis.origin()
         observed = self._statistics(Trials(analysis.optimum.objective), 1, everywhere=True)[1][0]
         maxima, upcrossings = [], 0
-        for some in batches(toys, source.size * len(self.grid), "Toys"):
+        for some in batches(toys, source.size * len(self.grid) // 4, "Toys"):
             trials = source.simulated(analysis, analysis.optimum.theta, generators(seed, some))
             z, statistics = self._statistics(trials, some.stop - some.start, everywhere=False)
             maxima.append(statistics.max(1))

@@ -225,6 +225,15 @@ def test_a_limit_from_no_events():
         fit.limit("signal", method="asymptotic")
 
 
+def test_a_free_width_fits_the_bump_no_worse():
+    d = hard.bump_hunt()
+    held, free = (
+        quiet(dist.Extended(signal=dist.Normal(sd=sd), background=dist.Exponential(), window=d["window"]), d["x"])
+        for sd in (1.5, None)
+    )
+    assert free.loglik >= held.loglik
+
+
 def test_the_limit_and_significance_of_a_bump():
     d = hard.bump_hunt()
     model = dist.Extended(signal=dist.Normal(125, 1.5), background=dist.Exponential(), window=d["window"])

@@ -146,6 +146,9 @@ def moved(model: Distribution, sample: Sample, known: Sequence[Any], fitted: Arr
             near = np.ptp(np.interp([centre - 2 * sd, centre + 2 * sd], sample.x, cdf)) + 1e-300
             placed[k] = Bump(centre, sd, share, min(share, near) * np.sqrt(sample.count / near))
     moves = [(k, bump) for bump in found for k in free if bump.z > min(CLEAR + 0.2, 0.6 * placed[k].z)]
+    # A weak peak can have spread over a narrower one and its neighbours.
+    weak = [k for k in free if 0 < placed[k].z < 5 and (peak := peaks[k]) and peak.width is None]
+    moves += [(k, placed[k]._replace(sd=placed[k].sd / 2.5, excess=placed[k].excess / 2)) for k in weak]
     if not moves:
         return rows[0]
     sample = replace(sample, window=model.window).thinned(em.GROUPS)

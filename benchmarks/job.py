@@ -39,6 +39,16 @@ def with_intervals(table):
     return table[["lower", "upper"]].to_numpy().T
 
 
+def minuit_answers(m, minos):
+    """Answers from running a Minuit that is set up: its errors, or its 95% profile intervals."""
+    with np.errstate(all="ignore"):
+        m.migrad().hesse()
+        if not minos:
+            return with_errors(m.values, m.errors)
+        m.minos(cl=0.95)
+    return np.array([[m.values[k] + e.lower, m.values[k] + e.upper] for k, e in m.merrors.items()]).T
+
+
 def observed_errors(fit):
     """Answers from a wilks fit's observed information."""
     return with_errors(fit.params, fit.se("observed"))

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from benchmarks.job import Job, observed_errors, profiles, with_errors
+from benchmarks.job import Job, minuit_answers, observed_errors, profiles, with_errors
 
 WINDOW = (0.0, 10.0)
 ROOT_TWO_PI, ROOT_HALF = 2.5066282746310002, 0.7071067811865476
@@ -44,12 +44,7 @@ def minimised(cost, start, minos=False):
         m.errordef = Minuit.LIKELIHOOD
     for name in start:
         m.limits[name] = (None, None) if name.startswith("mean") else POSITIVE
-    with np.errstate(all="ignore"):
-        m.migrad().hesse()
-        if not minos:
-            return with_errors(m.values, m.errors)
-        m.minos(cl=0.95)
-    return np.array([[m.values[k] + e.lower, m.values[k] + e.upper] for k, e in m.merrors.items()]).T
+    return minuit_answers(m, minos)
 
 
 def unbinned_minuit(setup, peak, x):

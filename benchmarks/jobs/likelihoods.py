@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.job import Job, observed_errors, profiles, with_errors, with_intervals
+from benchmarks.job import Job, minuit_answers, observed_errors, profiles, with_intervals
 
 ROOT_TWO_PI = 2.5066282746310002
 POSITIVE, SHARE = (0, None), (0, 1)
@@ -148,12 +148,7 @@ def minuit(model, setup, minos, data):
         m.errordef, m.strategy = Minuit.LIKELIHOOD, 0
         for name, limits in model.bounds.items():
             m.limits[name] = limits
-        with np.errstate(all="ignore"):
-            m.migrad().hesse()
-            if not minos:
-                return with_errors(m.values, m.errors)
-            m.minos(cl=0.95)
-        return np.array([[m.values[k] + e.lower, m.values[k] + e.upper] for k, e in m.merrors.items()]).T
+        return minuit_answers(m, minos)
 
     return run
 

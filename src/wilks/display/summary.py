@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wilks.display import html, text
+from wilks.display.plain import plain
 from wilks.errors import Note, counted
 from wilks.inference.intervals import SMALLEST_P
 from wilks.inference.sets import ConfidenceSet
@@ -44,7 +45,7 @@ class Summary:
         """Plain values for JSON. A number that is infinite or unknown is None, and a row's ``ends`` say which."""
         columns = self.columns()
         table = {
-            found.name: {name: _plain(values[row]) for name, values in columns.items()}
+            found.name: {name: plain(values[row]) for name, values in columns.items()}
             | {"ends": [end.name.lower() for end in found.ends], "guarantee": found.guarantee}
             for row, found in enumerate(self.sets)
         }
@@ -55,7 +56,7 @@ class Summary:
             "dropped": self.dropped,
             "clusters": self.clusters,
         }
-        measures = {name: _plain(value) for name, value in self.measures.items()}
+        measures = {name: plain(value) for name, value in self.measures.items()}
         return {**head, **measures, "level": self.level, "table": table, "notes": [str(note) for note in self.notes]}
 
     def heading(self) -> list[str]:
@@ -106,10 +107,6 @@ class Summary:
 
     def _repr_html_(self) -> str:
         return html.render(self.heading(), self.cells(), self.footing(), self.notes)
-
-
-def _plain(value: Any) -> Any:
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _rounded(value: float, precision: float) -> str:

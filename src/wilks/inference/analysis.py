@@ -61,6 +61,11 @@ class Analysis:
             self._cache[key] = compute(weakref.proxy(self))  # no cycle, so a large fit is freed at once
         return self._cache[key]
 
+    @property
+    def whole(self) -> Analysis:
+        """The fit with every parameter free: ``joint``, if there is one."""
+        return self.joint or self
+
     def origin(self) -> Source:
         """``source``, which every result has."""
         assert self.source is not None

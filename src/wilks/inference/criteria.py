@@ -14,7 +14,7 @@ def takeuchi_trace(analysis: Analysis, residuals: Array | None) -> float:
 
     Where a Gaussian variance was estimated, it adds its own term, which needs the Pearson ``residuals``.
     """
-    analysis = analysis.joint or analysis
+    analysis = analysis.whole
     if (whitener := analysis.whitener()) is None or analysis.optimum.objective.rank_scores or not analysis.likelihood:
         return np.nan
     trace = float(np.trace(unit_sums(analysis, clustered=True, expected=False).meat(0.0))) if len(whitener) else 0.0

@@ -87,7 +87,7 @@ class Method:
                 "default, or a sandwich such as cov='HC0'."
             )
         varies = self.name in ("profile", "universal", "neyman") or str(self.cov).lower() == "observed"
-        return analysis.joint if varies and analysis.joint else analysis
+        return analysis.whole if varies else analysis
 
 
 def checked_level(level: float) -> float:

@@ -83,7 +83,7 @@ class Experiments:
         named = analysis.optimum.parameters
         if (found := self.fitted(problem)) is not None:
             other = found[1].analysis
-            optimum = (other.joint or other).optimum
+            optimum = other.whole.optimum
             if not (other.optimum.limits or (len(optimum.null) and not optimum.at_bound.any())):
                 return named.locate(optimum.parameters(optimum.theta)[: len(named.names)])
         return np.full(analysis.optimum.objective.p, np.nan)

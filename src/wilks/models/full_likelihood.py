@@ -98,4 +98,4 @@ def _suited(analysis: Analysis) -> Analysis:
         )
     if analysis.penalised:
         raise WilksError("A penalty is a prior already. Fit without penalty=, and give posterior() the prior.")
-    return analysis.joint or analysis
+    return analysis.whole

@@ -117,7 +117,7 @@ class Law:
 
     def dispersion(self, fitted: Fitted, problem: ResponseProblem) -> float:
         """α in a fit."""
-        optimum = (fitted.analysis.joint or fitted.analysis).optimum
+        optimum = fitted.analysis.whole.optimum
         if optimum.parameters.hidden:
             return float(optimum.parameters(optimum.theta)[-1])
         if self.dispersed and problem.noise:

@@ -92,7 +92,7 @@ def _methods(state: State, names: Sequence[str] | None) -> dict[str, Method]:
 
 def _maker(state: State, source: str | Callable[..., Any]) -> tuple[Callable[[np.random.Generator], Any], str]:
     """From a generator to a call that makes the other problem; and the source's name."""
-    analysis, problem = state.analysis.joint or state.analysis, state.problem
+    analysis, problem = state.analysis.whole, state.problem
     if callable(source):
         # Data that are refused here are the simulator's fault, and no failure of a fit.
         return lambda rng: functools.partial(lambda other: other, problem.with_data(source(rng))), "simulator"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wilks.display.plain import plain
 from wilks.display.text import render
 from wilks.errors import WilksError, listing
 from wilks.inference.diagnostics import TABLE, Bias, Diagnostics, Model, Part
@@ -81,14 +82,14 @@ class Check:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. A number that is not finite is None."""
-        bias = None if self._bias is None else self.bias.replace([np.inf, -np.inf, np.nan], None).T.to_dict()
+        bias = None if self._bias is None else plain(self.bias.to_dict("index"))
         return {
             "ok": self.ok,
             "verdict": self.verdict,
             "next_call": self.next_call,
             "problems": self.problems,
             "unavailable": dict(self.unavailable),
-            "numbers": {name: value if np.isfinite(value) else None for name, value in self.numbers.items()},
+            "numbers": plain(self.numbers),
             "bias": bias,
         }
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.display.plain import plain
 from wilks.errors import WilksError, counted
 from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import Method, checked_level
@@ -203,7 +204,7 @@ class Sequential:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with None for a number that is not finite."""
-        looks = {name: [v if math.isfinite(v) else None for v in c.tolist()] for name, c in self._columns().items()}
+        looks = plain(self._columns())
         head = {"null": dict(self.null), "level": self.level, "rejected_at": self.rejected_at}
         return head | {"guarantee": self.guarantee, "notes": list(self._notes()), "looks": looks}
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.display.plain import plain
 from wilks.errors import Note, WilksError, listing, warn
 from wilks.inference import chains
 from wilks.inference.gaussian_limit import GaussianLimit, gaussian_limit
@@ -138,10 +139,10 @@ class Posterior:
             "draws": len(self._pooled),
             "chains": self.values.shape[1],
             "converged": self.converged,
-            "table": {name: _plain(row) for name, row in self.table().to_dict("index").items()},
-            "mode": _plain(self.mode.to_dict()),
-            "evidence": _plain(self.evidence._asdict()),
-            "bernstein_von_mises": _plain({**vars(limit), "shift": limit.shift}),
+            "table": plain(self.table().to_dict("index")),
+            "mode": plain(self.mode.to_dict()),
+            "evidence": plain(self.evidence._asdict()),
+            "bernstein_von_mises": plain({**vars(limit), "shift": limit.shift}),
             "notes": [{"kind": note.kind, "text": str(note)} for note in self.notes],
         }
 
@@ -256,11 +257,3 @@ def _evidence(
 def _quantiles(draws: Array, level: float) -> Array:
     alpha = checked_level(level)
     return np.quantile(draws, [alpha / 2, 0.5, 1 - alpha / 2], axis=0)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray):
-        return [_plain(item) for item in value]
-    return value if isinstance(value, str) else float(value) if np.isfinite(value) else None

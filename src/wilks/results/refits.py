@@ -113,4 +113,4 @@ class RefitCalls:
         self._state.require_found(call)
         if self._state.analysis.optimum.limits:
             raise WilksError(f"{call}() needs finite estimates to start from. {self._state.analysis.optimum.notes[-1]}")
-        return self._state.analysis.joint or self._state.analysis
+        return self._state.analysis.whole

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.display.plain import plain
 from wilks.errors import Note, counted, warn
 from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import checked_level
@@ -63,7 +64,7 @@ class Replicates:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        table = self.table().replace([np.inf, -np.inf, np.nan], None).to_dict("index")
+        table = plain(self.table().to_dict("index"))
         return {"kind": self.kind, "refits": len(self.values), "failed": self.failed, "table": table}
 
     def __repr__(self) -> str:

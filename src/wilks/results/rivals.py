@@ -30,13 +30,9 @@ class Irregular(WilksError):
         self.reason = reason
 
 
-def _whole(state: State) -> Analysis:
-    return state.analysis.joint or state.analysis
-
-
 def irregular_test(null: State, full: State, method: Method, reason: str) -> Test:
     """By toys if the smaller model can be simulated, and otherwise by splitting."""
-    q = int(_whole(full).optimum.objective.p - _whole(null).optimum.objective.p)
+    q = int(full.analysis.whole.optimum.objective.p - null.analysis.whole.optimum.objective.p)
     if not (null.analysis.likelihood and full.analysis.likelihood):
         raise WilksError(f"These fits cannot be compared: {reason}, and this estimator has no likelihood ratio.")
     if q < 1:
@@ -44,13 +40,13 @@ def irregular_test(null: State, full: State, method: Method, reason: str) -> Tes
     gain, name = 2 * max(full.fitted.loglik - null.fitted.loglik, 0.0), method.name
     if name == "auto":
         try:
-            null.experiments.data(_whole(null), _whole(null).optimum.theta, np.random.default_rng(0))
+            null.experiments.data(null.analysis.whole, null.analysis.whole.optimum.theta, np.random.default_rng(0))
             name = "neyman"
         except WilksError:
             name, reason = "universal", f"{reason}, and the smaller model cannot be simulated"
     if name == "universal":
         p = float(np.exp(-max(log_e_values([null], [full], method)[0], 0.0)))
-        promise = universal.guarantee(certain=_whole(null).optimum.objective.concave)
+        promise = universal.guarantee(certain=null.analysis.whole.optimum.objective.concave)
     else:
         p, count = _by_toys(null, full, gain, method)
         promise = "approximate, if the model is right; " + (
@@ -61,7 +57,7 @@ def irregular_test(null: State, full: State, method: Method, reason: str) -> Tes
 
 def _by_toys(null: State, full: State, gain: float, method: Method) -> tuple[float, int]:
     """Stopping once enough toys are as extreme leaves the p-value exact (Besag and Clifford 1991)."""
-    analysis, most, beyond, failed, count = _whole(null), method.draws or TOYS, 0, 0, 0
+    analysis, most, beyond, failed, count = null.analysis.whole, method.draws or TOYS, 0, 0, 0
     if gain < TIE:
         return 1.0, 0
     for rng in (rng for some in batches(most, 500_000, "Toys") for rng in generators(method.seed, some)):
@@ -86,17 +82,22 @@ def _loglik(state: State, data: Any) -> float:
 
 def log_e_values(nulls: Sequence[State], rivals: Sequence[State], method: Method) -> Array:
     """The evidence against each null. In each split, the estimate is from the rival that has the best BIC there."""
-    count, dimension = method.draws or universal.SPLITS, max(_whole(state).optimum.objective.p for state in rivals)
-    found, scores = [universal.splits(_whole(state), count, method.seed, dimension) for state in rivals], []
+    count, dimension = (
+        method.draws or universal.SPLITS,
+        max(state.analysis.whole.optimum.objective.p for state in rivals),
+    )
+    found, scores = [universal.splits(state.analysis.whole, count, method.seed, dimension) for state in rivals], []
     for state, parts in zip(rivals, found):
-        analysis, rest = _whole(state), (1 - parts.weights) / (1 - parts.share)
+        analysis, rest = state.analysis.whole, (1 - parts.weights) / (1 - parts.share)
         value = (1 - parts.share) * analysis.origin().reweighted(analysis, rest).value(np.nan_to_num(parts.theta))
         rows = (1 - parts.weights) @ analysis.sampling.copies()
         score = universal.profiled(analysis, value, rows) - parts.theta.shape[1] * np.log(np.maximum(rows, 1)) / 2
         scores.append(np.where(np.isnan(score + parts.theta.sum(1)), -np.inf, score))
     numerator = np.array([parts.numerator for parts in found])[np.argmax(scores, 0), np.arange(count)]
     parts = found[0]._replace(numerator=numerator)
-    return np.array([universal.log_mean(_whole(state), parts, _maxima(_whole(state), parts)) for state in nulls])
+    return np.array(
+        [universal.log_mean(state.analysis.whole, parts, _maxima(state.analysis.whole, parts)) for state in nulls]
+    )
 
 
 def _maxima(analysis: Analysis, parts: universal.Splits) -> Array:

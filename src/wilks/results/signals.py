@@ -14,6 +14,7 @@ from wilks.core.arrays import Array
 from wilks.core.diagnosis import settled
 from wilks.core.objective import Objective
 from wilks.core.solver import solve
+from wilks.display.plain import plain
 from wilks.errors import Note, WilksError, listing, warn
 from wilks.inference import scan
 from wilks.inference.analysis import Analysis
@@ -43,7 +44,7 @@ class Limit:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        return _plain(asdict(self))
+        return plain(asdict(self))
 
     def __repr__(self) -> str:
         one, two = (f"{self.bands[-k]:.4g} to {self.bands[k]:.4g}" for k in (1, 2))
@@ -76,7 +77,7 @@ class Significance:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        return _plain(asdict(self) | {"global_z": self.global_z})
+        return plain(asdict(self) | {"global_z": self.global_z})
 
     def __repr__(self) -> str:
         lines = [f"Significance of {self.name}: local z = {self.local_z:.4g}, p = {self.local_p:.3g} ({self.method})"]
@@ -87,14 +88,6 @@ class Significance:
             )
             lines.append(f"  the scan's largest excess: {self.scan[best]:.3g} at {best:.6g}")
         return "\n".join([*lines, *(f"  note: {note}" for note in self.notes)])
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(key): _plain(v) for key, v in value.items()}
-    if isinstance(value, tuple):
-        return list(map(str, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _signal(analysis: Analysis, what: Quantity, method: Method, scanned: str | None = None) -> Signal:

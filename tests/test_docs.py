@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 import shlex
+import sys
 import warnings
 from pathlib import Path
 
@@ -50,5 +51,5 @@ def test_every_kind_of_note_is_documented():
 
 
 if __name__ == "__main__":
-    for page in PAGES:
+    for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
         page.write_text(with_fresh_outputs(page), encoding="utf-8")

@@ -1,0 +1,1 @@
+"""What each picture of a result shows. `wilks.display.plots` draws it."""

@@ -44,12 +44,21 @@ class Scan:
     def __init__(self, analysis: Analysis, signal: int, place: int, grid: Array) -> None:
         self.analysis, self.signal, self.place, self.grid = analysis, signal, place, grid
 
-    def _fits(self, trials: Trials, start: Array, held: list[int], iterations: int = 60) -> Solution:
+    def _fits(
+        self,
+        trials: Trials,
+        start: Array,
+        held: list[int],
+        iterations: int = 60,
+        *,
+        least: float = 0.0,
+        fine: bool = False,
+    ) -> Solution:
         lower, upper = trials.bounds(len(start))
-        lower[:, self.signal] = np.maximum(lower[:, self.signal], 0.0)
+        lower[:, self.signal] = np.maximum(lower[:, self.signal], least)
         lower[:, held] = upper[:, held] = start[:, held]
-        steps = self.analysis.optimum.at.steps
-        return trials.solve(start, (lower, upper), steps=steps, tolerance=10 * TOLERANCE, iterations=iterations)
+        steps, tolerance = self.analysis.optimum.at.steps, TOLERANCE if fine else 10 * TOLERANCE
+        return trials.solve(start, (lower, upper), steps=steps, tolerance=tolerance, iterations=iterations)
 
     def _nulls(self, trials: Trials, count: int) -> tuple[Solution, Array]:
         """Each trial's fit with no signal, and that point with the peak at each place."""

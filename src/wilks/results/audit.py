@@ -75,7 +75,9 @@ def coverage(
     }
     index = pd.MultiIndex.from_product([np.array(named.names)[wanted], list(asked)], names=["parameter", "method"])
     table = pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index)
-    return table.assign(source=source_name)
+    table = table.assign(source=source_name)
+    table.attrs["level"] = level
+    return table
 
 
 def _methods(state: State, names: Sequence[str] | None) -> dict[str, Method]:

@@ -51,17 +51,26 @@ class RefitCalls:
             return replicates.toys(analysis, source, checked_draws(count), checked_seed(seed), theta)
 
     def limit(
-        self, name: str, level: float = 0.95, method: str = "auto", *, seed: int | None = None, draws: int | None = None
+        self,
+        name: str,
+        level: float = 0.95,
+        method: str = "auto",
+        *,
+        scan: Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        draws: int | None = None,
     ) -> Limit:
         """An upper limit on a signal by CLs, with those expected if there is none.
 
         ``method`` is "asymptotic" or "toys". By default it is the first where that is accurate, and a single count is
         enumerated. ``draws`` is the number of toys for each hypothesis.
+
+        ``scan={"signal.mean": (105, 155)}`` adds the limits at each place in that range.
         """
         checked_level(level)
         self._state.require_found("limit")
-        how = Method.of("neyman", seed=seed, draws=draws)
-        return self._state.run(how, [name], lambda analysis, q: signals.limit(analysis, q[0], level, method, how))
+        how, source = Method.of("neyman", seed=seed, draws=draws), self._state.experiments
+        return self._state.run(how, [name], lambda a, q: signals.limit(a, source, q[0], level, scan, method, how))
 
     def significance(
         self,

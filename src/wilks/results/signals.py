@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
@@ -13,16 +13,21 @@ from scipy import special
 from wilks.core.arrays import Array
 from wilks.core.diagnosis import settled
 from wilks.core.objective import Objective
+from wilks.core.plain import plain
 from wilks.core.solver import solve
-from wilks.display.plain import plain
-from wilks.errors import Note, WilksError, listing, warn
-from wilks.inference import scan
+from wilks.errors import Note, WilksError, listing, unknown, warn
+from wilks.inference import limit_scan, scan
 from wilks.inference.analysis import Analysis
-from wilks.inference.exclusion import BANDS, Signal, one_sided
+from wilks.inference.exclusion import BANDS, WAYS, Limits, Signal, one_sided
 from wilks.inference.intervals import Method
 from wilks.inference.targets import Linear
 from wilks.models.experiments import Experiments
+from wilks.results import frames
 from wilks.results.quantities import Quantity
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
 
 _MOST_PLACES = 2000
 # With this many toys beyond the data, their count is more accurate than the formula.
@@ -41,10 +46,33 @@ class Limit:
     level: float
     method: str
     notes: tuple[Note, ...] = ()
+    #: For each place along a scan, the limit there; and the parameter that was scanned.
+    scan: Mapping[float, Limit] | None = None
+    scanned: str = ""
+    #: Rows of a signal, and there the CLs of the real data and of each band.
+    curve: tuple[tuple[float, ...], ...] = field(default=(), compare=False)
+
+    def table(self) -> pd.DataFrame:
+        """A row for each place of the scan, or else one: upper, expected, the bands from -2 to 2 sd, and method."""
+        limits: Mapping[Any, Limit] = self.scan or {self.name: self}
+        rows = [one._row() for one in limits.values()]
+        table = frames.frame({key: [row[key] for row in rows] for key in rows[0]}, list(limits))
+        return table.rename_axis(self.scanned or None)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON."""
-        return plain(asdict(self))
+        """Plain values for JSON. The scan is a list of the table's rows, each with its ``place``."""
+        rows = self.scan and [{"place": place, **one._row()} for place, one in self.scan.items()]
+        return plain({key: value for key, value in vars(self).items() if key != "curve"} | {"scan": rows})
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The observed and expected limits along the scan, or without one, CLs against the signal."""
+        from wilks.results.plots import searches
+
+        return searches.limit(self, ax)
+
+    def _row(self) -> dict[str, Any]:
+        bands = {f"{k:+d} sd": value for k, value in self.bands.items() if k}
+        return {"upper": self.upper, "expected": self.expected, **bands, "method": self.method}
 
     def __repr__(self) -> str:
         one, two = (f"{self.bands[-k]:.4g} to {self.bands[k]:.4g}" for k in (1, 2))
@@ -52,6 +80,12 @@ class Limit:
             f"{self.name} < {self.upper:.4g} at the {100 * self.level:g}% level (CLs, {self.method})",
             f"  expected with no signal: {self.expected:.4g}; 68% band {one}; 95% band {two}",
         ]
+        if self.scan:
+            places, limits = list(self.scan), [one.upper for one in self.scan.values()]
+            lines.append(
+                f"  at {len(places)} values of {self.scanned} from {places[0]:.6g} to {places[-1]:.6g}: limits from "
+                f"{np.fmin.reduce(limits):.4g} to {np.fmax.reduce(limits):.4g}"
+            )
         return "\n".join([*lines, *(f"  note: {note}" for note in self.notes)])
 
 
@@ -68,6 +102,7 @@ class Significance:
     global_method: str = ""
     #: For each place along the scan, the root of the real data's statistic.
     scan: Mapping[float, float] | None = None
+    scanned: str = ""
     notes: tuple[Note, ...] = ()
 
     @property
@@ -78,6 +113,12 @@ class Significance:
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
         return plain(asdict(self) | {"global_z": self.global_z})
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The local significance along the scan."""
+        from wilks.results.plots import searches
+
+        return searches.significance(self, ax)
 
     def __repr__(self) -> str:
         lines = [f"Significance of {self.name}: local z = {self.local_z:.4g}, p = {self.local_p:.3g} ({self.method})"]
@@ -134,25 +175,56 @@ def _level(objective: Objective, points: Array) -> bool:
     return bool(np.ptp(values) <= 1e-9 * objective.unit(values)[0] + 1e-13 * abs(values[0]))
 
 
-def limit(analysis: Analysis, what: Quantity, level: float, way: str, method: Method) -> Limit:
+def _scan_option(over: Mapping[str, Any] | None, way: str) -> tuple[Any, Any]:
+    """The parameter to scan and its places, or None for both."""
+    if way not in WAYS:
+        raise unknown("method", way, WAYS)
+    if over is not None and not (isinstance(over, Mapping) and len(over) == 1):
+        raise WilksError("scan= takes one parameter and its range, as in {'signal.mean': (105, 155)}.")
+    return next(iter(over.items())) if over else (None, None)
+
+
+def limit(
+    analysis: Analysis,
+    source: Experiments,
+    what: Quantity,
+    level: float,
+    over: Mapping[str, Any] | None,
+    way: str,
+    method: Method,
+) -> Limit:
     """See `Fit.limit`."""
-    signal = _signal(analysis, what, method)
-    found = signal.limits(1 - level, way)
-    notes = list(signal.notes.values())
-    if np.isnan([found.observed, *found.expected]).any():
+    name, places = _scan_option(over, way)
+    signal, along, notes = _signal(analysis, what, method, name), list[Limits](), list[Note]()
+    # If the place was free, the main limit is for the one that the fit found, as if that had been given.
+    free = name in _orphans(signal, what.name)
+    if name is not None:
+        background, *coordinates, grid = _background(analysis, source, what.name, name, places)
+        optimum = analysis.optimum
+        own = [optimum.estimates[optimum.parameters.names.index(name)]] if free else []
+        along, notes = limit_scan.limits(
+            background, coordinates[0], coordinates[1], np.r_[grid, own], 1 - level, way, method
+        )
+    main = along.pop() if free else signal.limits(1 - level, way)
+    notes += signal.notes.values()
+    if any(np.isnan([one.observed, *one.expected]).any() for one in (main, *along)):
         notes.append(Note("failed_end", "A limit is unknown, because refits failed before reaching it."))
-    warn(notes)
-    bands = dict(zip(BANDS.astype(int).tolist(), found.expected.tolist()))
-    return Limit(what.name, float(found.observed), bands[0], bands, level, found.way, tuple(notes))
+    warn(notes := list(dict.fromkeys(notes)))
+
+    def shown(one: Limits) -> Limit:
+        bands = dict(zip(BANDS.astype(int).tolist(), one.expected.tolist()))
+        curve = tuple(map(tuple, one.curve.tolist()))
+        return Limit(what.name, float(one.observed), bands[0], bands, level, one.way, curve=curve)
+
+    scanned = dict(zip(grid.tolist(), map(shown, along))) if along else None
+    return replace(shown(main), notes=tuple(notes), scan=scanned, scanned=name or "")
 
 
 def significance(
     analysis: Analysis, source: Experiments, what: Quantity, over: Mapping[str, Any] | None, way: str, method: Method
 ) -> Significance:
     """See `Fit.significance`."""
-    if over is not None and not (isinstance(over, Mapping) and len(over) == 1):
-        raise WilksError("scan= takes one parameter and its range, as in {'signal.mean': (105, 155)}.")
-    ((name, places),) = over.items() if over else [(None, None)]
+    name, places = _scan_option(over, way)
     signal = _signal(analysis, what, method, name)
     if name in _orphans(signal, what.name):
         # The local value is for the place that the fit found, as if that had been given.
@@ -166,20 +238,21 @@ def significance(
     return found
 
 
-def _scanned(
-    local: Significance, analysis: Analysis, source: Experiments, name: str, places: Any, method: Method
-) -> Significance:
-    optimum, df = analysis.optimum, analysis.dispersion.df
+def _background(
+    analysis: Analysis, source: Experiments, signal: str, name: str, places: Any
+) -> tuple[Analysis, int, int, Array]:
+    """What a scan takes: the fit with no signal and ``name`` made free, the coordinates of those two, and the places."""
+    optimum = analysis.optimum
     values = dict(zip(optimum.parameters.names, optimum.parameters(optimum.theta)))
     problem, width = source.problem.freeing(name, values)
     grid = _grid(places, width)
     other = problem.experiments(source.estimator)
     other.resolve(grid, width)
-    objective, start = problem.plain_objective(values | {name: grid[len(grid) // 2], local.name: 0.0})
+    objective, start = problem.plain_objective(values | {name: grid[len(grid) // 2], signal: 0.0})
     own = objective.parameters.named(np.ones(objective.p, bool))
-    held, ends = np.isin(own, [local.name, name]), np.where(np.equal(own, name), grid[[0, -1], None], start)
+    held, ends = np.isin(own, [signal, name]), np.where(np.equal(own, name), grid[[0, -1], None], start)
     if (
-        name == local.name
+        name == signal
         or (ends < objective.lower).any()
         or (ends > objective.upper).any()
         or not _level(objective, ends)
@@ -193,9 +266,14 @@ def _scanned(
         raise WilksError("The fit with no signal failed, so there is nothing to compare with.")
     null = replace(null, regular=False, spread=np.where(held, 0.0, null.spread))
     background = replace(analysis, optimum=null, source=other, joint=None, _cache={})
-    found = scan.Scan(background, own.index(local.name), own.index(name), grid).run(
-        method.draws or scan.TOYS, method.seed
-    )
+    return background, own.index(signal), own.index(name), grid
+
+
+def _scanned(
+    local: Significance, analysis: Analysis, source: Experiments, name: str, places: Any, method: Method
+) -> Significance:
+    search = scan.Scan(*_background(analysis, source, local.name, name, places))
+    found, grid, df = search.run(method.draws or scan.TOYS, method.seed), search.grid, analysis.dispersion.df
     if np.sqrt(found.observed.max()) < 0.85 * np.sqrt(local.statistic) - 0.3:
         raise WilksError(f"The scan misses the fitted signal. Give a range of {name!r} that holds it, in finer steps.")
     (p, beyond), way, notes = found.direct(local.statistic), f"{len(found.maxima):,} toys", local.notes
@@ -204,7 +282,7 @@ def _scanned(
     elif not beyond:
         notes += (Note("few_counts", "No toy is as extreme as the data, so the global p is only an upper bound."),)
     along = {place: one_sided(q, df)[1] for place, q in zip(grid.tolist(), found.observed)}
-    return replace(local, global_p=max(p, local.local_p), global_method=way, scan=along, notes=notes)
+    return replace(local, global_p=max(p, local.local_p), global_method=way, scan=along, scanned=name, notes=notes)
 
 
 def _grid(places: Any, width: float | None) -> Any:

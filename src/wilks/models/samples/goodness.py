@@ -157,7 +157,7 @@ def _in_bins(channel: Channel, v: Sequence[Any], scores: Any) -> tuple[Array, Ar
     )
 
 
-def _step(channel: Channel) -> float:
+def rounding_step(channel: Channel) -> float:
     """The step to which exact values of a continuous distribution were rounded, if that has left many ties; else 0."""
     x = channel.events.low
     if channel.model.discrete or channel.events.high is not None or len(distinct := np.unique(x)) < 3:
@@ -170,7 +170,7 @@ def _step(channel: Channel) -> float:
 
 def _smooth(channel: Channel, v: Sequence[Any], scores: Any) -> tuple[Array, Array, Array]:
     """The sums end with what rounding adds to the scores."""
-    model, sampling, step = channel.model, channel.rows.sampling, _step(channel)
+    model, sampling, step = channel.model, channel.rows.sampling, rounding_step(channel)
     expected, x = channel.expected(v) or max(channel.count, 1.0), channel.sample.x
 
     def features(events: Events) -> Array:

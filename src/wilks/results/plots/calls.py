@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 from wilks.inference.intervals import checked_level
+from wilks.results.plots.request import Request
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,11 +41,13 @@ class PlotCalls:
             That of the confidence band.
         residuals
             Whether to add a panel of residuals or pulls.
+        xlabel, ylabel
+            Labels as matplotlib takes them, so they can hold mathematics. Names from the data never do.
         """
         from wilks.results.plots.overview import overview
 
         checked_level(level)
-        return overview(cast("Fit", self), x, level, residuals, xlabel, ylabel, ax)
+        return overview(cast("Fit", self), x, Request(level, residuals, xlabel, ylabel), ax)
 
     def plot_profile(self, name: What | None = None, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
         """A profile likelihood, with its quadratic approximation and the cutoff of its interval.
@@ -54,7 +57,7 @@ class PlotCalls:
         from wilks.results.plots.profiles import profiles
 
         checked_level(level)
-        return profiles(cast("Fit", self), name, level, ax)
+        return profiles(cast("Fit", self), name, Request(level), ax)
 
     def plot_contour(
         self,

@@ -1,51 +1,205 @@
 import json
+import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize
 
 import wilks
-from wilks.cli import main
+from wilks import dist
+from wilks.cli import fits, main, questions
 
-VISITS = str(Path(__file__).parents[1] / "examples/visits.csv")
+EXAMPLES = Path(__file__).parents[1] / "examples"
 FORMULA = "visits ~ treated + age + offset(log(years))"
+VISITS = pd.read_csv(EXAMPLES / "visits.csv")
+DECAY = "signal = a * exp(-t / tau) + c"
 
 
-def test_json_matches_the_library(capsys):
-    assert main(["fit", VISITS, FORMULA, "--family", "poisson", "--cluster", "clinic", "--level", "0.9", "--json"]) == 0
-    printed = json.loads(capsys.readouterr().out)
-    expected = wilks.fit(FORMULA, pd.read_csv(VISITS), family="poisson", cluster="clinic").table(0.9)
+@pytest.fixture(autouse=True)
+def in_a_copy_of_the_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "examples"))
+
+
+@pytest.fixture
+def run(capsys):
+    def values(*arguments, code=0):
+        assert main([*arguments, "--json", "--seed", "1"]) == code
+        return json.loads(capsys.readouterr().out)
+
+    return values
+
+
+def assert_same_table(printed, expected):
     for name, row in expected.iterrows():
-        assert {column: printed["table"][name][column] for column in row.index} == pytest.approx(row.to_dict())
+        wanted = row.dropna().drop("df").to_dict()
+        assert {column: printed["table"][name][column] for column in wanted} == pytest.approx(wanted, rel=1e-5)
+
+
+def test_fit_matches_the_library(run):
+    printed = run(
+        "fit",
+        "visits.csv",
+        FORMULA,
+        "--family",
+        "poisson",
+        "--cluster",
+        "clinic",
+        "--level",
+        "0.9",
+        "--also",
+        "exp(treated)",
+    )
+    fit = wilks.fit(FORMULA, VISITS, family="poisson", cluster="clinic")
+    assert_same_table(printed, fit.table(0.9))
+    assert printed["also"]["exp(treated)"]["upper"] == pytest.approx(fit.interval("exp(treated)", 0.9).upper)
+
+
+def test_curve_matches_scipy(run):
+    t, y, sigma = np.loadtxt("decay.dat").T
+    best, cov = optimize.curve_fit(lambda t, a, tau, c: a * np.exp(-t / tau) + c, t, y, [800, 90, 30], sigma, True)
+    table = run("curve", "decay.dat", DECAY.replace("=", "~"), "--sigma", "error")["table"]
+    assert [row["estimate"] for row in table.values()] == pytest.approx(best, rel=1e-5)
+    assert [row["se"] for row in table.values()] == pytest.approx(np.sqrt(cov.diagonal()), rel=1e-3)
+    table = run(
+        "curve", "decay.dat", DECAY, "--sigma", "9", "--start", "a=-5,tau=50", "--bounds", "tau=0:80", "--fixed", "c=30"
+    )["table"]
+    assert (table["tau"]["estimate"], table["c"]["estimate"]) == (80, 30)
+
+
+def test_distribution_matches_the_library(run):
+    data = pd.read_csv("lifetimes.csv")
+    expected = wilks.fit(dist.Weibull(), data.hours, censored=data.running).table()
+    assert_same_table(run("distribution", "lifetimes.csv", "Hours", "weibull", "--censored", "running"), expected)
+    printed = run("distribution", "lifetimes.csv", "hours", "--censored", "running")
+    assert [row["name"] for row in printed["ranking"]] == list(wilks.rank(data.hours, censored=data.running).index)
+
+
+def test_a_peak_at_a_given_place_matches_the_library(run):
+    masses = pd.read_csv("masses.csv").mass
+    model = dist.Extended(signal=dist.Normal(125, 1.5), background=dist.Exponential(), window=(100, 160))
+    fit = wilks.fit(model, masses[masses.between(100, 160)])
+    printed = run("peak", "masses.csv", "mass", "--window", "100", "160", "--width", "1.5", "--mean", "125")
+    assert printed["limit"]["upper"] == pytest.approx(fit.limit("signal").upper)
+    assert printed["significance"]["local_z"] == pytest.approx(fit.significance("signal").local_z)
+    assert f"{(~masses.between(100, 160)).sum():,} of {len(masses):,} rows left out" in " ".join(printed["notes"])
+
+
+def test_a_search_of_a_histogram_finds_the_peak(run):
+    counts, edges = np.histogram(pd.read_csv("masses.csv").mass, 80, (90, 170))
+    pd.DataFrame({"centre": edges[1:] - 0.5, "events": counts}).to_csv("bins.csv", index=False)
+    printed = run(
+        "peak",
+        "bins.csv",
+        "centre",
+        "--counts",
+        "events",
+        "--window",
+        "100",
+        "160",
+        "--width",
+        "1.5",
+        "--scan",
+        "115",
+        "135",
+        "--draws",
+        "200",
+    )
+    assert abs(printed["mean"] - 125) < 1.5
+    assert printed["significance"]["global_p"] > printed["significance"]["local_p"]
+
+
+def test_compare_uses_the_rows_that_both_models_can(run):
+    (table := VISITS.assign(region=VISITS.region.where(VISITS.index > 9))).to_csv("gaps.csv", index=False)
+    printed = run("compare", "gaps.csv", "visits ~ age", "visits ~ age + region", "--family", "poisson")
+    null, full = (
+        wilks.fit(text, table.dropna(), family="poisson", cluster="clinic")
+        for text in ("visits ~ age", "visits ~ age + region")
+    )
+    assert [row["n"] for row in printed["models"]] == [len(VISITS) - 10] * 2
+    printed = run(
+        "compare", "gaps.csv", "visits ~ age", "visits ~ age + region", "--family", "poisson", "--cluster", "clinic"
+    )
+    assert printed["p_value"] == pytest.approx(wilks.compare(null, full).p_value)
+
+
+def test_a_problem_has_its_own_exit_code(run):
+    assert not run("check", "visits.csv", "visits ~ age", "--family", "poisson", code=4)["ok"]
+    assert run("check", "decay.dat", DECAY, "--sigma", "error")["ok"]
+    assert not run(
+        "coverage", "visits.csv", "visits ~ 1", "--family", "poisson", "--methods", "wald", "--samples", "100", code=4
+    )["ok"]
+    assert run("coverage", "visits.csv", "visits ~ 1", "--samples", "50")["ok"]
+    assert "separated" in " ".join(
+        run("fit", "visits.csv", "(age > 50) ~ age", "--family", "binomial", code=3)["notes"]
+    )
+
+
+def test_predictions_from_the_data_and_from_a_saved_fit(run):
+    text = "visits ~ age + region"
+    expected = wilks.fit(text, VISITS).predict(pd.read_csv("patients.csv"), "mean")
+    Path("new.csv").write_text(Path("patients.csv").read_text().upper())
+    rows = pd.DataFrame(run("predict", "visits.csv", text, "--new", "new.csv", "--save", "fit.json")["rows"])
+    np.testing.assert_allclose(rows[list(expected)], expected)
+    assert pd.DataFrame(run("predict", "fit.json", "--new", "new.csv")["rows"]).estimate.equals(rows.estimate)
+    assert run("show", "fit.json") == run("fit", "visits.csv", text)
+
+
+def test_notes_go_to_standard_error_and_input_may_be_piped():
+    text = "Visits in May\n\n" + VISITS.to_csv(sep=";", decimal=",", index=False)
+    done = subprocess.run(
+        [sys.executable, "-m", "wilks", "fit", "-", "Visits ~ YEARS"], input=text.encode("utf-16"), capture_output=True
+    )
+    assert done.returncode == 0
+    assert b"YEARS" in done.stdout
+    assert b"note" not in done.stdout
+    assert b"decimal" in done.stderr
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([VISITS, "visits ~ aeg"], "Did you mean 'age'"),
-        ([VISITS, "visits ~ log(treated)"], "(line 2)"),
-        ([VISITS, FORMULA, "--level", "95"], "between 0 and 1"),
-        ([VISITS, FORMULA, "--famly", "poisson"], "--family"),
-        (["absent.csv", FORMULA], "Cannot read absent.csv"),
+        (["fit", "visits.csv", "visits ~ aeg"], "Did you mean 'age'.*--sep"),
+        (["fit", "visits.csv", "visits ~ log(treated)"], r"\(line 2\)"),
+        (["fit", "visits.csv", FORMULA, "--level", "95"], "between 0 and 1"),
+        (["fit", "visits.csv", FORMULA, "--famly", "poisson"], "--family"),
+        (["fit", "absent.csv", FORMULA], "Cannot read absent.csv"),
+        (["fit", "visits.csv", FORMULA, "--export", "./visits.csv"], "would overwrite"),
+        (["fit", "visits.csv", FORMULA, "--report", "masses.csv"], "ends in .html"),
+        (["fit", "visits.csv", FORMULA, "--save", "a.json", "--plot", "absent/a.png"], "no such folder"),
+        (["fit", "visits.csv", FORMULA, "--start", "a=1"], "go with a curve"),
+        (["curve", "decay.dat", "a * t"], "which column is the response"),
+        (["curve", "decay.dat", DECAY, "--start", "a"], "takes pairs"),
+        (["curve", "decay.dat", DECAY, "--start", "tua=1"], "Did you mean 'tau'"),
+        (["distribution", "visits.csv", "region", "normal"], "must hold numbers"),
+        (["peak", "masses.csv", "mass", "--window", "100", "160", "--width", "1", "--mean", "9"], "within the window"),
+        (["predict", "visits.csv", "--new", "patients.csv"], "not a saved fit"),
+        (
+            ["predict", "visits.csv", "visits ~ clinic", "--new", "patients.csv", "--save", "a.json"],
+            "no column 'clinic'",
+        ),
+        (["read", "visits.csv", "--report", "a.html"], "nothing for --report"),
     ],
 )
-def test_bad_input_is_a_message_and_an_exit_code(arguments, message):
-    done = subprocess.run([sys.executable, "-m", "wilks", "fit", *arguments], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (2, "")
-    assert message in done.stderr
-    assert "Traceback" not in done.stderr
+def test_bad_input_is_one_line_and_writes_nothing(arguments, message, capsys):
+    before = {name: os.stat(name).st_mtime_ns for name in os.listdir()}
+    assert main(arguments) == 2
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+    assert re.search(message, err)
+    assert {name: os.stat(name).st_mtime_ns for name in os.listdir()} == before
 
 
-def test_the_header_may_differ_in_letter_case(capsys):
-    assert main(["fit", VISITS, "Visits ~ AGE", "--cluster", "Clinic", "--json"]) == 0
-    assert list(json.loads(capsys.readouterr().out)["table"]) == ["Intercept", "AGE"]
-
-
-def test_no_finite_optimum_has_its_own_exit_code(capsys):
-    assert main(["fit", VISITS, "(age > 50) ~ age", "--family", "binomial"]) == 3
-    assert "separated" in capsys.readouterr().out
+@pytest.mark.parametrize("command", [*fits.COMMANDS, *questions.COMMANDS], ids=lambda command: command.__name__)
+def test_every_command_has_help_with_an_example(command, capsys):
+    assert main([command.__name__, "--help"]) == 0
+    printed = capsys.readouterr().out
+    assert all(words in printed for words in (f"Example: wilks {command.__name__} ", "--json", "--seed"))
 
 
 @pytest.mark.parametrize(
@@ -54,13 +208,11 @@ def test_no_finite_optimum_has_its_own_exit_code(capsys):
         ("import wilks.cli; wilks.cli.main(['fit', '--help'])", ("numpy", "jax", "pandas", "scipy", "matplotlib")),
         (
             "import wilks; print(wilks.fit(wilks.Likelihood(lambda x, m: -(x - m)**2, {'m': 0}), [1, 2, 4]))",
-            ("jax", "formulaic"),
+            ("jax", "formulaic", "matplotlib"),
         ),
+        (f"import wilks.cli; wilks.cli.main(['curve', 'decay.dat', '{DECAY}'])", ("jax", "formulaic", "matplotlib")),
     ],
 )
 def test_nothing_heavy_loads_before_it_is_needed(code, heavy):
-    subprocess.run(
-        [sys.executable, "-c", f"{code}; import sys; assert not set({heavy}) & set(sys.modules)"],
-        check=True,
-        capture_output=True,
-    )
+    check = f"{code}; import sys; assert not set({heavy}) & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True, capture_output=True)

@@ -13,6 +13,7 @@ from wilks.errors import Note, WilksError, WilksWarning
 if TYPE_CHECKING:
     from wilks import dist
     from wilks.api import compare, fit, plausible, rank
+    from wilks.data.files.reader import read
     from wilks.display.summary import Summary
     from wilks.distributions.parameter import Parameter
     from wilks.inference.joint import Region, Test
@@ -26,7 +27,9 @@ if TYPE_CHECKING:
     from wilks.results.posterior import Posterior
     from wilks.results.ratio import LearnedRatio, learn_ratio
     from wilks.results.replicates import Replicates
+    from wilks.results.saved import SavedFit
     from wilks.results.signals import Limit, Significance
+    from wilks.results.storage import load
 
 __all__ = [
     "Check",
@@ -43,6 +46,7 @@ __all__ = [
     "Posterior",
     "Region",
     "Replicates",
+    "SavedFit",
     "Sequential",
     "Significance",
     "Summary",
@@ -53,13 +57,18 @@ __all__ = [
     "dist",
     "fit",
     "learn_ratio",
+    "load",
     "plausible",
     "rank",
+    "read",
     "sequential",
 ]
 
 _HOMES = {
     "fit": "api",
+    "read": "data.files.reader",
+    "load": "results.storage",
+    "SavedFit": "results.saved",
     "Summary": "display.summary",
     "Region": "inference.joint",
     "Test": "inference.joint",

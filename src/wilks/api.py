@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wilks.data.equation import is_equation
 from wilks.errors import WilksError, unknown
 from wilks.inference.intervals import Method, checked_level
 from wilks.inference.joint import Test
+from wilks.models import typed_sample
 from wilks.models.curve import Curve, CurveProblem
 from wilks.models.gaussian_noise import NoiseOptions
 from wilks.models.likelihood import Likelihood, LikelihoodProblem
@@ -18,6 +20,8 @@ from wilks.models.penalties import Firth
 from wilks.models.problem import Fitted, Problem
 from wilks.models.resistance.power import resistant_fit
 from wilks.results.fit import Fit
+from wilks.results.recipe import Arguments
+from wilks.results.saved import SavedFit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,9 +58,10 @@ def fit(
     ----------
     model
         A formula such as ``"y ~ x + region"``, a `Likelihood`, a `Curve`, or a distribution from `wilks.dist` or
-        scipy.stats. A dict of distributions, with a dict of data, is a simultaneous fit.
+        scipy.stats. A dict of distributions, with a dict of data, is a simultaneous fit. A curve or a distribution may
+        also be text: ``"y = a * exp(-t / tau)"``, ``"hours ~ Weibull()"``.
     data
-        For a formula, a table: pandas, polars, Arrow or a dict of arrays. For a `Curve`, ``(x, y)``. For a
+        For text, a table: pandas, polars, Arrow or a dict of arrays. For a `Curve`, ``(x, y)``. For a
         distribution, its values, a `dist.Censored`, or a histogram: ``(counts, edges)`` or an object.
     family, link
         A formula's family, "gaussian" unless told: "binomial", "poisson", "negative_binomial" or "gamma".
@@ -100,6 +105,9 @@ def fit(
     >>> print(wilks.fit("y ~ dose", table).params.round(3).to_dict())
     {'Intercept': 1.067, 'dose': 1.0}
     """
+    defaults = fit.__kwdefaults__ or {}
+    given = {name: value for name, value in locals().items() if name in defaults and value is not defaults[name]}
+    arguments = Arguments.of(model, data, given)
     rows = {"weights": weights, "frequency": frequency, "cluster": cluster, "serial": serial}
     noise = NoiseOptions(noise_cov, noise_precision, rescale)
     of_formulas = {"family": family, "link": link, "trials": trials, "penalty": penalty}
@@ -110,6 +118,11 @@ def fit(
         "rescale": rescale or None,
     }
     problem: Problem
+    if isinstance(model, str) and typed_sample.is_sample(model):
+        model, data, rows = typed_sample.model_and_data(model, data, rows | {"censored": censored})
+        censored = rows.pop("censored")
+    elif isinstance(model, str) and is_equation(model):
+        model = Curve(model)
     if isinstance(model, str | Curve | Likelihood):
         _refuse("this model, only to a distribution", censored=censored, window=window)
     if isinstance(model, str) and quantile is not None:
@@ -134,7 +147,7 @@ def fit(
 
         problem = sample_problem(model, data, rows | {"censored": censored}, window)
         _refuse("a distribution", **of_formulas, **of_least_squares, quantile=quantile, sigma_x=sigma_x)
-    return Fit(problem, functools.partial(_estimated, estimator=estimator, resistant=resistant))
+    return Fit(problem, functools.partial(_estimated, estimator=estimator, resistant=resistant), arguments)
 
 
 def _estimated(problem: Problem, estimator: str, resistant: Any) -> Fitted:
@@ -202,6 +215,9 @@ def compare(
     """
     from wilks.results import comparison
 
+    for one in (null, full):
+        if isinstance(one, SavedFit):
+            one._needs_data("compare()")
     if not (isinstance(null, Fit) and isinstance(full, Fit)):
         raise WilksError("compare() takes two results of wilks.fit, the smaller model first.")
     how, small, large = Method.of(method, cov, None, seed, draws), null._state, full._state

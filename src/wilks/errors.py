@@ -13,6 +13,13 @@ class WilksError(ValueError):
     """Input that must change before wilks can go on. The message names the cause and the remedy."""
 
 
+class UnknownName(WilksError):
+    """A name that is not among those that there are."""
+
+    #: What kind of thing it should have named.
+    what = ""
+
+
 class WilksWarning(UserWarning):
     """A result that needs attention. The same text stays in the fit's ``notes``."""
 
@@ -73,4 +80,6 @@ def unknown(what: str, name: object, known: Iterable[str]) -> WilksError:
     nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
     hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
     choices = listing(by_lower_case.values(), most=16, last="or")
-    return WilksError(f"There is no {what} {name!r}.{hint} Choose from {choices}.")
+    error = UnknownName(f"There is no {what} {name!r}.{hint} Choose from {choices}.")
+    error.what = what
+    return error

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from formulaic import transforms
-from formulaic.transforms import contrasts
+from scipy import special
 
 from wilks.data.table import Categories, Column, categories, numbers
 from wilks.errors import RowNames, WilksError, listing, unknown
@@ -16,28 +16,33 @@ from wilks.errors import RowNames, WilksError, listing, unknown
 MOST_DEPTH = 100
 MOST_BASIS = 200
 
-_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+ELEMENTWISE: dict[str, Callable[..., Any]] = {
     name: getattr(np, name)
     for name in (
         *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "cbrt", "square", "power", "abs", "sign"),
         *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arctanh"),
         *("floor", "ceil", "minimum", "maximum", "where", "clip"),
     )
-} | {"exp10": lambda x: 10.0**x, "I": lambda x: x, "offset": lambda x: x}
-# These learn from the rows that are fitted, and treat new rows in the same way.
-_STATEFUL: dict[str, Callable[..., Any]] = {
-    name: transforms.TRANSFORMS[name] for name in ("center", "scale", "standardize", "poly", "bs", "cr", "cc")
+} | {
+    "ln": np.log,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "arctan2": np.arctan2,
+    **{name: getattr(special, name) for name in ("erf", "erfc", "expit", "logit", "ndtr", "gammaln", "j0", "j1")},
+    "exp10": lambda x: 10.0**x,
+    "I": lambda x: x,
+    "offset": lambda x: x,
 }
+# These learn from the rows that are fitted, and treat new rows in the same way.
+_STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cc")
 _SUMMARIES: dict[str, Callable[..., Any]] = {
     name: getattr(np, name) for name in ("mean", "median", "std", "min", "max")
 }
-_CONTRASTS: dict[str, Callable[..., contrasts.Contrasts]] = {
-    **{
-        f"contr.{name}": getattr(contrasts.ContrastsRegistry, name)
-        for name in ("treatment", "SAS", "sum", "helmert", "diff", "poly")
-    },
-    **{name: transforms.TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")},
-}
+_CONTRASTS = (
+    *(f"contr.{name}" for name in ("treatment", "SAS", "sum", "helmert", "diff", "poly")),
+    *("Treatment", "Sum", "Helmert", "Diff", "Poly"),
+)
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power,
     ast.Mod: np.mod, ast.FloorDiv: np.floor_divide, ast.USub: np.negative, ast.UAdd: np.positive,
@@ -46,19 +51,23 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: np.greater, ast.GtE: np.greater_equal,
 }  # fmt: skip
 
+_FUNCTIONS = (*ELEMENTWISE, *_STATEFUL, *_SUMMARIES, *_CONTRASTS, "C")
+
 
 class Factor(NamedTuple):
     """The value of ``C(...)``: labels, and how to code them."""
 
     labels: Categories
-    contrasts: contrasts.Contrasts
+    contrasts: Any
 
 
 class Expression:
     """A parsed expression. ``aliases`` maps the stand-ins for awkward column names to those names."""
 
-    def __init__(self, code: str, label: str, aliases: Mapping[str, str]) -> None:
-        self.label, self.aliases = label, aliases
+    def __init__(
+        self, code: str, label: str, aliases: Mapping[str, str], *, functions: Collection[str] = _FUNCTIONS
+    ) -> None:
+        self.label, self.aliases, self._functions = label, aliases, tuple(functions)
         try:
             self.tree = ast.parse(code.strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -90,10 +99,9 @@ class Expression:
             case ast.Name() | ast.Attribute() if _dotted(node):
                 yield self.aliases.get(_dotted(node), _dotted(node))
             case ast.Call(func=function, args=arguments, keywords=keywords) if _dotted(function):
-                known = [*_ELEMENTWISE, *_STATEFUL, *_SUMMARIES, *_CONTRASTS, "C"]
-                if _dotted(function).removeprefix("np.") not in known:
+                if _dotted(function).removeprefix("np.") not in self._functions:
                     raise WilksError(
-                        f"{unknown('formula function', _dotted(function), known)} Or compute the column beforehand."
+                        f"{unknown('function', _dotted(function), self._functions)} Or compute the column beforehand."
                     )
                 if any(not k.arg or k.arg.startswith("_") or k.arg == "out" for k in keywords):
                     raise WilksError(f"{self.label!r} has an option that formulas do not take.")
@@ -108,20 +116,27 @@ class Expression:
                 children = items
             case _:
                 raise WilksError(
-                    f"{self.label!r} cannot be used in a formula, which takes only columns, numbers, arithmetic, "
+                    f"{self.label!r} cannot be used: an expression takes only names, numbers, arithmetic, "
                     "comparisons and the built-in functions. Compute the column beforehand."
                 )
         for child in children:
             yield from self._names(child, depth + 1)
+
+    def _spelled(self, node: ast.expr) -> str:
+        """Part of the expression with its columns' own names. Saved fits keep what was learnt under this."""
+        return re.sub(r"\b_\w+", lambda match: self.aliases.get(match[0], match[0]), ast.unparse(node))
 
     def evaluate(self, columns: Mapping[str, Column], state: dict[str, Any], row_names: RowNames) -> Any:
         """A ``Column``, a ``Factor``, or several named columns. ``state`` keeps what functions have learnt."""
 
         def number(node: ast.expr) -> Any:
             result = value(node)
+            if isinstance(result, np.ndarray) and result.dtype.kind not in "Mm":
+                return result.astype(float, copy=False)
             if isinstance(result, np.ndarray | Categories):
-                return numbers(result, repr(self.aliases.get(ast.unparse(node), ast.unparse(node))), row_names)
-            return float(result) if isinstance(result, int | float) else np.asarray(result, float)
+                return numbers(result, repr(self._spelled(node)), row_names)
+            # What remains is a constant, or a parameter whose use is being recorded.
+            return np.asarray(result, float)[()] if isinstance(result, int | list | str | None) else result
 
         def value(node: ast.expr) -> Any:
             match node:
@@ -130,7 +145,7 @@ class Expression:
                 case ast.Name() | ast.Attribute():
                     name = _dotted(node)
                     return (
-                        _CONTRASTS[name]()
+                        _transform(name)()
                         if name in _CONTRASTS
                         else np.pi
                         if name == "np.pi"
@@ -138,8 +153,10 @@ class Expression:
                     )
                 case ast.Compare(left=left, ops=[op], comparators=[ast.Constant(value=str() as text)]):
                     labels = value(left)
-                    if isinstance(labels, Categories) and text not in state.setdefault(ast.dump(left), labels.levels):
-                        raise unknown(f"level of {ast.unparse(left)!r} named", text, map(str, labels.levels))
+                    if isinstance(labels, Categories) and text not in state.setdefault(
+                        self._spelled(left), labels.levels
+                    ):
+                        raise unknown(f"level of {self._spelled(left)!r} named", text, map(str, labels.levels))
                     return _OPERATORS[type(op)](
                         *((labels.labels(), text) if isinstance(labels, Categories) else (labels, np.datetime64(text)))
                     )
@@ -158,15 +175,17 @@ class Expression:
                     )
 
         def call(node: ast.expr, name: str, arguments: list[ast.expr], options: dict[str, Any]) -> Any:
-            if name in _ELEMENTWISE:
-                function = _ELEMENTWISE[name]
+            if name in ELEMENTWISE:
+                function = ELEMENTWISE[name]
                 if len(arguments) != getattr(function, "nin", len(arguments)):
                     raise TypeError(f"{name} takes {function.nin} argument(s)")  # type: ignore[attr-defined]
                 return function(*map(number, arguments), **options)
             if name in _SUMMARIES:
-                return state.setdefault(ast.dump(node), float(_SUMMARIES[name](*map(number, arguments), **options)))
+                return state.setdefault(
+                    self._spelled(node), float(_SUMMARIES[name](*map(number, arguments), **options))
+                )
             if name in _CONTRASTS:
-                return _CONTRASTS[name](*map(value, arguments), **options)
+                return _transform(name)(*map(value, arguments), **options)
             if name == "C":
                 return _factor(*map(value, arguments), **options)
             rest = [value(argument) for argument in arguments[1:]]
@@ -177,9 +196,11 @@ class Expression:
                 raise ValueError(f"a basis may have {MOST_BASIS} columns at most")
             if name in ("cr", "cc"):
                 options.setdefault("constraints", "center")  # or the basis would repeat the intercept
-            if name == "bs" and ast.dump(node) in state:
+            if name == "bs" and self._spelled(node) in state:
                 options.setdefault("extrapolation", "extend")
-            return _STATEFUL[name](number(arguments[0]), *rest, **options, _state=state.setdefault(ast.dump(node), {}))
+            return _transform(name)(
+                number(arguments[0]), *rest, **options, _state=state.setdefault(self._spelled(node), {})
+            )
 
         try:
             with np.errstate(all="ignore"):
@@ -188,6 +209,13 @@ class Expression:
             raise
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise WilksError(f"{self.label!r} could not be computed: {error}.") from error
+
+
+def _transform(name: str) -> Callable[..., Any]:
+    """One of formulaic's, which is slow to load and which curves do without."""
+    from formulaic.transforms import TRANSFORMS
+
+    return getattr(TRANSFORMS["contr"], name[6:]) if name.startswith("contr.") else TRANSFORMS[name]
 
 
 def _dotted(node: ast.AST) -> str:
@@ -204,4 +232,4 @@ def _factor(values: Column, contrasts: Any = None, levels: list[Any] | None = No
         if extra := [level for level in labels.levels if level not in levels]:
             raise ValueError(f"levels= leaves out {listing(extra)}")
         labels = categories(labels.labels(), levels=levels)
-    return Factor(labels._replace(declared=True), contrasts or _CONTRASTS["contr.treatment"]())
+    return Factor(labels._replace(declared=True), contrasts or _transform("Treatment")())

@@ -33,6 +33,9 @@ class Formula(NamedTuple):
     response: Expression
     terms: list[tuple[Expression, ...]]
     offsets: list[Expression]
+    #: The columns that it mentions and those that a dot leaves out, which is what parsing it again needs.
+    names: list[str]
+    reserved: list[str]
 
     @property
     def predictors(self) -> list[str]:
@@ -105,7 +108,8 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
             raise WilksError(f"{response.label!r} is on both sides of the formula. Remove it from the right.")
         else:
             terms.append(factors)
-    return Formula(text, response, terms, offsets)
+    mentioned = [name for name in names if name in text or (dot and name in others)]
+    return Formula(text, response, terms, offsets, mentioned, list(reserved))
 
 
 def _check_size(tree: Any, dot: int, expression: Callable[[str], Expression], names: Sequence[str]) -> None:

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from formulaic.transforms.contrasts import Contrasts, TreatmentContrasts
+from formulaic.transforms.contrasts import TreatmentContrasts
 from formulaic.utils.cast import as_columns
 
 from wilks.core.arrays import Array
@@ -54,39 +55,21 @@ class Encoder:
         self.names: list[str] = []
         #: For each term, the places of its coefficients.
         self.terms: dict[str, list[int]] = {}
-        self._state: dict[str, Any] = {}
-        self._levels: dict[str, tuple[list[Any], Contrasts] | None] = {}
+        #: What functions such as ``poly`` have learnt, and each factor's levels (None for numbers).
+        self.state: dict[str, Any] = {}
+        self.levels: dict[str, list[Any] | None] = {}
 
     def __call__(self, columns: Mapping[str, Column], n: int, row_names: RowNames, *, offset: bool = True) -> Matrix:
         """The design for these rows, in which no value is missing."""
         factors = {factor.label: factor for term in self.formula.terms for factor in term}
         values = {label: self._values(factor, columns, n, row_names) for label, factor in factors.items()}
-        names: list[str] = []
         dense: dict[int, Array] = {}
         sparse: list[tuple[range, Any]] = []
-        spanned: set[frozenset[str]] = set()
-        for term in self.formula.terms:
-            first, labels = len(names), [factor.label for factor in term]
-            for coding in _codings(labels, [label for label in labels if self._levels[label]], spanned):
-                parts = [self._part(label, values[label], reduced) for label, reduced in coding.items()]
-                width = int(np.prod([len(part.names) for part in parts], dtype=float))
-                indicators = any(part.codes is not None and len(part.names) for part in parts)
-                thin = indicators and width >= _SPARSE_COLUMNS and n * width >= _SPARSE_CELLS
-                if len(names) + width > MOST_COLUMNS or (not thin and n * width > MOST_CELLS):
-                    raise WilksError(
-                        f"With {':'.join(labels)!r} the design would pass the limit of {MOST_COLUMNS:,} columns, or of "
-                        f"{MOST_CELLS:,} numbers for one term. Merge levels or drop the term."
-                    )
-                places = range(len(names), len(names) + width)
-                names += [
-                    ":".join(reversed(p)) or "Intercept" for p in itertools.product(*(p.names for p in reversed(parts)))
-                ]
-                if thin:
-                    sparse.append((places, _sparse_product(parts, n, width)))
-                else:
-                    dense.update(zip(places, _dense_product(parts, n)))
-            self.terms[":".join(labels) or "Intercept"] = list(range(first, len(names)))
-        self.names = names
+        for places, parts, thin in self._plan(values, n):
+            if thin:
+                sparse.append((places, _sparse_product(parts, n, len(places))))
+            else:
+                dense.update(zip(places, _dense_product(parts, n)))
 
         offsets = [self._numeric(term, columns, n, row_names) for term in self.formula.offsets if offset]
         order = np.array([*dense, *(place for places, _ in sparse for place in places)], int)
@@ -97,27 +80,50 @@ class Encoder:
             joined = hstack([matrix for _, matrix in sparse], format="csr")
         return Matrix(list(dense.values()), joined, order, np.sum(offsets, axis=0) if offsets else None)
 
+    def _plan(self, values: Mapping[str, Any], n: int) -> list[tuple[range, list[_Part], bool]]:
+        """Name the columns, and refuse too many before any is made: each product's places, parts and sparseness."""
+        names: list[str] = []
+        spanned: set[frozenset[str]] = set()
+        plan, cells = [], 0
+        for term in self.formula.terms:
+            first, labels = len(names), [factor.label for factor in term]
+            for coding in _codings(labels, [label for label in labels if self.levels[label]], spanned):
+                parts = [self._part(label, values[label], reduced) for label, reduced in coding.items()]
+                width = math.prod(len(part.names) for part in parts)
+                indicators = any(part.codes is not None and len(part.names) for part in parts)
+                thin = indicators and width >= _SPARSE_COLUMNS and n * width >= _SPARSE_CELLS
+                cells += n * math.prod(len(part.names) for part in parts if not thin or part.codes is None)
+                _check_size(":".join(labels), len(names) + width, cells)
+                plan.append((range(len(names), len(names) + width), parts, thin))
+                names += [
+                    ":".join(reversed(p)) or "Intercept" for p in itertools.product(*(p.names for p in reversed(parts)))
+                ]
+            self.terms[":".join(labels) or "Intercept"] = list(range(first, len(names)))
+        self.names = names
+        return plan
+
     def _numeric(self, expression: Expression, columns: Mapping[str, Column], n: int, row_names: RowNames) -> Array:
         """An expression that must give one finite number a row."""
-        value = expression.evaluate(columns, self._state, row_names)
+        value = expression.evaluate(columns, self.state, row_names)
         return _finite(value.labels if isinstance(value, Factor) else value, expression, n, row_names)
 
     def _values(self, expression: Expression, columns: Mapping[str, Column], n: int, row_names: RowNames) -> Any:
-        """Level codes for a factor, else named columns."""
-        label, learning = expression.label, expression.label not in self._levels
-        value = expression.evaluate(columns, self._state, row_names)
+        """Level codes and their contrasts for a factor, else named columns."""
+        label, learning = expression.label, expression.label not in self.levels
+        value = expression.evaluate(columns, self.state, row_names)
         if learning and isinstance(value, Categories):
             _check_labels(value, label, row_names)
             value = Factor(value, TreatmentContrasts())
         if learning:
-            self._levels[label] = (value.labels.levels, value.contrasts) if isinstance(value, Factor) else None
+            self.levels[label] = value.labels.levels if isinstance(value, Factor) else None
             if isinstance(value, Factor) and len(value.labels.levels) < 2:
                 raise WilksError(
                     f"{label!r} has the one level {listing(value.labels.levels)} in the rows used. Remove it from "
                     "the formula."
                 )
-        if known := self._levels[label]:
-            return _codes(value.labels if isinstance(value, Factor) else value, known[0], label, row_names)
+        if known := self.levels[label]:
+            labels, contrasts = value if isinstance(value, Factor) else (value, TreatmentContrasts())
+            return _codes(labels, known, label, row_names), contrasts
         if isinstance(value, dict) or getattr(value, "ndim", 1) == 2:
             return {
                 f"{label}[{key}]": _finite(np.asarray(v), expression, n, row_names)
@@ -126,9 +132,9 @@ class Encoder:
         return {label: _finite(value, expression, n, row_names)}
 
     def _part(self, label: str, values: Any, reduced: bool) -> _Part:
-        if not (known := self._levels[label]):
+        if not (levels := self.levels[label]):
             return _Part(list(values), list(values.values()))
-        levels, contrasts = known
+        codes, contrasts = values
         try:
             fields = contrasts.get_coding_column_names(levels, reduced_rank=reduced)
         except (AttributeError, ValueError) as error:
@@ -138,9 +144,17 @@ class Encoder:
             for field in fields
         ]
         if reduced and not isinstance(contrasts, TreatmentContrasts):
-            return _Part(names, list(np.asarray(contrasts.get_coding_matrix(levels), float).T[:, values]))
+            return _Part(names, list(np.asarray(contrasts.get_coding_matrix(levels), float).T[:, codes]))
         place = {field: column for column, field in enumerate(fields)}
-        return _Part(names, [], np.array([place.get(level, -1) for level in levels])[values])
+        return _Part(names, [], np.array([place.get(level, -1) for level in levels])[codes])
+
+
+def _check_size(term: str, columns: int, cells: int) -> None:
+    if columns > MOST_COLUMNS or cells > MOST_CELLS:
+        raise WilksError(
+            f"With {term!r} the design would pass the limit of {MOST_COLUMNS:,} columns, or of {MOST_CELLS:,} numbers "
+            f"({8 * MOST_CELLS / 1e9:g} GB). Merge levels or drop terms."
+        )
 
 
 def _finite(value: Any, expression: Expression, n: int, row_names: RowNames) -> Array:
@@ -185,7 +199,7 @@ def _codes(column: Column, levels: list[Any], label: str, row_names: RowNames) -
     if labels.levels is levels:
         return labels.codes
     place = {level: code for code, level in enumerate(levels)}
-    codes = np.array([place.get(level, -1) for level in labels.levels], int)[labels.codes]
+    codes = np.array([place.get(level, place.get(str(level), -1)) for level in labels.levels], int)[labels.codes]
     if (codes < 0).any():
         row = int(codes.argmin())
         raise WilksError(

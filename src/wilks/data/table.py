@@ -167,6 +167,11 @@ def take(column: Column, rows: Array) -> Column:
     return column.take(rows) if isinstance(column, Categories) else column[rows]
 
 
+def is_date(column: Column) -> bool:
+    """Whether a column holds dates or durations."""
+    return not isinstance(column, Categories) and column.dtype.kind in "Mm"
+
+
 def missing(column: Column) -> Array | None:
     """Which rows have no value, or None if all have one."""
     if isinstance(column, Categories):

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from wilks.display import html, text
-from wilks.display.plain import plain
+from wilks.core.plain import plain
+from wilks.data.writing import PathLike
+from wilks.display import export, html, text
 from wilks.errors import Note, counted
 from wilks.inference.intervals import SMALLEST_P
 from wilks.inference.sets import ConfidenceSet
@@ -59,10 +60,13 @@ class Summary:
         measures = {name: plain(value) for name, value in self.measures.items()}
         return {**head, **measures, "level": self.level, "table": table, "notes": [str(note) for note in self.notes]}
 
+    def size(self) -> str:
+        """How much data there was."""
+        rows = counted(self.n, self.noun) + (f" in {self.clusters:,} clusters" if self.clusters else "")
+        return rows + (f" ({self.dropped:,} dropped)" if self.dropped else "")
+
     def heading(self) -> list[str]:
         """The lines above the table."""
-        rows = counted(self.n, self.noun) + (f" in {self.clusters:,} clusters" if self.clusters else "")
-        rows += f" ({self.dropped:,} dropped)" if self.dropped else ""
         names = {
             "loglik": "log-likelihood",
             "aic": "AIC",
@@ -76,7 +80,12 @@ class Summary:
             if (value := self.measures.get(key)) is not None and not math.isnan(value)
         ]
         status = [] if self.converged else ["NOT CONVERGED: see the notes."]
-        return [self.title, *status, ", ".join([rows, *measures]), *([f"Noise: {self.noise}"] if self.noise else [])]
+        return [
+            self.title,
+            *status,
+            ", ".join([self.size(), *measures]),
+            *([f"Noise: {self.noise}"] if self.noise else []),
+        ]
 
     def cells(self) -> list[list[str]]:
         """The table as text, header first. Each row shows as many digits as its precision earns."""
@@ -85,7 +94,7 @@ class Summary:
         for found, p, method in zip(self.sets, self.p_values, self.columns()["method"]):
             precision = found.se if 0 < found.se < math.inf else (found.upper - found.lower) / 4
             estimate, se, lower, upper = (
-                _rounded(v, precision) for v in (found.estimate, found.se, found.lower, found.upper)
+                rounded(v, precision) for v in (found.estimate, found.se, found.lower, found.upper)
             )
             df = "" if not math.isfinite(found.df) else f"{found.df:.0f}" if found.df >= 100 else f"{found.df:.3g}"
             p_text = "" if math.isnan(p) else f"<{SMALLEST_P:g}" if p < SMALLEST_P else f"{p:.2g}"
@@ -102,6 +111,23 @@ class Summary:
         used = {(s.method, s.reason, s.guarantee) for s in self.sets if s.method not in ("fixed", "dropped")}
         return [f"{method}{f' (because {why})' if why else ''}: {promise}." for method, why, promise in sorted(used)]
 
+    def to_csv(self) -> str:
+        """The table with every digit."""
+        columns = self.columns()
+        return export.as_csv([["parameter", *columns], *zip([s.name for s in self.sets], *columns.values())])
+
+    def to_markdown(self) -> str:
+        """The table as it is printed."""
+        return export.as_markdown(self.cells())
+
+    def to_latex(self) -> str:
+        """The table as it is printed."""
+        return export.as_latex(self.cells())
+
+    def export(self, path: PathLike) -> None:
+        """Write the table in one of those forms, by the file's suffix: .csv, .md or .tex."""
+        export.export(self, path)
+
     def __repr__(self) -> str:
         return text.render(self.heading(), self.cells(), self.footing(), self.notes)
 
@@ -109,12 +135,12 @@ class Summary:
         return html.render(self.heading(), self.cells(), self.footing(), self.notes)
 
 
-def _rounded(value: float, precision: float) -> str:
-    """``value`` down to the third digit of ``precision``."""
+def rounded(value: float, precision: float, digits: int = 3) -> str:
+    """``value`` down to that digit of ``precision``."""
     if not math.isfinite(value) or value == 0:
         return "-" if math.isnan(value) else f"{value:g}"
     if not 0 < precision < math.inf:
         return f"{value:.6g}"
     size = math.floor(math.log10(abs(value)))
-    last = max(min(math.floor(math.log10(precision)) - 2, size - 1), size - 12)
+    last = max(min(math.floor(math.log10(precision)) + 1 - digits, size - 1), size - 12)
     return f"{value:.{max(-last, 0)}f}" if -5 < size < 9 and last < 4 else f"{value:.{size - last}e}"

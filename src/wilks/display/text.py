@@ -6,6 +6,8 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 
+from wilks.display.export import numeric_columns
+
 _WIDTH = 100
 
 
@@ -21,11 +23,11 @@ def _width(cell: str) -> int:
 def render(heading: Sequence[str], cells: Sequence[Sequence[str]], footing: Sequence[str], notes: Sequence[str]) -> str:
     """Aligned columns between a heading and wrapped paragraphs."""
     rows = [[printable(cell) for cell in row] for row in cells]
-    widths = [max(map(_width, column)) for column in zip(*rows)]
+    widths, numeric = [max(map(_width, column)) for column in zip(*rows)], numeric_columns(rows)
 
     def line(row: Sequence[str]) -> str:
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths)]
-        return "  ".join([row[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:-1], row[1:-1])), row[-1]])
+        return "  ".join(gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, numeric)).rstrip()
 
     def wrapped(words: str, first: str = "") -> str:
         return textwrap.fill(

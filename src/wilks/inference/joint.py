@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from wilks.core.arrays import Array, triangular
+from wilks.core.plain import plain
 from wilks.errors import WilksError, listing, warn
 from wilks.inference.analysis import Analysis
 from wilks.inference.constrained import yardstick
@@ -37,6 +38,10 @@ class Test:
     def e_value(self) -> float:
         """For method="universal", the evidence against the hypothesis, or 1 if it is less; otherwise NaN."""
         return (1 / self.p_value if self.p_value else np.inf) if self.method == "universal" else np.nan
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON."""
+        return plain(asdict(self))
 
     def __repr__(self) -> str:
         q, df = self.df

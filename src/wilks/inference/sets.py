@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.core.plain import plain
 
 
 class End(enum.Enum):
@@ -81,6 +82,12 @@ class ConfidenceSet:
 
     def __iter__(self) -> Any:
         return iter((self.lower, self.upper))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON. A number that is infinite or unknown is None, and ``ends`` says which."""
+        names = ("name", "estimate", "se", "df", "lower", "upper", "pieces", "level", "method", "reason", "guarantee")
+        ends = [end.name.lower() for end in self.ends]
+        return plain({name: getattr(self, name) for name in names} | {"ends": ends, "notes": self.notes})
 
     def spelled(self, digits: int = 6) -> str:
         """The set in interval notation."""

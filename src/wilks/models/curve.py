@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -16,16 +17,19 @@ from wilks.core.optimum import Optimum
 from wilks.core.parameters import Parameters
 from wilks.core.rowwise import RowObjective
 from wilks.core.search import look_elsewhere, maximise
-from wilks.data.table import numbers, require_finite, typed
+from wilks.data.equation import Equation
+from wilks.data.table import Categories, Column, Table, is_table, numbers, require_finite, typed
 from wilks.errors import Note, WilksError, counted
 from wilks.inference.targets import Derived
+from wilks.models import typed_curve
 from wilks.models.errors_in_x import OrthogonalDistance
 from wilks.models.families import Gaussian
 from wilks.models.gaussian_noise import GaussianNoise, NoiseOptions, positive
+from wilks.models.predictors import CurvePredictor
 from wilks.models.problem import Divergence, Fitted, NewRows, Problem, ResponseProblem, least_squares_fit
 from wilks.models.rows import Draw, option_columns, select
 from wilks.models.user_call import Call, wrapped
-from wilks.models.user_data import Data
+from wilks.models.user_data import Data, equation_data
 from wilks.models.user_function import UserFunction
 
 
@@ -39,8 +43,10 @@ class Curve(UserFunction):
     ----------
     function
         ``function(x, a, b, ...)`` returns the curve at each x, which may be an array, a tuple of arrays or a table.
+        Or text such as ``"y = a * exp(-t / tau)"``, whose data may be a table. Its names are inputs if they are
+        columns, and otherwise parameters.
     start, bounds, fixed
-        As for `Likelihood`.
+        As for `Likelihood`. A curve given as text finds the start values that it is not given.
 
     Examples
     --------
@@ -60,19 +66,24 @@ class CurveProblem(ResponseProblem):
     noise: GaussianNoise
 
     def __init__(self, model: Curve, data: Any, options: Mapping[str, Any], noise: NoiseOptions) -> None:
-        if not (isinstance(data, tuple | list) and len(data) == 2):
-            raise WilksError(
-                "A Curve's data are the pair (x, y). For several inputs, make x a tuple of arrays or a table."
-            )
-        self.model, self.family, self.title = model, Gaussian(), f"Curve: {model.name}"
-        self.arguments, _, self.start = model.layout()
-        x, y = Data(data[0], self.arguments), data[1]
-        y = x.table.column(y) if isinstance(y, str) and x.table.names else typed(x.table.checked(y, "y"))
-        columns = {"y": numbers(y, "y", x.table.row_names), **option_columns(options, x.table)}
-        self.rows = rows = select(columns, x.n, x.table.row_names, drop_missing=False)
-        x.kept, self.y, n = rows.kept, np.array(rows.columns["y"]), rows.sampling.n
+        text = isinstance(model.function, str)
+        equation, given, y = typed_curve.inputs_and_response(model, data) if text else (None, *typed_curve.pair(data))
+        x = Data(given, model.layout()[0]) if equation is None else equation_data(equation, given)
+        table = Table(given) if text and is_table(given) else x.table
+        self.response_name = _response_name(equation, y)
+        y = table.column(y) if isinstance(y, str) and table.names else y
+        y = y if isinstance(y, Categories) else typed(table.checked(y, "y"))
+        key = self.response_name if text else "y"
+        columns = {key: numbers(y, repr(key) if text else key, table.row_names), **option_columns(options, table)}
+        inputs = {name: x.table.raw(name) for name in x.parts} if text else {}
+        self.rows = rows = select(inputs | columns, x.n, table.row_names, drop_missing=text and is_table(given))
+        x.kept, self.y, n = rows.kept, np.array(rows.columns[key]), rows.sampling.n
         require_finite(self.y, "y", x.row_names)
-        self.noise, self.notes = GaussianNoise(rows, noise), rows.notes
+        self.family, self.noise, self.notes = Gaussian(), GaussianNoise(rows, noise), rows.notes
+        if equation:
+            model, notes = typed_curve.started(model, equation, {name: x.column(name) for name in inputs}, self.y)
+            self.notes += notes
+        self.title, (self.arguments, _, self.start) = f"Curve: {model.name}", model.layout()
         self.precision = self.noise.precision
         if rows.sampling.rows < len(self.start) + (not self.noise.stated):
             rest = ". Fix some of them" if self.noise.stated else " and the noise. Fix some, or state it with sigma="
@@ -173,8 +184,18 @@ class CurveProblem(ResponseProblem):
         x = data.column(data.parts[0]) if len(data.parts) == 1 and not data.packed else None
         return x if x is not None and x.ndim == 1 and x.dtype.kind in "iuf" else None
 
-    def only_input(self) -> tuple[None, Array] | None:
-        return None if (x := self.x()) is None else (None, np.unique(x))
+    def inputs(self) -> Mapping[str, Column]:
+        data = self.call.data
+        columns = {name: data.column(name) for name in data.parts}
+        return {} if any(c.ndim != 1 for c in columns.values()) else {name: typed(c) for name, c in columns.items()}
+
+    def rows_at(self, columns: Mapping[str, Any]) -> Any:
+        arrays = tuple(columns[name] for name in self.call.data.parts)
+        return arrays if len(arrays) > 1 or self.call.data.packed else arrays[0]
+
+    def predictor(self, optimum: Optimum) -> CurvePredictor:
+        values = dict(zip(self.call.names, optimum.parameters(optimum.theta).tolist()))
+        return CurvePredictor(replace(self.model, start=values))
 
     def index_at(self, named: Array) -> Array:
         return self.curve.at(named[: len(self.call.names)])
@@ -187,12 +208,18 @@ class CurveProblem(ResponseProblem):
     def new_rows(self, optimum: Optimum, new: Any, *, offset: bool = True) -> NewRows:
         named = self.objective.parameters
         values = optimum.parameters(optimum.theta)[: len(named.names)]
-        data = self.call.data if new is None else Data(new, self.arguments, finite=False)
+        data = self.call.data if new is None else self.predictor(optimum).data(new)
         n, call = self.rows.sampling.n if new is None else data.n, Call(self.model, named.names, data)
         first = call.checked(values, n)
         function, usable = wrapped(call, named, named.locate(values), n, first), np.isfinite(first)
         targets = Derived.of(function.paired, n, optimum, np.arange(len(values))).take(np.flatnonzero(usable))
         return NewRows(data.table, usable, targets)
+
+
+def _response_name(equation: Equation | None, y: Any) -> str:
+    if equation and equation.response:
+        return equation.response.label.strip("`")
+    return y if isinstance(y, str) else str(getattr(y, "name", None) or "y")
 
 
 def _whitened(call: Call, noise: GaussianNoise, parameters: Any, rows: Rows) -> Array:

@@ -11,14 +11,15 @@ import numpy as np
 
 from wilks.core.arrays import Array, nonzero
 from wilks.core.conditioning import condition
-from wilks.core.design import Block
 from wilks.core.optimum import Optimum
 from wilks.core.parameters import Parameters
 from wilks.data.formula import parse
 from wilks.data.matrix import Encoder
-from wilks.data.table import Categories, Table, missing, take
+from wilks.data.new_rows import Encoded, RowCoder
+from wilks.data.table import Column, Table, is_date
 from wilks.errors import Note, WilksError, counted, listing
 from wilks.inference.targets import Linear
+from wilks.models.predictors import FormulaPredictor
 from wilks.models.problem import NewRows, ResponseProblem
 from wilks.models.rows import Draw, option_columns, select
 
@@ -35,40 +36,26 @@ class FormulaProblem(ResponseProblem):
         self.rows = rows = select(
             columns | option_columns(options, table), table.n or 0, table.row_names, drop_missing=True
         )
-        n, self.encoder = rows.sampling.n, Encoder(formula)
+        n, encoder = rows.sampling.n, Encoder(formula)
         self.response = formula.response.evaluate(rows.columns, {}, rows.sampling.row_names)
-        matrix = self.encoder(rows.columns, n, rows.sampling.row_names)
-        names, self.terms, self.offset = self.encoder.names, self.encoder.terms, matrix.offset
+        matrix = encoder(rows.columns, n, rows.sampling.row_names)
+        names, self.terms, self.offset = encoder.names, encoder.terms, matrix.offset
         _check_names(names, text, rows.sampling.rows)
 
-        self.design, self._basis, self._aliases = condition(n, matrix.dense, matrix.sparse)
+        self.design, basis, aliases = condition(n, matrix.dense, matrix.sparse)
         if not self.design.p:
             raise WilksError(f"{listing(names)} is zero in every row, so there is nothing to fit.")
-        basis = self._basis[np.argsort(matrix.order)]
+        basis = basis[back := np.argsort(matrix.order)]
         self.parameters = Parameters.unbounded(tuple(names), np.where(basis.any(1), 0.0, np.nan), basis)
-        kinds = {
-            name: "O" if isinstance(c := rows.columns[name], Categories) else c.dtype.kind
-            for name in formula.predictors
-        }
-        self._dates = {name for name, kind in kinds.items() if kind in "Mm"}
+        self._inputs = {name: rows.columns.pop(name) for name in formula.predictors}
+        dates = [name for name, column in self._inputs.items() if is_date(column)]
+        self.coder = RowCoder(encoder, dates, {int(matrix.order[j]): weights[back] for j, weights in aliases.items()})
         self.notes: tuple[Note, ...] = (
             *rows.notes,
-            *(
-                _collinear(names[matrix.order[j]], [names[k] for k in matrix.order[w != 0]])
-                for j, w in self._aliases.items()
-            ),
-            *(
-                Note("dates", f"{name!r} is counted in days (a date, from 1970-01-01).", False)
-                for name, kind in kinds.items()
-                if kind in "Mm"
-            ),
+            *(_collinear(names[j], [names[k] for k in np.flatnonzero(w)]) for j, w in self.coder.aliases.items()),
+            *(Note("dates", f"{name!r} is counted in days (a date, from 1970-01-01).", False) for name in dates),
         )
-        alone = len(kinds) == 1 and set(kinds.values()) <= set("iuf")
-        self._only = (
-            (formula.predictors[0], np.unique(np.asarray(rows.columns[formula.predictors[0]]))) if alone else None
-        )
-        for name in formula.predictors:
-            del rows.columns[name]
+        self.response_name = formula.response.label
 
     def index(self, optimum: Optimum) -> Array:
         eta = self.design.times(optimum.theta[: self.design.p])
@@ -97,59 +84,22 @@ class FormulaProblem(ResponseProblem):
             raise WilksError("These rows cannot determine every coefficient.")
         return other
 
-    def only_input(self) -> tuple[str, Array] | None:
-        return self._only
+    def inputs(self) -> Mapping[str, Column]:
+        return self._inputs
 
     def new_rows(self, optimum: Optimum, new: Any, *, offset: bool = True) -> NewRows:
-        extra = optimum.objective.p - self.design.p
         if new is None:
             shift = self.offset if offset and self.offset is not None else np.zeros(self.design.n)
-            matrix = self.design.block(slice(0, self.design.n)).full().T
-            return NewRows(
-                Table({}), np.ones(len(matrix), bool), Linear.unbounded(shift, np.pad(matrix, ((0, 0), (0, extra))))
-            )
+            rows = Encoded(Table({}), np.ones(self.design.n, bool), shift)
+            columns = self.design.block(slice(0, self.design.n)).full()
+        else:
+            rows, columns = self.coder.times(new, self.parameters.basis.T, offset=offset)
+        matrix = np.pad(columns.T, ((0, 0), (0, optimum.objective.p - self.design.p)))
+        return NewRows(rows.table, rows.usable, Linear.unbounded(rows.offset, matrix), rows.notes)
 
-        table, without_offset = Table(new), self.formula._replace(offsets=[]).predictors
-        needed = self.formula.predictors if offset else without_offset
-        for name in needed:
-            if name not in table.names and name not in without_offset:
-                raise WilksError(
-                    f"The new rows lack {name!r}, which the offset needs. Add it, or ask for rates with offset=False."
-                )
-        columns = {name: table.column(name) for name in needed}
-        for name, column in columns.items():
-            if (name in self._dates) != (not isinstance(column, Categories) and column.dtype.kind in "Mm"):
-                raise WilksError(
-                    f"{name!r} must hold dates or durations in the new rows exactly if it did in the fit. Convert it."
-                )
-        usable = np.ones(table.rows(), bool)
-        for absent in map(missing, columns.values()):
-            usable &= True if absent is None else ~absent
-        kept = np.flatnonzero(usable)
-        if not len(kept):
-            return NewRows(table, usable, Linear.unbounded(np.zeros(0), np.zeros((0, optimum.objective.p))))
-        names = table.row_names._replace(positions=kept)
-        encoded = self.encoder(
-            {name: take(column, kept) for name, column in columns.items()}, len(kept), names, offset=offset
-        )
-        x = Block(np.array(encoded.dense, float).reshape(-1, len(kept)), encoded.sparse)
-
-        # A dropped column is harmless only where it is the same combination of the others as in the fit.
-        known, notes = np.ones(len(kept), bool), []
-        for j, weights in self._aliases.items():
-            relation = (weights - (np.arange(len(weights)) == j))[None]
-            size = Block(np.abs(x.dense), None if x.sparse is None else abs(x.sparse)).times(np.abs(relation))
-            known &= (np.abs(x.times(relation)) <= 1e-7 * nonzero(size))[0]
-        if not known.all():
-            text = (
-                f"{counted((~known).sum(), 'new row')}, first {names(known.argmin())}, cannot be predicted: the fit "
-                "has no rows that tell its collinear columns apart."
-            )
-            notes.append(Note("not_estimable", text))
-        usable[kept] = known
-        shift = np.zeros(len(kept)) if encoded.offset is None else encoded.offset
-        matrix = np.pad(x.times(self._basis.T).T[known], ((0, 0), (0, extra)))
-        return NewRows(table, usable, Linear.unbounded(shift[known], matrix), tuple(notes))
+    def predictor(self, optimum: Optimum) -> FormulaPredictor:
+        link = "identity" if self.family is None else self.family.link.name
+        return FormulaPredictor(self.coder, self.parameters(optimum.theta[: self.design.p]), link)
 
 
 def _check_names(names: list[str], text: str, rows: int) -> None:

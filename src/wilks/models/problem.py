@@ -13,7 +13,7 @@ from wilks.core.arrays import Array
 from wilks.core.objective import Objective, weighted
 from wilks.core.optimum import Optimum
 from wilks.core.rowwise import RowObjective
-from wilks.data.table import Table
+from wilks.data.table import Column, Table
 from wilks.errors import Note, WilksError
 from wilks.inference.analysis import Analysis
 from wilks.inference.dispersion import Known
@@ -21,6 +21,7 @@ from wilks.inference.goodness import Discrepancy
 from wilks.inference.targets import Targets
 from wilks.models.families import Family
 from wilks.models.gaussian_noise import GaussianNoise
+from wilks.models.predictors import DensityPredictor, Predictor
 from wilks.models.rows import Draw, Selection
 
 if TYPE_CHECKING:
@@ -97,6 +98,10 @@ class Problem(abc.ABC):
     def drawn(self, named: Array, analysis: Analysis, rng: np.random.Generator) -> Any:
         """Data from the model at these parameters, as ``with_data`` takes them."""
 
+    def predictor(self, optimum: Optimum) -> Predictor | None:
+        """What predicts without the data, if anything does."""
+        return None
+
     def like(self, objective: Objective) -> Objective:
         """Its own objective, in the coordinates of one of the same model."""
         raise WilksError("This model cannot be simulated in batches.")
@@ -125,6 +130,15 @@ class SampleProblem(Problem):
     """Distributions and their samples."""
 
     layout: Layout
+
+    @property
+    def variable(self) -> str:
+        """The name that the sample came with, if any."""
+        name = next(iter(self.rows.columns), "")
+        return "" if name == "x" else name
+
+    def predictor(self, optimum: Optimum) -> Predictor | None:
+        return DensityPredictor(self.distributions(optimum), self.variable)
 
     def remeasured(self, rng: np.random.Generator | None) -> Mapping[str, Any]:
         """The models; with a generator, their outside measurements are drawn again."""
@@ -167,6 +181,7 @@ class ResponseProblem(Problem):
     """A model of a response given inputs: a regression or a curve."""
 
     y: Array
+    response_name: str = "y"
     #: The response's distribution. A model of a quantile has none.
     family: Family | None
     #: How precise each row is beside the others: its weight, trials and stated ``1 / sigma²``.
@@ -224,8 +239,17 @@ class ResponseProblem(Problem):
         """New rows, or with None those that were fitted."""
 
     @abc.abstractmethod
-    def only_input(self) -> tuple[str | None, Array] | None:
-        """The values of the one numeric input, with its column's name if it has one; None if there is no such."""
+    def inputs(self) -> Mapping[str, Column]:
+        """Each input on the rows that were fitted, by name; none if they are not plain columns."""
+
+    def only_input(self) -> tuple[str, Array] | None:
+        """The name and distinct values of the one numeric input, if there is just that."""
+        (name, x), *others = self.inputs().items() or [("", None)]
+        return (name, np.unique(x)) if not others and isinstance(x, np.ndarray) and x.dtype.kind in "iuf" else None
+
+    def rows_at(self, columns: Mapping[str, Any]) -> Any:
+        """New rows with these inputs, as ``new_rows`` takes them."""
+        return columns
 
     def observed(self) -> list[Array]:
         return [self.y, *([] if self.precision is None else [self.precision])]

@@ -10,7 +10,8 @@ import numpy as np
 
 from wilks.core.arrays import Array, Rows, frozen
 from wilks.core.functions import EVERY_ROW
-from wilks.data.table import Categories, Table, is_table, require_finite, typed
+from wilks.data.equation import Equation
+from wilks.data.table import Categories, Table, is_table, numbers, require_finite, typed
 from wilks.errors import RowNames, WilksError, counted, listing
 
 
@@ -130,3 +131,15 @@ class Data:
             return [Columns(self, rows)]
         arrays = [self.column(name)[rows] for name in self.parts]
         return [tuple(arrays)] if self.packed else arrays
+
+
+def equation_data(equation: Equation, x: Any, *, finite: bool = True) -> Data:
+    """A typed curve's inputs as numbers, from a table, an array or a tuple of arrays. Dates count days."""
+    if not is_table(x):
+        many = isinstance(x, tuple) and len(x) == len(equation.inputs) and np.ndim(x[0])
+        x = dict(zip(equation.inputs, x if many else [np.atleast_1d(x)]))
+    table = Table(x)
+    columns = {name: numbers(table.column(name), repr(name), table.row_names) for name in equation.inputs}
+    data = Data(columns, equation.inputs, finite=finite)
+    data.table.row_names = table.row_names
+    return data

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wilks.display.plain import plain
+from wilks.core.plain import plain
 from wilks.display.text import render
 from wilks.errors import WilksError, listing
 from wilks.inference.diagnostics import TABLE, Bias, Diagnostics, Model, Part

@@ -20,13 +20,16 @@ from wilks.inference.intervals import Method, checked_level, parameter_covarianc
 from wilks.inference.joint import Joint, Region, Test
 from wilks.inference.sets import ConfidenceSet
 from wilks.models.experiments import Estimator
-from wilks.models.problem import Problem, ResponseProblem
+from wilks.models.problem import Problem, ResponseProblem, SampleProblem
 from wilks.models.resistance import power as resistant
 from wilks.results import answers, frames, inversion, prediction, residuals
 from wilks.results.check import CheckCalls
 from wilks.results.findings import table_findings
+from wilks.results.outputs import OutputCalls
+from wilks.results.plots.calls import PlotCalls
 from wilks.results.posterior import PosteriorCalls
 from wilks.results.quantities import Quantity, What
+from wilks.results.recipe import Arguments
 from wilks.results.refits import RefitCalls
 from wilks.results.state import State
 
@@ -34,15 +37,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Fit(RefitCalls, CheckCalls, PosteriorCalls):
+class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, OutputCalls):
     """A fitted model. Errors and intervals are computed when they are first asked for.
 
     A fit changes in one case only: if a profile finds a better optimum, the fit moves there, warns, and
     says so in ``notes``.
     """
 
-    def __init__(self, problem: Problem, estimator: Estimator) -> None:
-        self._state = State(problem, estimator(problem), estimator)
+    def __init__(self, problem: Problem, estimator: Estimator, arguments: Arguments) -> None:
+        self._state, self._arguments = State(problem, estimator(problem), estimator), arguments
 
     @property
     def params(self) -> pd.Series:
@@ -272,6 +275,8 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls):
     ) -> pd.DataFrame:
         """The mean response (or the fitted quantile) in new rows, as the column ``estimate``.
 
+        For a distribution it is the density at the new values, or for counts their probability.
+
         Parameters
         ----------
         new
@@ -287,11 +292,14 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls):
         """
         if interval not in (None, "mean", "new"):
             raise unknown("interval", interval, ("mean", "new"))
-        noise, problem = {"sigma": sigma, "weights": weights, "trials": trials}, self._state.response("predict")
+        noise, state = {"sigma": sigma, "weights": weights, "trials": trials}, self._state
         request = prediction.Request(interval, checked_level(level), Method.of(method, cov), offset, noise)
-        columns, table, notes = self._state.run(
-            request.method, [], lambda *_: prediction.predict(problem, self._analysis, new, request)
+        work = (
+            functools.partial(prediction.density, state.sample("predict"))
+            if isinstance(state.problem, SampleProblem)
+            else functools.partial(prediction.predict, state.response("predict"))
         )
+        columns, table, notes = state.run(request.method, [], lambda *_: work(self._analysis, new, request))
         warn(notes)
         return frames.frame(columns, frames.by_row(self._analysis.sampling) if new is None else table.row_names.labels)
 
@@ -470,6 +478,6 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls):
             level=level,
             sets=tuple(sets),
             p_values=tuple(p.tolist()),
-            notes=tuple(dict.fromkeys((*self._state.notes, *findings))),
+            notes=tuple(dict.fromkeys((*self._arguments.notes, *self._state.notes, *findings))),
             noun=self._state.problem.noun,
         )

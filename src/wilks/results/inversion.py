@@ -20,16 +20,16 @@ _REACH = 4.0 ** np.arange(-2, 6)
 
 
 def inverse_set(
-    problem: ResponseProblem, analysis: Analysis, name: str | None, seen: Array, response: float, request: Request
+    problem: ResponseProblem, analysis: Analysis, name: str, seen: Array, response: float, request: Request
 ) -> ConfidenceSet:
-    """The set for the one input, called ``name`` in a formula, whose fitted values are ``seen``."""
+    """The set for the one input, ``name``, whose fitted values are ``seen``."""
 
     def band(x: Array) -> Array:
         try:
-            return np.array(list(predict(problem, analysis, x if name is None else {name: x}, request)[0].values()))
+            return np.array(list(predict(problem, analysis, problem.rows_at({name: x}), request)[0].values()))
         except WilksError:
             # A formula refuses a value outside the domain of a function such as log.
-            if name is None or ((x >= seen[0]) & (x <= seen[-1])).all():
+            if ((x >= seen[0]) & (x <= seen[-1])).all():
                 raise
             return np.full((3, len(x)), np.nan)
 
@@ -44,7 +44,7 @@ def inverse_set(
         "the curve is right"
     )
     method = f"inverted {request.method.name} interval"
-    return ConfidenceSet(name or "x", estimate, pieces, ends, 1 - request.alpha, method, promise, notes=tuple(notes))
+    return ConfidenceSet(name, estimate, pieces, ends, 1 - request.alpha, method, promise, notes=tuple(notes))
 
 
 def _invert(band: Band, seen: Array, response: float) -> tuple[float, tuple[tuple[float, float], ...], tuple[End, End]]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.display.plain import plain
+from wilks.core.plain import plain
 from wilks.errors import WilksError, counted
 from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import Method, checked_level

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.display.plain import plain
+from wilks.core.plain import plain
 from wilks.errors import Note, WilksError, listing, warn
 from wilks.inference import chains
 from wilks.inference.gaussian_limit import GaussianLimit, gaussian_limit

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import special
@@ -15,10 +15,11 @@ from wilks.inference.analysis import Analysis
 from wilks.inference.influence import leverage
 from wilks.inference.intervals import Method, infer
 from wilks.inference.row_sums import LONE
-from wilks.inference.targets import Targets
+from wilks.inference.targets import Derived, Targets
 from wilks.models.families import Binomial
 from wilks.models.gaussian_noise import positive
-from wilks.models.problem import ResponseProblem
+from wilks.models.predictors import DensityPredictor, Predictor
+from wilks.models.problem import ResponseProblem, SampleProblem
 from wilks.models.rows import option_columns
 
 _CHUNK_CELLS = 2_000_000
@@ -45,6 +46,9 @@ def predict(
         raise WilksError(f"The fit failed, so it cannot predict. {optimum.notes[0] if optimum.notes else ''}")
     if new is None and request.interval is None and request.offset:
         return {"estimate": problem.mean(problem.index(optimum))}, Table({}), ()
+    point = None if new is None else cast(Predictor, problem.predictor(optimum))(new, offset=request.offset)
+    if point and request.interval is None:
+        return {"estimate": point.values}, point.table, point.notes
     table, usable, targets, notes = problem.new_rows(optimum, new, offset=request.offset)
     columns = {
         name: np.full(len(usable), np.nan) for name in ("estimate", "lower", "upper")[: 3 if request.interval else 1]
@@ -52,7 +56,7 @@ def predict(
     if not usable.any():
         return columns, table, notes
     eta = targets.value(np.broadcast_to(optimum.theta, (len(targets), len(optimum.theta))), np.arange(len(targets)))
-    columns["estimate"][usable] = mean = problem.mean(eta)
+    columns["estimate"][usable] = mean = point.values[usable] if point else problem.mean(eta)
     if request.interval:
         ends, model_based = _mean_ends(problem, analysis, targets, request)
         if request.interval == "new":
@@ -62,6 +66,33 @@ def predict(
         if unknown := np.isnan(ends).any(1).sum():
             notes += (Note("failed_end", f"An end of the interval could not be found in {counted(unknown, 'row')}."),)
     return columns, table, notes
+
+
+def density(
+    problem: SampleProblem, main: Analysis, new: Any, request: Request
+) -> tuple[dict[str, Array], Table, tuple[Note, ...]]:
+    """A distribution's prediction is its density. The interval is made for the logarithm, and mapped."""
+    if new is None or request.interval == "new":
+        raise WilksError(
+            "For a distribution, predict(x) gives the density at x, and interval='mean' its interval. For where new "
+            "values fall, use fit.distribution.quantile()."
+        )
+    analysis, layout = request.method.suited(main), problem.layout
+    optimum = analysis.optimum
+    predictor = cast(DensityPredictor, problem.predictor(optimum))
+    (x, table), estimate = predictor.values(new), predictor(new).values
+    if not request.interval:
+        return {"estimate": estimate}, table, ()
+
+    def logarithm(points: Array, labels: Array) -> Array:
+        model, slots = layout.models[""], [layout.values("", point) for point in points]
+        return np.array([model.log_density(x[[k]], *v)[0] - np.log(model.total(*v)) for k, v in zip(labels, slots)])
+
+    ends, inside = np.c_[estimate, estimate], np.flatnonzero(estimate > 0)
+    if len(inside):
+        targets = Derived.of(logarithm, len(x), optimum, np.arange(len(layout.names))).take(inside)
+        ends[inside] = np.exp(infer(analysis, targets, request.method).ends(request.alpha).values)
+    return {"estimate": estimate, "lower": ends[:, 0], "upper": ends[:, 1]}, table, ()
 
 
 def _mean_ends(problem: ResponseProblem, analysis: Analysis, targets: Targets, request: Request) -> tuple[Array, bool]:

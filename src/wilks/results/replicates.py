@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.display.plain import plain
+from wilks.core.plain import plain
 from wilks.errors import Note, counted, warn
 from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import checked_level

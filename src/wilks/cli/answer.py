@@ -1,0 +1,128 @@
+"""Giving a command's result back: as text or JSON, and in the files that were asked for."""
+
+from __future__ import annotations
+
+import functools
+import json
+import shlex
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from wilks.cli.options import COMMAND, NOT_CONVERGED, Intervals, Output
+from wilks.data.writing import write
+from wilks.display import export, report
+from wilks.display.text import printable
+from wilks.errors import WilksError, WilksWarning
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a command found."""
+
+    #: Printed one after another.
+    shown: Sequence[Any]
+    values: dict[str, Any]
+    table: export.Exportable
+    notes: Sequence[str] = ()
+    code: int = 0
+    #: The fit and its table, for --report and --save; further results for the report; and what --plot draws.
+    fit: Any = None
+    summary: Any = None
+    method: str = "auto"
+    include: Sequence[Any] = ()
+    draw: Callable[[Any], Any] | None = None
+
+    @classmethod
+    def of(cls, fit: Any, intervals: Intervals, output: Output) -> Answer:
+        """A fit's table."""
+        summary = fit.summary(intervals.level, intervals.method, cov=intervals.cov, seed=output.seed)
+        method, draw = "wald" if intervals.cov else intervals.method, functools.partial(fit.plot, level=intervals.level)
+        return replace(cls.saved(fit, summary), method=method, draw=lambda ax: draw(ax=ax))
+
+    @classmethod
+    def saved(cls, fit: Any, summary: Any = None) -> Answer:
+        """A table that is already made, as a saved fit's is."""
+        summary = summary or fit.summary()
+        shown, code = [replace(summary, notes=())], NOT_CONVERGED * (not summary.converged)
+        return cls(shown, summary.to_dict(), summary, summary.notes, code, fit, summary)
+
+
+def give(work: Callable[[], Answer], output: Output, *sources: str) -> int:
+    """Do the work. Nothing is written or printed unless all of it succeeds."""
+    _check_paths(output, sources)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", WilksWarning)
+        answer = work()
+        writers = _writers(answer, output)
+    for writer in writers:
+        writer()
+    warned = [line for one in caught if one.category is WilksWarning for line in str(one.message).splitlines()]
+    notes = list(dict.fromkeys(map(str, (*answer.notes, *warned))))
+    if output.json:
+        print(json.dumps(answer.values | {"notes": notes}, indent=2, allow_nan=False), flush=True)
+    else:
+        _print("\n\n".join(map(str, answer.shown)))
+    _tell(notes)
+    return answer.code
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def _tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"note: {printable(note)}", file=sys.stderr)
+
+
+def _check_paths(output: Output, sources: Sequence[str]) -> None:
+    """Refuse at once what would fail after the work, or would overwrite its input."""
+    used = [Path(source).expanduser().resolve() for source in sources]
+    for option in ("export", "report", "plot", "save"):
+        if (given := getattr(output, option)) is None:
+            continue
+        path = given.expanduser().resolve()
+        if any(path == other or (path.exists() and other.exists() and path.samefile(other)) for other in used):
+            raise WilksError(f"--{option} would overwrite {given}, which this command also uses. Choose another name.")
+        if path.is_dir() or not path.parent.is_dir():
+            raise WilksError(
+                f"Cannot write {given}: {'it is a folder' if path.is_dir() else 'there is no such folder'}."
+            )
+        used.append(path)
+    if output.export:
+        export.form_of(output.export)
+    for option, suffixes in (("plot", (".png", ".svg", ".pdf")), ("report", (".html", ".htm")), ("save", (".json",))):
+        if (
+            (given := getattr(output, option))
+            and given.suffix.lower() not in suffixes
+            and (given.is_file() or not given.exists())
+        ):
+            raise WilksError(f"--{option} writes a file that ends in {' or '.join(suffixes)}, not {str(given)!r}.")
+
+
+def _writers(answer: Answer, output: Output) -> list[Callable[[], None]]:
+    for option, needed in (("report", answer.fit), ("save", answer.fit), ("plot", answer.draw)):
+        if getattr(output, option) and needed is None:
+            raise WilksError(f"This command has nothing for --{option}. Leave it out.")
+    writers: list[Callable[[], None]] = []
+    if output.report or output.save:
+        saved = answer.fit._saved(answer.summary, answer.method)
+    if path := output.report:
+        page = answer.fit._page(saved, None, answer.include, checks=True, seed=output.seed)
+        html = replace(
+            page, calls=[("On the command line:", shlex.join(["wilks", *COMMAND.get()])), *page.calls]
+        ).html()
+        writers.append(lambda: write(path, html))
+    if (image := output.plot) and answer.draw:
+        picture = report.drawn(answer.draw, image.suffix[1:].lower() or "png")
+        writers.append(lambda: write(image, picture))
+    if output.save:
+        writers.append(lambda: saved.save(output.save))
+    if table := output.export:
+        writers.append(lambda: export.export(answer.table, table))
+    return writers

@@ -1,0 +1,157 @@
+"""From a file, a model's text and options to a call of `wilks.fit`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import wilks
+from wilks.cli import options
+from wilks.data.equation import Equation, is_equation, sides
+from wilks.data.files.reader import Layout, reading
+from wilks.data.table import Table
+from wilks.errors import Note, UnknownName, WilksError, counted
+from wilks.models import typed_sample
+
+_COLUMNS = ("trials", "sigma", "sigma_x", "censored", "weights", "frequency", "cluster", "serial")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A table and the options with which to fit it."""
+
+    table: pd.DataFrame
+    #: How the file was split.
+    layout: str
+    model: options.Model
+
+    @classmethod
+    def of(cls, source: str, file: options.File, model: options.Model, *texts: str) -> Job:
+        """Read the columns that these models and the options mention."""
+        given, cluster = _flat(model), model.rows.cluster
+        mentions = [*texts, *(given[name] for name in _COLUMNS if given[name])]
+        labels = [cluster] if cluster and not _spellings(cluster, texts) else []
+        table, layout = columns(source, file, mentions, labels)
+        job = cls(table, layout, model)
+        return job if model.sample.window is None else job.within(texts[0], model.sample.window)
+
+    def within(self, text: str, window: tuple[float, float]) -> Job:
+        """Without the rows whose value lies outside the window."""
+        if not typed_sample.is_sample(text):
+            raise WilksError("--window applies only to a distribution. Leave it out.")
+        with self:
+            x = typed_sample.places(text, Table(self.table))
+        return self.without((x < window[0]) | (x > window[1]), f"outside the window {window[0]:g} to {window[1]:g}")
+
+    def without(self, rows: Any, why: str) -> Job:
+        """With some rows left out, and a note of that."""
+        if not rows.any():
+            return self
+        table = self.table[~rows]
+        note = Note("file", f"{rows.sum():,} of {counted(len(rows), 'row')} left out: {why}.", False)
+        table.attrs["notes"] = [*self.table.attrs["notes"], note]
+        return replace(self, table=table)
+
+    def keywords(self) -> dict[str, Any]:
+        """The options that were given, as the library takes them."""
+        given = {
+            name: value for name, value in _flat(self.model).items() if value not in (None, ()) and value is not False
+        }
+        given = {name: value for name, value in given.items() if name not in ("start", "bounds", "fixed")}
+        for name in {"trials", "sigma", "sigma_x", "resistant"} & given.keys():
+            given[name] = given[name] if given[name] in self.table else _number_or_text(given[name])
+        return given | ({"penalty": wilks.Firth()} if given.pop("firth", False) else {})
+
+    def fit(self, text: str, *, lenient: bool = False) -> wilks.Fit:
+        """Fit a model. If ``lenient``, values for parameters that it does not have are passed over."""
+        curve, model = self.model.curve, text
+        if curve.start or curve.bounds or curve.fixed:
+            if not is_equation(text):
+                raise WilksError("--start, --bounds and --fixed go with a curve, such as 'y = a * exp(-k * t)'.")
+            known = Equation(text).curve.columns
+            start, bounds, fixed = (
+                {name: value for name, value in _pairs(*option).items() if name in known or not lenient}
+                for option in (
+                    ("start", curve.start, float),
+                    ("bounds", curve.bounds, _ends),
+                    ("fixed", curve.fixed, float),
+                )
+            )
+            model = wilks.Curve(text, start, bounds=bounds, fixed=fixed)  # type: ignore[assignment]
+        keywords = self.keywords()
+        with self:
+            return wilks.fit(model, self.table, **keywords)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        """A column that is not there often means that the file was split wrongly, so say how it was."""
+        if isinstance(error, UnknownName) and error.what == "column":
+            raise WilksError(f"{error} {self.layout}") from None
+
+
+def columns(
+    source: str, file: options.File, mentions: Sequence[str], labels: Sequence[str] = ()
+) -> tuple[pd.DataFrame, str]:
+    """The file's table, with each column spelled as it is mentioned. The others are left empty, for messages to list."""
+    everything = any(re.search(r"(?<![\w.])\.(?!\w)", sides(text)[1]) for text in mentions if "~" in text)
+    found = reading(source, Layout(**asdict(file)), lambda name: everything or bool(_spellings(name, mentions)), labels)
+    empty, alike = np.broadcast_to(np.nan, len(found.table)), Counter(name.casefold() for name in found.names)
+    # In a curve, a name in another letter case is a parameter, unless the curve would then have no input.
+    loose = [_loose_part(text, found.names) for text in mentions]
+
+    def spelled(name: str) -> str:
+        others = _spellings(name, loose)
+        return others[0] if others and name not in _spellings(name, mentions) and alike[name.casefold()] == 1 else name
+
+    table = pd.DataFrame(
+        {spelled(name): found.table.get(name, empty) for name in found.names}, found.table.index, copy=False
+    )
+    table.attrs["notes"] = list(found.notes)
+    return table, found.layout
+
+
+def _loose_part(text: str, names: Sequence[str]) -> str:
+    left, right = sides(text)
+    exact = is_equation(text) and any(name in _spellings(name, [right]) for name in names)
+    return left if exact or typed_sample.is_sample(text) else text
+
+
+def _spellings(name: str, texts: Sequence[str]) -> list[str]:
+    return re.findall(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", "\n".join(texts), re.IGNORECASE)
+
+
+def _flat(model: options.Model) -> dict[str, Any]:
+    return {name: value for group in asdict(model).values() for name, value in group.items()}
+
+
+def _number_or_text(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _ends(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    return low, high
+
+
+def _pairs(option: str, items: Sequence[str], convert: Callable[[str], Any]) -> dict[str, Any]:
+    pairs = [
+        pair.rpartition("=") for item in items for pair in re.split(r"[,;\s]\s*(?=[^\W\d][\w.]*\s*=)", item.strip(", "))
+    ]
+    try:
+        if all(name for name, *_ in pairs):
+            return {name.strip(): convert(value) for name, _, value in pairs}
+    except ValueError:
+        pass
+    example = "tau=0: share=0:1" if option == "bounds" else "a=5 tau=0.2"
+    raise WilksError(f"--{option} takes pairs such as {example}; got {' '.join(items)!r}.")

@@ -1,0 +1,88 @@
+"""The call that made a fit, without its data."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wilks.errors import Note
+from wilks.models.penalties import Firth
+from wilks.models.user_function import UserFunction
+
+
+class Recipe(NamedTuple):
+    """The arguments of `wilks.fit`, each as Python that is only ever shown."""
+
+    model: str
+    data: str
+    options: Mapping[str, str]
+
+    def call(self) -> str:
+        """The call itself."""
+        parts = [self.model, self.data, *(f"{name}={value}" for name, value in self.options.items())]
+        if len(line := f"wilks.fit({', '.join(parts)})") <= 100:
+            return line
+        return "wilks.fit(\n" + "".join(f"    {part},\n" for part in parts) + ")"
+
+    def program(self) -> str:
+        """The call, after the imports that it needs."""
+        needs = {"np.": "import numpy as np", "stats.": "from scipy import stats", "dist.": "from wilks import dist"}
+        imports = [line for mark, line in needs.items() if mark in self.model and self.model[0] != '"']
+        return "\n".join([*sorted([*imports, "import wilks"], reverse=True), "", f"fit = {self.call()}"])
+
+
+class Arguments(NamedTuple):
+    """What `wilks.fit` was given. An option with a value for each row is kept as `...`."""
+
+    model: Any
+    paired: bool
+    options: Mapping[str, Any]
+    #: What `wilks.read` assumed of the data's file.
+    notes: tuple[Note, ...]
+
+    @classmethod
+    def of(cls, model: Any, data: Any, options: Mapping[str, Any]) -> Arguments:
+        """``options`` holds those that are not at their defaults."""
+        kept = {name: value if _is_plain(value) or name == "window" else ... for name, value in options.items()}
+        notes = data.attrs.get("notes") if hasattr(type(data), "attrs") else None
+        notes = tuple(note for note in notes if isinstance(note, Note)) if isinstance(notes, list | tuple) else ()
+        return cls(model, isinstance(model, UserFunction) and isinstance(data, tuple) and len(data) == 2, kept, notes)
+
+    def recipe(self) -> Recipe:
+        """The same as text."""
+        options = {name: name if value is ... else _spelled(value) for name, value in self.options.items()}
+        return Recipe(_spelled(self.model), "(x, y)" if self.paired else "data", options)
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, str | int | float | np.generic | Firth)
+
+
+def _spelled(value: Any) -> str:
+    from wilks.distributions.checks import as_distribution
+    from wilks.distributions.spelling import written
+
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, np.generic | np.ndarray):
+        return _spelled(value.tolist())
+    if isinstance(value, Mapping) or hasattr(value, "to_dict"):
+        return "{" + ", ".join(f"{_spelled(key)}: {_spelled(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, tuple | list):
+        return f"({', '.join(map(_spelled, value))})"
+    if dataclasses.is_dataclass(value):
+        given = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        parts = [_spelled(given.pop("function"))] if "function" in given else []
+        parts += [
+            f"{name}={_spelled(item)}" for name, item in given.items() if item is not None and _spelled(item) != "{}"
+        ]
+        return f"wilks.{type(value).__name__}({', '.join(parts)})"
+    if model := as_distribution(value):
+        return written(model)
+    if callable(value):
+        return getattr(value, "__name__", "<lambda>").replace("<lambda>", "function")
+    return f'float("{value}")' if isinstance(value, float) and not np.isfinite(value) else repr(value)

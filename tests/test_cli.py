@@ -37,7 +37,7 @@ def run(capsys):
 
 def assert_same_table(printed, expected):
     for name, row in expected.iterrows():
-        wanted = row.dropna().drop("df").to_dict()
+        wanted = row.dropna().drop(["df", "method"]).to_dict()
         assert {column: printed["table"][name][column] for column in wanted} == pytest.approx(wanted, rel=1e-5)
 
 

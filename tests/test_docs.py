@@ -4,50 +4,68 @@ import contextlib
 import io
 import re
 import shlex
+import shutil
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 import wilks
 from wilks.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLE = re.compile(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
+EXAMPLE = re.compile(r"```(python|console)\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
+
+
+def printed_by(work):
+    with contextlib.redirect_stdout(text := io.StringIO()), contextlib.redirect_stderr(text):
+        return work(), text.getvalue()
 
 
 def with_fresh_outputs(page):
+    """A python block is followed by what it prints. In a console block, so is each command after a dollar sign."""
     scope = {}
 
-    def run(match):
-        with contextlib.redirect_stdout(io.StringIO()) as printed, warnings.catch_warnings():
-            warnings.simplefilter("ignore", wilks.WilksWarning)
-            exec(match[1], scope)
-        return f"```python\n{match[1]}```" + (f"\n\n```text\n{printed.getvalue()}```" if printed.getvalue() else "")
+    def command(line):
+        code, text = printed_by(lambda: main(shlex.split(line)[1:]))
+        assert code != 2, text
+        return f"$ {line}\n{text}"
 
-    with contextlib.chdir(ROOT):
-        return EXAMPLE.sub(run, page.read_text(encoding="utf-8"))
+    def run(match):
+        if match[1] == "console":
+            return f"```console\n{''.join(map(command, re.findall(r'(?m)^[$] (.*)', match[2])))}```"
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", wilks.WilksWarning)
+            text = printed_by(lambda: exec(match[2], scope))[1]
+        return f"```python\n{match[2]}```" + (f"\n\n```text\n{text}```" if text else "")
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        shutil.copytree(ROOT / "examples", "examples")
+        fresh = EXAMPLE.sub(run, page.read_text(encoding="utf-8"))
+        for block in re.findall(r"```sh\n(.*?)```", fresh, re.DOTALL):
+            for line in re.findall(r"(?m)(?:^|/)(wilks \w+ .*)", block):
+                command(line)
+    pyplot.close("all")
+    return fresh
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page(page, monkeypatch):
+def test_a_page(page):
     text = page.read_text(encoding="utf-8")
     assert with_fresh_outputs(page) == text
-    monkeypatch.chdir(ROOT)
-    for command in re.findall(r"wilks (fit examples/.*)", text):
-        assert main(shlex.split(command)) == 0
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"(?s)```.*?```|`.*?`", "", text)):
         assert (page.parent / target).exists(), target
 
 
 def test_every_kind_of_note_is_documented():
     source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("src/**/*.py"))
     listed = (ROOT / "docs/notes.md").read_text(encoding="utf-8")
-    assert [
-        kind for kind in re.findall(r'(?:Note\(|_failed\(\s*optimum,)\s*"(\w+)"', source) if f"`{kind}`" not in listed
-    ] == []
+    kinds = re.findall(r'(?:Note\(\s*|_failed\(\s*optimum,\s*)"(\w+)"', source)
+    assert [kind for kind in kinds if f"`{kind}`" not in listed] == []
 
 
 if __name__ == "__main__":

@@ -12,15 +12,16 @@ import numpy as np
 
 from wilks.core.arrays import Array, nonzero
 
-_ROWS, _DRAWS, _RACERS, _STEPS = 200, 3000, 48, 40
+_ROWS, _EXTREME, _DRAWS, _RACERS, _STEPS = 200, 12, 3000, 48, 40
 #: From (B, k) parameters to (B, rows) values.
 Batch = Callable[[Array], Array]
 
 
 def some_rows(inputs: Sequence[Array], y: Array) -> Array:
-    """Rows spread evenly along the inputs, whatever their order."""
+    """Rows spread evenly along the inputs, whatever their order, and the most extreme, which may be a narrow peak."""
     order = np.lexsort([y, *inputs[::-1]])
-    return order[np.unique(np.linspace(0, len(y) - 1, _ROWS).round().astype(int))]
+    extreme = np.argsort(y[order], kind="stable")[np.r_[-_EXTREME:_EXTREME] % len(y)]
+    return order[np.union1d(np.linspace(0, len(y) - 1, _ROWS).round().astype(int), extreme)]
 
 
 def guessed(curve: Batch, inputs: Sequence[Array], y: Array, given: Array, lower: Array, upper: Array) -> Array:

@@ -1,0 +1,172 @@
+"""Rows that summarise other rows. A label alone rarely proves it: Max is also a name, and Average a rating."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wilks.core.arrays import Array
+from wilks.data.files.cells import Cells
+from wilks.data.files.dates import is_date
+from wilks.data.files.grid import Grid
+
+_TOTAL = (
+    r"(?:grand|sub|overall)?[ -]?totals?|totale|totaal|(?:zwischen|gesamt)?summe|(?:ins)?gesamt|итого|合[计計]|总计"
+)
+_KINDS = {
+    "total": _TOTAL,
+    "sum": rf"sum|summa|suma|somme|all|overall|σ|.*\b(?:{_TOTAL})\b.*|(?:sum of|all) .*",
+    "mean": r"(?:.* )?(?:mean|average|avg)|mittelwert|durchschnitt|moyenne",
+    "median": "median",
+    "sd": r"sd|s\.d|std|st(?:d|andard)?\.? ?dev(?:iation)?",
+    "count": "n|count",
+    "min": "min|minimum",
+    "max": "max|maximum",
+    "other": r"se|sem|cv|var|variance|range|st(?:d|andard)\.? ?err(?:or)?",
+}
+_LABEL = re.compile("(?:" + "|".join(f"(?P<{kind}>{words})" for kind, words in _KINDS.items()) + r")\W*")
+_STATISTICS: dict[str, Callable[[Array], Any]] = {
+    "median": np.median, "sd": lambda values: np.std(values, ddof=1), "count": len, "min": np.min, "max": np.max
+}  # fmt: skip
+_SUMS = ("total", "sum")
+
+
+class _Suspects(NamedTuple):
+    """The rows that have one kind of label in one column."""
+
+    column: int
+    kind: str
+    rows: Array
+
+
+def summary_kind(text: str) -> str | None:
+    """The statistic that a label may stand for."""
+    return match.lastgroup if len(text) < 60 and (match := _LABEL.fullmatch(text.lower())) else None
+
+
+def summary_rows(grid: Grid, lines: Array, columns: dict[int, Cells], mark: str | None, notes: list[str]) -> Array:
+    """Which rows are totals, subtotals, means and the like."""
+    numbers = [cells.rough_numbers(mark) for cells in columns.values() if cells.numeric]
+    for values in numbers:
+        values[np.isinf(values)] = np.nan
+    labels = [cells for cells in columns.values() if not cells.numeric and cells.texts]
+    suspects = _suspects(columns)
+    found, base = np.zeros(len(lines), bool), np.ones(len(lines), bool)
+    for group in suspects:
+        base[group.rows] = False
+    for group in suspects:
+        rows, cells = group.rows, columns[group.column]
+        evident = _adds_up(group.kind, rows, base, numbers) | _out_of_place(rows, cells, base, labels)
+        evident |= found[np.maximum(rows - 1, 0)] & (group.kind not in _SUMS)
+        if group.kind == "total":
+            # With nothing but summaries on one side, the word is enough.
+            outer = (rows > np.flatnonzero(base).max(initial=-1)) | (rows < base.argmax())
+            evident |= outer.all() and len(set(cells.codes[rows])) == len(rows) and base.any()
+        if evident.mean() > 0.5:
+            found[rows if group.kind != "sum" else rows[evident]] = True
+        elif group.kind in ("total", "mean") and not found[rows].all() and (group.kind == "total" or len(rows) == 1):
+            notes.append(
+                f"Kept {grid.place(*lines[rows].tolist())} as data: the numbers beside "
+                f"{cells.texts[cells.codes[rows[0]]]!r} do not summarise the other rows."
+            )
+    if found.any():
+        notes.append(f"Left out {grid.place(*lines[found].tolist())}: totals or other summaries.")
+    if len(rows := _unlabelled(~found, numbers, labels)):
+        found[rows] = True
+        notes.append(f"Left out {grid.place(*lines[rows].tolist())}: the sum or mean of other rows.")
+    return found
+
+
+def _suspects(columns: dict[int, Cells]) -> list[_Suspects]:
+    groups = []
+    for column, cells in columns.items():
+        kinds: dict[str, list[int]] = {}
+        for code, text in enumerate(cells.texts):
+            if not text[-1].isdigit() or "otal" in text.lower():
+                kinds.setdefault(summary_kind(text) or "", []).append(code)
+        kinds.pop("", None)
+        own = [_Suspects(column, kind, np.flatnonzero(np.isin(cells.codes, codes))) for kind, codes in kinds.items()]
+        for group in own:
+            # Words such as N recur as levels. As summaries they are alone, or come with others.
+            others = [other.rows for other in own if other is not group]
+            in_company = others and np.isin(group.rows - 1, np.concatenate(others)).all()
+            ordinary = group.kind in (*_SUMS, "mean") or len(group.rows) == 1 or in_company
+            if ordinary and len(group.rows) <= len(cells.codes) / 2:
+                groups.append(group)
+    return sorted(groups, key=lambda group: group.rows[0])
+
+
+def _out_of_place(rows: Array, cells: Cells, base: Array, labels: list[Cells]) -> Array:
+    """Whether the label stands among numbers or dates, or the row lacks a label that all of the data have."""
+    if cells.numeric or is_date(cells.texts[max(cells.codes[base.argmax()], 0)]):
+        return np.ones(len(rows), bool)
+    complete = [other.codes[rows] < 0 for other in labels if base.sum() > 3 and (other.codes[base] >= 0).all()]
+    return np.any([np.zeros(len(rows), bool), *complete], axis=0)
+
+
+def _adds_up(kind: str, rows: Array, base: Array, numbers: list[Array]) -> Array:
+    """Whether each row holds its statistic of all the data, or of the rows next to it."""
+    none = np.zeros(len(rows), bool)
+    if base.sum() < 3 or not numbers or kind == "other":
+        return none
+    filled = np.sum([~np.isnan(values[rows]) for values in numbers], axis=0)
+    whole, before, after, together = np.sum([_matches(kind, rows, base, values) for values in numbers], axis=0)
+    beside = max(before, after, key=np.sum) if len(rows) > 1 else none
+    if kind in _SUMS:
+        return (whole + beside + together > 0) & (base.sum() > 3)
+    return np.maximum(whole, beside) > np.maximum(filled / 2, kind in ("min", "max"))
+
+
+def _matches(kind: str, rows: Array, base: Array, values: Array) -> Array:
+    """In one column: which rows match all the data, the run before them, the run after them, and all together."""
+    usable, claimed = base & ~np.isnan(values), values[rows]
+    matches, data = np.zeros((4, len(rows)), bool), values[usable]
+    if len(data) < 2:
+        return matches
+    # A statistic may have been rounded, but a match must be closer than chance would bring it.
+    slack = np.minimum(0.02 * data.std(), 0.006 * np.abs(claimed))
+    if kind in _STATISTICS:
+        matches[0] = np.abs(claimed - _STATISTICS[kind](data)) <= slack
+        return matches
+    run = np.searchsorted(rows, np.flatnonzero(usable))
+    sums, sizes = np.bincount(run, data, len(rows) + 1), np.bincount(run, minlength=len(rows) + 1)
+    for k, (total, size) in enumerate([(data.sum(), len(data)), (sums[:-1], sizes[:-1]), (sums[1:], sizes[1:])]):
+        expected = total / np.maximum(size, 1) if kind == "mean" else total
+        matches[k] = (np.abs(claimed - expected) <= slack) & (size > 0) & (claimed != 0)
+    if kind in _SUMS and len(rows) > 1 and abs(data.sum()) > np.abs(data).max():
+        matches[3] = np.isclose(np.nansum(claimed), data.sum(), rtol=1e-6, atol=0)
+    return matches
+
+
+def _unlabelled(base: Array, numbers: list[Array], labels: list[Cells]) -> Array:
+    """Summaries that no word announces: rows that lack a label and add up, or one row that is the sum of the rest."""
+    for cells in labels:
+        rows, rest = np.flatnonzero(base & (cells.codes < 0)), base & (cells.codes >= 0)
+        if len(rows) == 1 and not rest[rows[0] :].any():
+            if any(_adds_up(kind, rows, rest, numbers).all() for kind in ("sum", "mean")):
+                return rows
+        elif 1 < len(rows) <= base.sum() / 3 and _adds_up("sum", rows, rest, numbers).all():
+            return rows
+    hits = [hit for values in numbers if (hit := _sum_of_the_rest(values, base))]
+    for row, decisive in hits:
+        outer = not base[:row].any() or not base[row + 1 :].any()
+        if decisive or (outer and base.sum() > 4 and sum(row == other for other, _ in hits) > 1):
+            return np.array([row])
+    return np.array([], int)
+
+
+def _sum_of_the_rest(values: Array, base: Array) -> tuple[int, bool] | None:
+    """The row that is the sum of all others, or of all above it, and whether that is beyond chance."""
+    if not base.all() or np.isnan(values.sum()):
+        values = np.where(base & ~np.isnan(values), values, 0)
+    row = max(int(values.argmax()), int(values.argmin()), key=lambda k: abs(values[k]))
+    above, below = values[:row], values[row + 1 :]
+    for parts in ([above, below], [above]):
+        if values[row] and np.isclose(sum(part.sum() for part in parts), values[row], rtol=1e-4, atol=0):
+            others = np.abs(np.concatenate(parts)) / abs(values[row])
+            # In 1, 1, 2, 4, 8 every number is the sum of those above it.
+            return (row, others.max() < 0.4 and np.count_nonzero(others) > 7) if others.max() < 1 else None
+    return None

@@ -95,6 +95,63 @@ def test_a_global_p_value_with_estimated_noise():
     assert found.scan[4.0] == pytest.approx(found.local_z, abs=1e-3)
 
 
+def _peak_at(place, binned=False):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.exponential(6, 3000), rng.normal(5, 0.3, 60)]
+    model = dist.Extended(signal=dist.Normal(place, 0.3), background=dist.Exponential(), window=(0, 10))
+    return quiet(model, np.histogram(x, 50, (0, 10)) if binned else x[x < 10])
+
+
+def _bump_at(place, **options):
+    y = bump(T, 0, 2, 4) + np.random.default_rng(0).normal(size=60)
+    return quiet(wilks.Curve(bump, {"c": 0, "a": 1}, fixed={"m": place}), (T, y), **options)
+
+
+@pytest.mark.parametrize(
+    ("fit_at", "signal", "name"),
+    [
+        (_peak_at, "signal", "signal.mean"),
+        (lambda place: _peak_at(place, binned=True), "signal", "signal.mean"),
+        (_bump_at, "a", "m"),
+        (lambda place: _bump_at(place, sigma=1.0), "a", "m"),
+    ],
+)
+def test_a_scan_of_limits_is_that_of_separate_fits(fit_at, signal, name):
+    limit = fit_at(4.0).limit(signal, scan={name: [2.0, 4.0, 5.0, 8.0]})
+    for place, found in limit.scan.items():
+        alone = fit_at(place).limit(signal)
+        assert found.method == alone.method == "asymptotic"
+        assert_allclose([found.upper, *found.bands.values()], [alone.upper, *alone.bands.values()], rtol=1e-3)
+    assert limit.table().loc[4.0, "upper"] == pytest.approx(limit.upper, rel=1e-3)
+    rows = json.loads(json.dumps(limit.to_dict(), allow_nan=False))["scan"]
+    assert [row["upper"] for row in rows] == limit.table()["upper"].tolist()
+
+
+def test_a_scan_of_limits_on_few_events_uses_toys():
+    x = np.random.default_rng(0).uniform(0, 10, 20)
+    found = peak(x).limit("signal", scan={"signal.mean": [2, 5, 8]}, draws=100).scan[8.0]
+    alone = peak(x, 8.0).limit("signal", draws=100)
+    assert found.method == "toys"
+    assert_allclose([found.upper, found.expected], [alone.upper, alone.expected], rtol=0.02)
+
+
+@pytest.mark.slow
+def test_a_small_correction_by_toys_is_interpolated():
+    t = np.histogram(np.random.default_rng(0).uniform(0, 10, 150), 20, (0, 10))
+    found = peak(t).limit("signal", scan={"signal.mean": [2, 3, 5, 7, 8]}).scan[7.0]
+    alone = peak(t, 7.0).limit("signal")
+    assert (found.method, alone.method) == ("interpolated toys", "toys")
+    # The toys' own error is about 2% at each place.
+    assert_allclose([found.upper, found.expected], [alone.upper, alone.expected], rtol=0.06)
+
+
+def test_a_scan_of_limits_may_have_a_free_place():
+    fit = _peak_at(None)
+    limit = fit.limit("signal", scan={"signal.mean": (3, 7)})
+    assert limit.upper == pytest.approx(_peak_at(fit.params["signal.mean"]).limit("signal").upper, rel=1e-3)
+    assert max(limit.scan) == 7
+
+
 def test_a_discrete_parameter():
     k = np.random.default_rng(0).binomial(8, 0.8, 100)
     found = wilks.plausible({size: quiet(dist.Binomial(size), k) for size in (8, 12, 30)}, draws=10)

@@ -1,7 +1,8 @@
-"""Upper limits at each place of a scan. The asymptotic ones of all places are found together, in one batch of refits."""
+"""Upper limits at each place of a scan. The asymptotic ones are all found together, in batches of refits."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,8 @@ from wilks.inference.trials import Trials
 _PRECISION, _ROUNDS = 1e-6, 60
 # A sample larger than this is condensed once, and not summed over in every refit.
 _MANY_ROWS = 5000
+# Toys are run at this many places, and at those between only if they move some limit by more than this share.
+_ANCHORS, _SMALL_CHANGE = 3, 0.2
 
 
 class LimitScan(Scan):
@@ -99,17 +102,43 @@ class LimitScan(Scan):
 
     def limits(self, alpha: float, asked: str, method: Method) -> list[Limits]:
         """By the formulas where they are accurate or asked for, and elsewhere by toys."""
-        found = []
-        for k, (observed, expected, accurate) in enumerate(zip(*self.asymptotic(alpha))):
-            if asked == "toys" or (asked == "auto" and not accurate):
-                signal = _Placed(self, k, method)
-                found.append(signal.simulated(alpha, observed, expected))
-                self.notes |= signal.notes
+        observed, expected, accurate = self.asymptotic(alpha)
+        formulas = [Limits(float(one), bands, "asymptotic") for one, bands in zip(observed, expected)]
+        if asked == "asymptotic":
+            self.notes |= {} if accurate.all() else {"few": exclusion.TOO_FEW}
+            return formulas
+
+        @functools.cache
+        def toys(k: int) -> Limits:
+            signal = _Placed(self, k, method)
+            found = signal.simulated(alpha, observed[k], expected[k])
+            self.notes |= signal.notes
+            return found
+
+        if asked == "toys":
+            return list(map(toys, range(len(formulas))))
+        found, rough = formulas.copy(), np.flatnonzero(~accurate)
+        anchors = rough[np.linspace(0, len(rough) - 1, min(len(rough), _ANCHORS)).astype(int)].tolist()
+        for k in rough.tolist():
+            pair = max(j for j in anchors if j <= k), min(j for j in anchors if j >= k)
+            if k in anchors:
+                found[k] = toys(k)
                 continue
-            if not accurate:
-                self.notes["few"] = exclusion.TOO_FEW
-            found.append(Limits(float(observed), expected, "asymptotic"))
+            share = (self.grid[k] - self.grid[pair[0]]) / (self.grid[pair[1]] - self.grid[pair[0]])
+            found[k] = _corrected(formulas[k], [(formulas[j], toys(j)) for j in pair], share) or toys(k)
         return found
+
+
+def _corrected(formula: Limits, neighbours: list[tuple[Limits, Limits]], share: float) -> Limits | None:
+    """The formula's limits, changed as toys change them at a place on each side. None unless that change is small."""
+    factors = np.array([toys.expected / theirs.expected for theirs, toys in neighbours])
+    within = formula.expected[0] <= formula.observed <= formula.expected[-1]
+    sparser = formula.expected[2] < 0.9 * min(theirs.expected[2] for theirs, _ in neighbours)
+    if sparser or not (within and (np.abs(factors - 1) < _SMALL_CHANGE).all()):
+        return None
+    factor = (1 - share) * factors[0] + share * factors[1]
+    observed = formula.observed * float(np.interp(formula.observed, formula.expected, factor))
+    return Limits(observed, formula.expected * factor, "interpolated toys")
 
 
 def limits(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -199,14 +200,15 @@ def limit(
     # If the place was free, the main limit is for the one that the fit found, as if that had been given.
     free = name in _orphans(signal, what.name)
     if name is not None:
-        background, *coordinates, grid = _background(analysis, source, what.name, name, places)
-        optimum = analysis.optimum
-        own = [optimum.estimates[optimum.parameters.names.index(name)]] if free else []
-        along, notes = limit_scan.limits(
-            background, coordinates[0], coordinates[1], np.r_[grid, own], 1 - level, way, method
-        )
-    main = along.pop() if free else signal.limits(1 - level, way)
-    notes += signal.notes.values()
+        background, coordinate, place, grid = _background(analysis, source, what.name, name, places, 2)
+        limits_at = functools.partial(limit_scan.limits, background, coordinate, place)
+        along, notes = limits_at(grid, 1 - level, way, method)
+    if free:
+        own = analysis.optimum.parameters(analysis.optimum.theta)[[analysis.optimum.parameters.names.index(name)]]
+        (main,), more = limits_at(own, 1 - level, way, method)
+    else:
+        main, more = signal.limits(1 - level, way), list(signal.notes.values())
+    notes += more
     if any(np.isnan([one.observed, *one.expected]).any() for one in (main, *along)):
         notes.append(Note("failed_end", "A limit is unknown, because refits failed before reaching it."))
     warn(notes := list(dict.fromkeys(notes)))
@@ -239,15 +241,16 @@ def significance(
 
 
 def _background(
-    analysis: Analysis, source: Experiments, signal: str, name: str, places: Any
+    analysis: Analysis, source: Experiments, signal: str, name: str, places: Any, fineness: int = 1
 ) -> tuple[Analysis, int, int, Array]:
-    """What a scan takes: the fit with no signal and ``name`` made free, the coordinates of those two, and the places."""
+    """What a scan takes: the fit with no signal and ``name`` made free, those two coordinates, and the places."""
     optimum = analysis.optimum
     values = dict(zip(optimum.parameters.names, optimum.parameters(optimum.theta)))
     problem, width = source.problem.freeing(name, values)
     grid = _grid(places, width)
     other = problem.experiments(source.estimator)
-    other.resolve(grid, width)
+    margin = 4 * (width or 0.0) * (1 - 1 / fineness)
+    other.resolve(np.array([grid[0] - margin, grid[-1] + margin]), width and width / fineness)
     objective, start = problem.plain_objective(values | {name: grid[len(grid) // 2], signal: 0.0})
     own = objective.parameters.named(np.ones(objective.p, bool))
     held, ends = np.isin(own, [signal, name]), np.where(np.equal(own, name), grid[[0, -1], None], start)

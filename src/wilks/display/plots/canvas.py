@@ -103,7 +103,7 @@ def lower_panel(ax: Axes, label: str) -> Axes:
     for other in ax.get_shared_x_axes().get_siblings(ax):
         if other.get_label() == _PANEL and other.get_gridspec() is ax.get_gridspec():
             return other
-    panel = split(ax, [(0, 0), (1, 0)], [3, 1], gap=0.0 if ax.figure.get_layout_engine() else 0.08)[1]  # type: ignore[union-attr]
+    panel = split(ax, [(0, 0), (1, 0)], [3, 1], gap=0.0 if ax.figure.get_layout_engine() else 0.08)[1]
     panel.set_xscale(ax.get_xscale())
     panel.sharex(ax)
     panel.set(label=_PANEL, ylabel=label)
@@ -157,7 +157,7 @@ def name_ticks(ax: Axes, names: Sequence[object]) -> None:
     labels = [plain(name, 24) for name in names[::stride]]
     crowded = len(labels) * max(map(len, labels)) * 0.09 > inches(ax)
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len(labels) < 16 else {"rotation": 90}
-    ax.set_xticks(range(0, len(names), stride), labels, **(slant if crowded else {}))  # type: ignore[arg-type]
+    ax.set_xticks(range(0, len(names), stride), labels, **(slant if crowded else {}))
     ax.set_xlim(-0.6, len(names) - 0.4)
 
 

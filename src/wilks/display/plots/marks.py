@@ -61,8 +61,8 @@ def _density(ax: Axes, x: Array, y: Array, colour: str, copies: Array | None, la
         *edges, np.ma.masked_equal(counts, 0), cmap=shades, norm=LogNorm(1, max(counts.max(), 2)), rasterized=True
     )
     mesh.set(label=label, zorder=1.2)
-    mesh.sticky_edges.x.clear()  # type: ignore[union-attr]
-    mesh.sticky_edges.y.clear()  # type: ignore[union-attr]
+    mesh.sticky_edges.x.clear()
+    mesh.sticky_edges.y.clear()
     return Patch(color=colour, alpha=0.4, linewidth=0)
 
 

@@ -11,13 +11,16 @@ from wilks.core.arrays import Array
 from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import Method, parameter_covariance
 
+# Far out in a tail the expansion fails, and would blow a curve that is all but zero up past the peak.
+_WIDEST = 5.0
+
 
 def delta_band(
     analysis: Analysis, curve: Callable[[Array], Array], level: float, *, chance: bool = False
 ) -> Array | None:
     """Both ends round ``curve(named parameters)``; None for a fit that has no regular covariance.
 
-    It is made for the curve's root, or the arcsine of that for a ``chance``, and so holds only possible values.
+    It is made on the log scale, or the log-log scale for a ``chance``, and so holds only possible values.
     """
     optimum, named = analysis.optimum, analysis.optimum.parameters
     irregular = optimum.limits or optimum.at_bound.any() or optimum.at_edge.any() or len(optimum.null)
@@ -29,8 +32,8 @@ def delta_band(
         return None
 
     def scaled(values: Array) -> Array:
-        root = np.sqrt(np.maximum(curve(values), 0))
-        return np.arcsin(np.minimum(root, 1)) if chance else root
+        logs = np.log(curve(values))
+        return -np.log(-logs) if chance else logs
 
     centre, steps = named(optimum.theta), 1e-3 * np.sqrt(covariance.diagonal())
     moves = np.eye(len(centre))[free] * steps[:, None]
@@ -38,5 +41,6 @@ def delta_band(
     se = np.sqrt(np.maximum(np.einsum("im,ij,jm->m", slopes, covariance, slopes), 0))
     # A model's own covariance is known; a sandwich is estimated from the units.
     df = np.inf if analysis.stated else max(analysis.sampling.units - 1, 1)
-    ends = np.maximum(scaled(centre) + special.stdtrit(df, (1 + level) / 2) * np.outer([-1, 1], se), 0)
-    return np.sin(np.minimum(ends, np.pi / 2)) ** 2 if chance else ends**2
+    arms = np.minimum(special.stdtrit(df, (1 + level) / 2) * np.where(np.isfinite(se), se, 0.0), _WIDEST)
+    ends = scaled(centre) + np.outer([-1, 1], arms)
+    return np.exp(-np.exp(-ends) if chance else ends)

@@ -31,7 +31,10 @@ class Binned(NamedTuple):
     @property
     def even(self) -> bool:
         """Whether all bins are as wide."""
-        return bool(np.ptp(widths := self.widths()) < 1e-4 * widths[0])
+        return bool(
+            np.ptp(widths := self.widths())
+            < 1e-4 * widths[0] + 1e-15 * np.abs(self.edges).max() * (not self.logarithmic)
+        )
 
     def widths(self) -> Array:
         """On the scale of the axis."""

@@ -21,7 +21,7 @@ def contours(fit: Fit, first: What, second: What, levels: Sequence[float], metho
     """See `Fit.plot_contour`."""
     wanted = np.ravel(np.array(levels, object)).tolist()
     for level in wanted or [None]:
-        checked_level(level)  # type: ignore[arg-type]
+        checked_level(level)
     fit._state.require_found("confidence region")
     regions = [fit.region([first, second], level, method) for level in sorted(wanted)]
     costly = regions[0].method in JUDGES or fit._state.analysis.optimum.objective.n > 20_000

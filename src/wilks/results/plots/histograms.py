@@ -83,7 +83,7 @@ def histogram(ax: Axes, data: Binned, shape: Shape, band: Band, name: str, noun:
     entries = [(marks.error_bars(ax, centres, shown, below, above), "data"), (marks.line(ax, x, total, "fit"), "fit")]
     entries[1][0].set_zorder(3.2)
     if (ends := band(lambda values: heights(model, values))) is not None:
-        entries.append((marks.band(ax, x, *ends, "band"), f"{canvas.percent(request.level)} band"))
+        entries.append((marks.band(ax, x, ends[0], ends[1], "band"), f"{canvas.percent(request.level)} band"))
     parts = components(model, v)
     for k, (key, coefficient, part, values) in enumerate(parts if len(parts) > 1 else ()):
         label, colour = f"component {key}" if key.isdigit() else canvas.plain(key, 30), canvas.colour(1 + k % 7)
@@ -92,7 +92,7 @@ def histogram(ax: Axes, data: Binned, shape: Shape, band: Band, name: str, noun:
 
     expected = masses(model, v)
     tallest = np.fmax.reduce(np.r_[shown + above, expected * unit / widths])
-    top = max(tallest, min(np.fmax.reduce(total[3:-3], initial=0.0), 1.5 * tallest))
+    top = max(tallest, min(np.fmax.reduce((total if ends is None else ends[1])[3:-3], initial=0.0), 1.5 * tallest))
     ax.set(xlim=edges[[0, -1]], ylim=(1.06 * min((shown - below).min(), 0), 1.06 * top if 0 < top < np.inf else 1))
     panel = None
     if request.residuals:

@@ -17,6 +17,7 @@ from wilks.models.problem import ResponseProblem
 
 #: A factor with more levels than this does not get a colour for each.
 FEW_LEVELS = 8
+_MOST_GROUPS = 60
 
 
 class Input(NamedTuple):
@@ -103,7 +104,7 @@ def view(problem: ResponseProblem, x: str | None) -> View | None:
     along = inputs[x] if x else max((inputs[name] for name in main), key=lambda one: len(one.levels or one.places))
     others = [inputs[name] for name in main if name != along.name]
     by = others[0] if len(others) == 1 and others[0].levels and len(others[0].levels) <= FEW_LEVELS else None
-    if x is None and others and by is None:
+    if x is None and ((others and by is None) or len(along.levels or ()) > _MOST_GROUPS):
         return None
     shown = {along.name, by.name if by else None, *(exposures if rate else ())}
     copies = problem.rows.sampling.frequency

@@ -34,7 +34,8 @@ class Points(NamedTuple):
 
     def take(self, rows: Array) -> Points:
         """Some of them."""
-        return self._make(None if field is None else field[rows] for field in self)
+        fields: list[Any] = [None if field is None else field[rows] for field in self]
+        return Points(*fields)
 
 
 def points(problem: ResponseProblem, fitted: Fitted) -> tuple[Points, str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, nonzero
 from wilks.display.plots import canvas, marks
 from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
@@ -52,15 +52,17 @@ def profiles(fit: Fit, name: What | None, request: Request, ax: Axes | None) -> 
         names[:_MOST_PANELS],
         lambda analysis, asked: [_profile(analysis, q, request.level) if found else _slice(analysis, q) for q in asked],
     )
-    panels = canvas.tiles(ax, len(curves), across := len(curves) if len(curves) < 3 else 2 + (len(curves) != 4), 2.1)
+    across = 2 if len(curves) == 4 else min(len(curves), 3)
+    panels = canvas.tiles(ax, len(curves), across, 2.1)
+    entries: dict[str, Any] = {}
     for k, (panel, curve) in enumerate(zip(panels, curves)):
-        entries = _draw(panel, curve, request.level, len(curves) > 1)
+        entries |= _draw(panel, curve, request.level, len(curves) > 1)
         request.label(panel, None, canvas.plain(curve.name, 70 // across), r"$-2\,\Delta\log L$")
         if k % across:
             panel.set_ylabel("")
-        if not k:
-            remark = f"The first {len(curves)} of {len(names)} parameters" * (len(names) > len(curves))
-            canvas.legend(panel, entries, remark, width=across * canvas.inches(panel), beside=across > 1)
+    remark = f"The first {len(curves)} of {len(names)} parameters" * (len(names) > len(curves))
+    shown = [(handle, label) for label, handle in entries.items()]
+    canvas.legend(panels[0], shown, remark, width=across * canvas.inches(panels[0]), beside=across > 1)
     if not found:
         canvas.alert(panels[0], "The fit failed")
     return panels[0]
@@ -124,7 +126,7 @@ def _slice(analysis: Analysis, what: Quantity) -> Profile:
     optimum, objective = analysis.optimum, analysis.optimum.objective
     name, target = _target(analysis, what)
     (centre,), (gradient,) = target.at(optimum.theta)
-    spread = np.where(np.isfinite(optimum.spread) & (optimum.spread > 0), optimum.spread, 1.0)
+    spread = nonzero(np.maximum(np.nan_to_num(optimum.spread, posinf=0), 0.05 * np.abs(optimum.theta)))
     move = gradient * spread / np.abs(gradient * spread).max() * spread
     points = np.clip(optimum.theta + np.linspace(-4, 4, 41)[:, None] * move, objective.lower, objective.upper)
     values = target.value(points, np.zeros(len(points), int)) if np.isfinite(centre) else points[:, 0]
@@ -132,24 +134,22 @@ def _slice(analysis: Analysis, what: Quantity) -> Profile:
     return Profile(name, values, rise, np.full(len(values), np.nan), np.nan, np.zeros(0))
 
 
-def _draw(ax: Axes, curve: Profile, level: float, small: bool) -> list[tuple[Any, str]]:
+def _draw(ax: Axes, curve: Profile, level: float, small: bool) -> dict[str, Any]:
     if small:
-        ax.locator_params(axis="x", nbins=4)
+        ax.locator_params(axis="x", nbins=3 if canvas.inches(ax) < 2 else 5)
         ax.tick_params(labelsize="small")
     ax.ticklabel_format(axis="x", useOffset=False)
     if np.isnan(curve.cutoff):
         if not np.isfinite(curve.rise).any():
             ax.text(0.5, 0.5, "not finite here", ha="center", transform=ax.transAxes)
-        return [(marks.line(ax, curve.values, curve.rise, "slice"), "slice through the last point")]
-    label = f"{canvas.percent(level)} cutoff"
-    entries = [
-        (marks.line(ax, curve.values, curve.rise, "profile"), "profile"),
-        (
-            marks.line(ax, curve.values, curve.quadratic, "quadratic", colour=canvas.colour(1), dashes="--", width=1.2),
-            "quadratic approximation",
-        ),
-        (ax.axhline(curve.cutoff, color=canvas.INK, linestyle=":", linewidth=1, label="cutoff"), label),
-    ]
+        return {"slice through the last point": marks.line(ax, curve.values, curve.rise, "slice")}
+    entries = {"profile": marks.line(ax, curve.values, curve.rise, "profile")}
+    if np.isfinite(curve.quadratic).any():
+        entries["quadratic"] = marks.line(
+            ax, curve.values, curve.quadratic, "quadratic", colour=canvas.colour(1), dashes="--", width=1.2
+        )
+    cutoff = ax.axhline(curve.cutoff, color=canvas.INK, linestyle=":", linewidth=1, label="cutoff")
+    entries[f"{canvas.percent(level)} cutoff"] = cutoff
     ax.vlines(curve.crossings, 0, curve.cutoff, color=canvas.GREY, linewidth=0.8, label="ends")
     ax.set_ylim(0, 1.9 * curve.cutoff)
     if curve.values[0] < curve.values[-1]:

@@ -84,16 +84,19 @@ def _along(ax: Axes, panel: Axes | None, means: Means, rows: Points) -> None:
         ax.set_xscale("log")
         if rows.trials is None and not (held or rate) and _wide(rows.y):
             ax.set_yscale("log")
-    exposure = np.exp(problem.offset) if rate and isinstance(problem, FormulaProblem) else 1.0
+    exposure = np.exp(getattr(problem, "offset", 0.0)) if rate else 1.0
     rows = rows._replace(sigma=None if rows.sigma is None else rows.sigma / exposure)
     y, fitted = rows.y / exposure, rows.fitted / exposure
     levels: list[Any] = by.levels if by and by.levels else [None]
+    # A second fit on the same axes takes the next colours.
+    before = sum(line.get_label() == "fit" for line in ax.lines)
     groups, shared, seen = [], dict[str, Any](), list[Array]()
     for k, level in enumerate(levels):
         own = np.flatnonzero(by.places == k) if by else np.arange(n)
         mean, x = means.of(own, k, fitted[own], logarithmic), along.places[own]
         shown = _adjusted(problem, y[own], fitted[own], np.interp(x, mean.places, mean.estimate)) if held else y[own]
-        style, width = points.style(k if by else None, n), 0.8 / len(levels)
+        style, width = points.style(before + k if by else None, n), 0.8 / len(levels)
+        colour = canvas.colour(before + k)
         shift = (k - (len(levels) - 1) / 2) * width * (along.levels is not None)
         if rows.trials is not None:
             by_value = along.levels is not None
@@ -105,14 +108,14 @@ def _along(ax: Axes, panel: Axes | None, means: Means, rows: Points) -> None:
             drawn = points.draw(ax, panel, x, shown, rows.take(own), style)
         band, name = f"{canvas.percent(means.level)} confidence band", _fit_name(problem)
         if along.levels is None:
-            drawn[name] = marks.line(ax, mean.places, mean.estimate, "fit", colour=canvas.colour(k))
+            drawn[name] = marks.line(ax, mean.places, mean.estimate, "fit", colour=colour)
             seen.append(mean.estimate)
             if not np.isnan(mean.lower).all():
-                drawn[band] = marks.band(ax, mean.places, mean.lower, mean.upper, "band", colour=canvas.colour(k))
+                drawn[band] = marks.band(ax, mean.places, mean.lower, mean.upper, "band", colour=colour)
         else:
             name = f"{name}, with its {canvas.percent(means.level)} interval"
             shift += 0.12 * width * (rows.trials is not None)
-            drawn[name] = _estimates(ax, mean._replace(places=mean.places + shift), canvas.colour(k))
+            drawn[name] = _estimates(ax, mean._replace(places=mean.places + shift), colour)
         if by:
             data = next(iter(drawn))
             groups.append(

@@ -29,7 +29,7 @@ def significance(found: Significance, ax: Axes | None) -> Axes:
     curve.set(marker="o" if len(z) <= 80 else "", markersize=3, clip_on=False)
     top = max(3.4, 1.1 * z[np.isfinite(z)].max(initial=0.0))
     ax.set(xlim=places[[0, -1]], ylim=(0, top), xlabel=canvas.plain(found.scanned))
-    ax.set_ylabel("local significance (standard deviations)")
+    ax.set_ylabel(r"local significance ($\sigma$)")
     steps = np.arange(1, top, np.ceil(top / 8))
     ax.set_yticks(np.r_[0, steps])
     ax.grid(axis="y", color=canvas.GREY, linestyle=":", linewidth=0.7)

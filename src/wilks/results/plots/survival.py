@@ -87,7 +87,9 @@ def survival(
         return np.exp(model.tails(x, *values)[1])
 
     x = (np.geomspace if logarithmic else np.linspace)(first, last, 1000 if model.discrete else 300)
-    places = np.r_[first, steps.places[:: -(-len(steps.places) // _MOST_STEPS) or 1], last]
+    # Nothing is known of the shape below the least of some upper limits.
+    known = seen.min() if (high[low == -np.inf] == seen.min()).any() else first
+    places = np.r_[known, steps.places[:: -(-len(steps.places) // _MOST_STEPS) or 1], last]
     observed = marks.line(ax, places, steps.at(places), "data", colour=canvas.INK, width=1.1)
     # Turnbull's estimate says nothing between its places.
     joined = steps.name == "Turnbull"
@@ -100,11 +102,11 @@ def survival(
         entries.append((marks.rug(ax, limits, steps.at(limits), colour=canvas.INK, label="censored"), "censored"))
     entries.append((marks.line(ax, x, fitted(v), "fit"), "fit"))
     if (ends := band(fitted)) is not None:
-        entries.append((marks.band(ax, x, *ends, "band"), f"{canvas.percent(request.level)} band"))
+        entries.append((marks.band(ax, x, ends[0], ends[1], "band"), f"{canvas.percent(request.level)} band"))
     ax.set(xlim=(first, last * 1.1 if logarithmic else last + 0.02 * (last - first)), ylim=(0, 1.03))
     panel = canvas.lower_panel(ax, "difference") if request.residuals else None
     if panel:
-        x = steps.places if joined else np.unique(np.r_[x, places, np.nextafter(places[1:], -np.inf)])
+        x = steps.places if joined else np.unique(np.r_[x[x > known], places, np.nextafter(places[1:], -np.inf)])
         marks.line(panel, x, steps.at(x) - fitted(v), "residuals", colour=canvas.INK, width=1)
         panel.set_ylim(np.array([-1.15, 1.15]) * np.nan_to_num(np.abs(panel.dataLim.intervaly).max(), posinf=1))
     request.label(ax, panel, name, "survival probability")

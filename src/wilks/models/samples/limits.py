@@ -52,7 +52,8 @@ class Limits:
             mixed = model.compound and len(model.parts) > 1 and len(sample.x) > 1
             floored = (floors or mixed) and channel.histogram is None and not model.discrete
             for k, slot in layout.direct(key):
-                if floored:
+                # A yield's zero is no floor: the user's bounds can take it away.
+                if floored and slot.role is not Role.YIELD:
                     self._narrow(self.floors, k, *slot.floored(sample.gap, sample.relative_gap))
                 if edges and slot.role in (Role.FIRST, Role.LAST):
                     self._narrow(self.edges, k, *channel.reach(slot.role))

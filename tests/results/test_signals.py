@@ -8,6 +8,7 @@ from scipy import optimize, stats
 import wilks
 from tests.support import POSITIVE, assert_rate, quiet
 from wilks import dist
+from wilks.inference.exclusion import Limits, Signal
 
 T = np.linspace(0, 10, 60)
 BUMP = wilks.Curve(lambda t, c, a: c + a * np.exp(-2 * (t - 5) ** 2), {"c": 0, "a": 1}, bounds={"a": POSITIVE})
@@ -135,14 +136,19 @@ def test_a_scan_of_limits_on_few_events_uses_toys():
     assert_allclose([found.upper, found.expected], [alone.upper, alone.expected], rtol=0.02)
 
 
-@pytest.mark.slow
-def test_a_small_correction_by_toys_is_interpolated():
-    t = np.histogram(np.random.default_rng(0).uniform(0, 10, 150), 20, (0, 10))
-    found = peak(t).limit("signal", scan={"signal.mean": [2, 3, 5, 7, 8]}).scan[7.0]
-    alone = peak(t, 7.0).limit("signal")
-    assert (found.method, alone.method) == ("interpolated toys", "toys")
-    # The toys' own error is about 2% at each place.
-    assert_allclose([found.upper, found.expected], [alone.upper, alone.expected], rtol=0.06)
+@pytest.mark.parametrize(("slope", "between"), [(0.01, "interpolated toys"), (0.1, "toys")])
+def test_only_a_small_correction_by_toys_is_interpolated(monkeypatch, slope, between):
+    def simulated(self, alpha, observed, expected):
+        factor = 1 + slope * getattr(self, "value", 5.0)
+        return Limits(observed * factor, expected * factor, "toys")
+
+    monkeypatch.setattr(Signal, "simulated", simulated)
+    fit, scan = peak((np.full(20, 7), np.linspace(0, 10, 21))), {"signal.mean": [2, 3, 5, 7, 8]}
+    found = fit.limit("signal", scan=scan).table()
+    with pytest.warns(wilks.WilksWarning, match="too few counts"):
+        formula = fit.limit("signal", method="asymptotic", scan=scan).table()
+    assert found.pop("method").tolist() == ["toys", between] * 2 + ["toys"]
+    assert_allclose(found, formula.drop(columns="method").mul(1 + slope * found.index, axis=0))
 
 
 def test_a_scan_of_limits_may_have_a_free_place():

@@ -84,16 +84,17 @@ def histogram(ax: Axes, data: Binned, shape: Shape, band: Band, name: str, noun:
     entries[1][0].set_zorder(3.2)
     if (ends := band(lambda values: heights(model, values))) is not None:
         entries.append((marks.band(ax, x, ends[0], ends[1], "band"), f"{canvas.percent(request.level)} band"))
-    parts = components(model, v)
+    parts, lowest = components(model, v), min((shown - below).min(), 0)
     for k, (key, coefficient, part, values) in enumerate(parts if len(parts) > 1 else ()):
         label, colour = f"component {key}" if key.isdigit() else canvas.plain(key, 30), canvas.colour(1 + k % 7)
         curve = coefficient * heights(part, values)
+        lowest = np.fmin.reduce(curve[np.isfinite(curve)], initial=lowest)
         entries.append((marks.line(ax, x, curve, label, colour=colour, dashes=canvas.dashes(k), width=1.4), label))
 
     expected = masses(model, v)
     tallest = np.fmax.reduce(np.r_[shown + above, expected * unit / widths])
     top = max(tallest, min(np.fmax.reduce((total if ends is None else ends[1])[3:-3], initial=0.0), 1.5 * tallest))
-    ax.set(xlim=edges[[0, -1]], ylim=(1.06 * min((shown - below).min(), 0), 1.06 * top if 0 < top < np.inf else 1))
+    ax.set(xlim=edges[[0, -1]], ylim=(1.06 * lowest, 1.06 * top if 0 < top < np.inf else 1))
     panel = None
     if request.residuals:
         gaps = np.diff(edges)

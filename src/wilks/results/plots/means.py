@@ -51,6 +51,11 @@ class Means:
     def of(self, rows: Array, group: int, fitted: Array, logarithmic: bool) -> Mean:
         """Over the range of these rows, whose own fitted values are given."""
         own = self.view.along.places[rows]
+        if self.view.held and self.fit.converged and np.isnan(self.at(np.array([own.min(), own.max()]), group)).all():
+            raise WilksError(
+                f"The fit cannot say what {self.view.along.name!r} does while the other inputs are held, as when they "
+                "are collinear. Leave out x=."
+            )
         if self.view.along.levels is not None:
             places = np.flatnonzero(np.bincount(own)) * 1.0
             estimate = self.at(places, group)

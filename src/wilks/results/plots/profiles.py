@@ -151,7 +151,7 @@ def _draw(ax: Axes, curve: Profile, level: float, small: bool) -> dict[str, Any]
     cutoff = ax.axhline(curve.cutoff, color=canvas.INK, linestyle=":", linewidth=1, label="cutoff")
     entries[f"{canvas.percent(level)} cutoff"] = cutoff
     ax.vlines(curve.crossings, 0, curve.cutoff, color=canvas.GREY, linewidth=0.8, label="ends")
-    ax.set_ylim(0, 1.9 * curve.cutoff)
+    ax.set_ylim(-0.03 * curve.cutoff, 1.9 * curve.cutoff)
     if curve.values[0] < curve.values[-1]:
         ax.set_xlim(curve.values[0], curve.values[-1])
     return entries

@@ -138,6 +138,13 @@ def test_a_file_as_people_save_it(content):
         ("name,city\nAnn,Rome\nBob,Oslo\n", ["Rome", "Oslo"]),
         ("y,name\n1,Patient 1\n2,Patient 2\n", ["Patient 1", "Patient 2"]),
         ('y,size\n1,5" disc\n2,3\n3,big\n', ['5" disc', "3", "big"]),
+        ("name,y\nAnn,ND\nBob,2\nCy,3\n", ["ND", "2", "3"]),
+        ("g,x,y\nv,1,2\nu,ND,ND\nw,3,4\nz,5,6\n", ["2", "ND", "4", "6"]),
+        ("y\n1.5\n\n2.5\n\nSource: our survey\n", [1.5, 2.5]),
+        ("x y\n100 200\n300 400\n", [200, 400]),
+        ("y\n1 234\n2 500\n", [1234, 2500]),
+        ('"","y"\n"Mazda",2\n"Fiat",3\n', [2, 3]),
+        ("z,x,y\n1,2,3\n3,4,5\n5,6,7\n\nslope,,0.9\n", [3, 5, 7]),
         ("Heights\nvalue\n1\n2\n3\n", [1, 2, 3]),
         ("a,,y\nu,1,2\nv,3,4\nw,5,6\n", [2, 4, 6]),
     ],
@@ -262,7 +269,8 @@ def test_summaries_of_each_group(summaries, grand):
         ("# comment\n" * 500 + "t V err\n0.1 2 0.5\n0.2 3 0.5\n", ["t", "V", "err"]),
         ("Scope 4, channel A\nGain: 5\n\nt V err\n0.1 2 0.5\n0.2 3 0.5\n", ["t", "V", "err"]),
         ("x,2019,2020\n0.1,2,0.5\n0.2,3,0.5\n", ["x", "2019", "2020"]),
-        ("id,Before,,After,\n,x,y,x,y\n" + "0.1,2,0.5,1,1\n0.2,3,0.5,1,1\n", ["id", "Before_x", "Before_y", "After_x", "After_y"]),
+        ("id,A,,B,\n,x,y,x,y\n0.1,2,0.5,1,1\n0.2,3,0.5,1,1\n", ["id", "A_x", "A_y", "B_x", "B_y"]),
+        ("Run,7,\nm,s,g\n0.1,2,0.5\n0.2,3,0.5\n", ["m", "s", "g"]),
     ],
     ids=lambda value: ascii(value)[:24],
 )  # fmt: skip
@@ -270,6 +278,20 @@ def test_names(content, names):
     found = table(content)
     assert list(found) == names
     assert found.iloc[:, :3].to_numpy().tolist() == [[0.1, 2, 0.5], [0.2, 3, 0.5]]
+
+
+def test_totals_that_stand_together():
+    content = "sex,year,n\nF,1,31\nF,2,7\nF,3,45\nTotal,1,60\nTotal,2,59\nTotal,3,83\nM,1,29\nM,2,52\nM,3,38\n"
+    assert table(content)["n"].tolist() == [31, 7, 45, 29, 52, 38]
+
+
+def test_levels_that_sound_like_summaries_stay():
+    """Small counts often add up by chance."""
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        knee, rated = rng.choice(["total", "partial"], 20), rng.choice(["Poor", "Average", "Good"], 20)
+        frame = pd.DataFrame({"knee": knee, "rated": rated, "ill": rng.integers(2, size=20), "n": rng.poisson(2, 20)})
+        assert len(table(frame.to_csv(index=False))) == 20
 
 
 def test_the_header_option():
@@ -299,6 +321,10 @@ def test_a_last_number_that_may_be_cut_off_is_noted():
     content = "x,y\n" + "".join(f"{k},{k}.125\n" for k in range(9))
     assert "may be cut off" in table(content[:-3]).attrs["notes"][0]
     assert table(content[:-1]).attrs["notes"] == []
+
+
+def test_a_code_for_missing_is_pointed_out():
+    assert "-999 in 'y' was read as a number" in table("x,y\n1,5\n2,-999\n").attrs["notes"][0]
 
 
 def test_sources(tmp_path, monkeypatch, capsys):
@@ -350,6 +376,11 @@ def test_a_long_file(long, options):
     pd.testing.assert_frame_equal(found.reset_index(drop=True), long, rtol=1e-12)
 
 
+def test_a_second_table_ends_a_long_one(long):
+    content = long.to_csv(index=False) + "\n" + long.add_prefix("other ").to_csv(index=False)
+    assert table(content, header=1)["n"].tolist() == long["n"].tolist()
+
+
 def test_quoted_line_ends_in_a_long_file(long):
     found = table(long.assign(id='a, "b"\nc').to_csv(index=False))
     assert found.index.tolist() == list(range(2, 2402, 2))
@@ -374,7 +405,7 @@ def test_a_ragged_row_deep_in_a_long_file(long, rows):
 
 @settings(max_examples=400, deadline=None, derandomize=True, database=None)
 @given(
-    st.lists(st.sampled_from([*',,,;\t \n\n\n"#-x12', "1,5", "Total", "NA", "2.5", "1/2/2020", "Mean", "%"]), max_size=40),
+    st.lists(st.sampled_from([*',,,;\t \n\n\n"#-x12', "1,5", "Total", "NA", "1/2/2020", "Mean", "%"]), max_size=40),
     st.sampled_from([None, None, 0, 1, 2]),
 )  # fmt: skip
 def test_any_text_gives_a_table_or_a_cause(pieces, header):

@@ -76,7 +76,8 @@ def _read(content: bytes, sep: str, plan: Plan) -> tuple[int, Block | None]:
             usecols=list(plan.names) or [0],
             dtype={k: "category" if k in plan.repetitive else object for k in plan.names if k not in plan.numeric},
             decimal=plan.mark if plan.mark and plan.mark != sep else _NO_MARK,
-            skipinitialspace=True,
+            # Skipping spaces slows pandas down by half, and only matters before a quote.
+            skipinitialspace=b'"' in content and b' "' in content,
             keep_default_na=False,
             na_values=dict.fromkeys(plan.numeric, MISSING | NO_VALUE),
             low_memory=False,
@@ -84,6 +85,8 @@ def _read(content: bytes, sep: str, plan: Plan) -> tuple[int, Block | None]:
     except pd.errors.ParserError:
         return count, None
     if len(table) != len(lines) or not all(_as_planned(table[k]) for k in plan.numeric):
+        return count, None
+    if len(lines) < count and any(table[k].dtype.kind == "O" for k in plan.numeric):  # perhaps a second table
         return count, None
     columns = {k: Cells.of_series(table[k]) for k in plan.names}
     if any(name in columns[k].texts for k, name in plan.names.items()):  # the header again

@@ -78,7 +78,7 @@ class Cells:
     @cached_property
     def stored(self) -> int:
         """How many rows hold a number that needs no reading."""
-        return len(self.numbers) - np.count_nonzero(np.isnan(self.numbers))
+        return len(self.numbers) - int(np.count_nonzero(np.isnan(self.numbers)))
 
     @cached_property
     def numeric(self) -> bool:

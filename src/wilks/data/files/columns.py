@@ -70,9 +70,16 @@ class Typist:
         if any(found.bracketed for found in cells.numerals):
             self.notes.append(f"Numbers in brackets in {name!r} were read as negative.")
         values = cells.spread(cells.readings[mark])
+        self._doubt(name, values)
+        return values.astype(np.int64) if _whole(values[:100]) and _whole(values) else values
+
+    def _doubt(self, name: str, values: Array) -> None:
+        """Point out numbers that may stand for something else."""
+        least = np.fmin.reduce(values)
+        if least in (-99, -999, -9999, -99999) and not ((values > least) & (values < least / 2)).any():
+            self.notes.append(f"{least:.0f} in {name!r} was read as a number. If it means missing, write NA instead.")
         if re.search(r"(?i)(\b|_)(date|datum|time)(\b|_)", name) and ((values > 20_000) & (values < 60_000)).all():
             self.notes.append(f"{name!r} was read as numbers. If they are a spreadsheet's dates, day 0 is 1899-12-30.")
-        return values.astype(np.int64) if _whole(values[:100]) and _whole(values) else values
 
     def _settled(self, name: str, cells: Cells, present: Array) -> str:
         """The decimal mark of a column in which both make sense."""
@@ -97,7 +104,7 @@ class Typist:
         """Whether the numbers are on one scale. Only a currency may be left off some of them."""
         units = {found.unit for found, there in zip(cells.numerals, present) if there}
         named = sorted(units - {""})
-        bare = "" in units or bool(cells.stored)
+        bare = "" in units or cells.stored > 0
         if len(named) > 1 or (named and bare and not is_currency(named[0])):
             self.notes.append(f"{name!r} stays text, because its units differ: {listing(named + ['none'] * bare)}.")
             return False

@@ -16,8 +16,9 @@ HEAD = 300
 SPACES = " "
 SHEET_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#WERT!", "#BEZUG!"}
 MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NaT", "#N/A", "#NV", "NULL", "\\N"}
+DASHES = {"-", "--", "---", "–", "—"}
 #: These can be real levels, such as a dose of none. In any letter case, they are missing among numbers and dates.
-NO_VALUE = {"na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "none", "missing", "-", "--", "---", "–", "—", ".", "..", "?"}  # fmt: skip
+NO_VALUE = {"na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "none", "missing", "?", ".", "..", *DASHES}
 
 #: Text without its surrounding spaces, or a number that a sheet stored as one.
 Cell = str | float

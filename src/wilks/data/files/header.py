@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from wilks.data.files.grid import HEAD, SPACES, Grid, Row, is_absent, is_value, is_word, spelling, value_columns
+from wilks.data.files.grid import DASHES, HEAD, SPACES, Grid, Row, is_absent, is_value, is_word, spelling, value_columns
 from wilks.data.files.numbers import UNIT
 from wilks.errors import WilksError, listing
 
@@ -86,38 +86,44 @@ def _first_row(rows: list[Row], valued: set[int], named: bool) -> int:
     """The first row about as full as the data, unless a better row of names follows before the data begin."""
     sizes = [len(row.filled()) for row in rows]
     typical = sorted(sizes)[len(sizes) * 3 // 4]
-    full = [k for k, size in enumerate(sizes) if size >= max(typical / 2, min(typical, 2))]
+    enough = max(typical / 2, min(typical, 2))
+    # The header may leave the first column without a name.
+    full = [k for k, row in enumerate(rows) if sizes[k] + (len(row.cells) == typical and row.at(0) == "") >= enough]
     if not named:
         return next((k for k in full if not is_wordy(rows[k], valued)), full[0])
     best, data = full[0], 0
     for k in full[1:]:
-        row, size = rows[k], sizes[k]
-        if valued and not is_wordy(row, valued):
-            if data == 0 and size >= typical > sizes[best] and not is_wordy(rows[best], valued):
+        row = rows[k]
+        if not valued or is_wordy(row, valued):
+            if k + 1 < len(rows) and _outranks(row, rows[best], k == best + 1, data > 0, valued):
+                best, data = k, 0
+            elif not valued:
+                data += 1
+        elif sizes[k] >= typical:
+            if data == 0 and sizes[best] < typical and not is_wordy(rows[best], valued):
                 best = k
-            data += size >= typical
-        elif row.cells != rows[best].cells and _outranks(row, rows[best], k == best + 1, valued):
-            best, data = k, 0
-        else:
-            data += not valued
+            data += 1
         if data >= 3:
             break
     return best
 
 
-def _outranks(row: Row, earlier: Row, adjacent: bool, valued: set[int]) -> bool:
+def _outranks(row: Row, earlier: Row, adjacent: bool, after_data: bool, valued: set[int]) -> bool:
     """Whether a row of words is more likely the header than an earlier one."""
     cells, before = row.filled(), earlier.filled()
-    if not valued:
-        return len(cells) > len(before) and (row.after_gap or len(before) <= len(cells) / 2)
-    if not adjacent:
-        return row.after_gap or len(cells) > len(before) or sum(is_word(row.at(k)) for k in valued) > 1
-    if any(earlier.at(k) == "" != row.at(k) for k in valued) and not (row.at(0) == "" == earlier.at(0)):
-        return not _are_units(cells) or len(cells) > len(before) + 1 or any(map(is_value, before))
-    if _are_units(cells):
+    fuller = len(cells) > len(before)
+    if cells == before:
         return False
-    titled = len(before) == 1 or row.after_gap or str(before[0]).endswith(":") or not is_wordy(earlier, valued)
-    return titled or len(cells) > len(before) or len(set(before)) < len(before)
+    if not valued:
+        return fuller and (row.after_gap or len(before) <= len(cells) / 2)
+    if not adjacent:
+        return row.after_gap or fuller or (not after_data and sum(is_word(row.at(k)) for k in valued) > 1)
+    if not is_wordy(earlier, valued):
+        return len(set(cells)) >= len(before)
+    if any(earlier.at(k) == "" != row.at(k) for k in valued):
+        return not _are_units(cells) or len(cells) > len(before) + 1
+    title = len(before) == 1 or row.after_gap or str(before[0]).endswith(":") or len(set(before)) < len(before)
+    return (title or fuller) and not _are_units(cells)
 
 
 def _are_units(cells: Sequence[object]) -> bool:
@@ -162,11 +168,14 @@ def _from_comment(grid: Grid, first: Row) -> Row | None:
 
 def _describes(row: Row, below: list[Row], valued: set[int]) -> bool:
     """Whether a row under the header holds units. A word that recurs below is a label or a stray value instead."""
-    if set(row.filled()) <= {"-", "–", "—"}:
+    if set(row.filled()) <= DASHES:
         return True
     # A unit of 1 stands for none.
     cells = [cell for k in valued if not is_absent(cell := row.at(k)) and cell not in ("1", 1)]
     units = _are_units(cells) and not any(map(is_value, cells))
+    labels = [cell for k, cell in enumerate(row.cells) if k not in valued and below[0].at(k) != ""]
+    if not units and labels and all(map(is_word, labels)) and len(set(cells)) == 1 and " " not in str(cells[0]):
+        return False  # a subject whose values are all ND, say
     words = [(k, cell) for k, cell in enumerate(row.cells) if is_word(cell) and not (units and k in valued)]
     return (units or is_wordy(row, valued)) and not any(other.at(k) == cell for k, cell in words for other in below)
 

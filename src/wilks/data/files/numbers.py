@@ -12,13 +12,14 @@ _SPACES = " '’"
 _DIGITS = {
     mark: re.compile(
         rf"((\d+|[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}})"
-        rf"([{mark}]\d{{0,99}})?|[{mark}]\d+)([eE][+-]?\d+|[dD][+-]\d+)?|(?i:inf|infinity)",
+        rf"([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+|[dD][+-]\d+)?|(?i:inf|infinity)",
         re.ASCII,
     )
     for mark, group in (".,", ",.")
 }
 _FOR_FLOAT = {mark: str.maketrans(mark + "dD", ".ee", group + _SPACES) for mark, group in (".,", ",.")}
-_PLAIN = re.compile(r"[+-]?\d+(?:\.(?:\d\d?|\d{4,}))?", re.ASCII)
+# Most cells are of this form, which no other mark could explain.
+_PLAIN = re.compile(r"[+-]?(?:\d+(?:\.(?:\d\d?|\d{4,}))?|0\.\d+)", re.ASCII)
 _CURRENCY = r"(?:US|[ACR])?[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|kr\.?|zł"
 UNIT = (
     r"%|‰|°[CF]?|ppm|ppb|[kmμµunc]?(?:g|m|[lL]|s|mol|Hz|Pa|eV)(?:/\w{1,3})?|[kmμµM][VAWM]|[MGT]eV|[MG]Hz"

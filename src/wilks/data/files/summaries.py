@@ -29,7 +29,8 @@ _KINDS = {
 }
 _LABEL = re.compile("(?:" + "|".join(f"(?P<{kind}>{words})" for kind, words in _KINDS.items()) + r")\W*")
 _STATISTICS: dict[str, Callable[[Array], Any]] = {
-    "median": np.median, "sd": lambda values: np.std(values, ddof=1), "count": len, "min": np.min, "max": np.max
+    "total": np.sum, "sum": np.sum, "mean": np.mean, "median": np.median,
+    "sd": lambda values: np.std(values, ddof=1), "count": len, "min": np.min, "max": np.max,
 }  # fmt: skip
 _SUMS = ("total", "sum")
 
@@ -51,27 +52,24 @@ def summary_rows(grid: Grid, lines: Array, columns: dict[int, Cells], mark: str 
     """Which rows are totals, subtotals, means and the like."""
     numbers = [cells.rough_numbers(mark) for cells in columns.values() if cells.numeric]
     for values in numbers:
-        values[np.isinf(values)] = np.nan
+        values[np.abs(values) > 1e150] = np.nan  # their squares would overflow
     labels = [cells for cells in columns.values() if not cells.numeric and cells.texts]
     suspects = _suspects(columns)
     found, base = np.zeros(len(lines), bool), np.ones(len(lines), bool)
     for group in suspects:
         base[group.rows] = False
-    for group in suspects:
-        rows, cells = group.rows, columns[group.column]
-        evident = _adds_up(group.kind, rows, base, numbers) | _out_of_place(rows, cells, base, labels)
-        evident |= found[np.maximum(rows - 1, 0)] & (group.kind not in _SUMS)
-        if group.kind == "total":
-            # With nothing but summaries on one side, the word is enough.
-            outer = (rows > np.flatnonzero(base).max(initial=-1)) | (rows < base.argmax())
-            evident |= outer.all() and len(set(cells.codes[rows])) == len(rows) and base.any()
+    for column, kind, rows in suspects if base.any() else []:
+        cells = columns[column]
+        label, last = cells.texts[cells.codes[rows[0]]], _in_footer(rows, cells, base)
+        evident = _adds_up(kind, rows, base, numbers) | _out_of_place(rows, cells, base, labels)
+        # At the end, these words are enough. So is a place under another summary, as for SD under Mean.
+        evident |= last and bool(numbers) and (kind == "total" or label.lower().startswith(("mean", "mittelwert")))
+        evident |= kind not in _SUMS and (last or len(rows) > 1) and found[np.maximum(rows - 1, 0)].all()
         if evident.mean() > 0.5:
-            found[rows if group.kind != "sum" else rows[evident]] = True
-        elif group.kind in ("total", "mean") and not found[rows].all() and (group.kind == "total" or len(rows) == 1):
-            notes.append(
-                f"Kept {grid.place(*lines[rows].tolist())} as data: the numbers beside "
-                f"{cells.texts[cells.codes[rows[0]]]!r} do not summarise the other rows."
-            )
+            found[rows[evident] if kind == "sum" else rows] = True
+        elif not found[rows].all() and (kind == "total" or (kind == "mean" and last)):
+            place = grid.place(*lines[rows].tolist())
+            notes.append(f"Kept {place} as data: the numbers beside {label!r} do not summarise the other rows.")
     if found.any():
         notes.append(f"Left out {grid.place(*lines[found].tolist())}: totals or other summaries.")
     if len(rows := _unlabelled(~found, numbers, labels)):
@@ -99,61 +97,77 @@ def _suspects(columns: dict[int, Cells]) -> list[_Suspects]:
     return sorted(groups, key=lambda group: group.rows[0])
 
 
-def _out_of_place(rows: Array, cells: Cells, base: Array, labels: list[Cells]) -> Array:
-    """Whether the label stands among numbers or dates, or the row lacks a label that all of the data have."""
+def _in_footer(rows: Array, cells: Cells, base: Array) -> bool:
+    """Whether only summaries' labels follow in the column, each of them once."""
+    codes = cells.codes[rows[0] :]
+    if base[rows[0] :].any() or (cells.counts[codes[codes >= 0]] > 1).any():
+        return False
+    return all(summary_kind(cells.texts[code]) for code in codes[codes >= 0])
+
+
+def _out_of_place(rows: Array, cells: Cells, base: Array, labels: list[Cells]) -> bool:
+    """Whether the label stands among numbers or dates, or its rows all lack a label that all of the data have."""
     if cells.numeric or is_date(cells.texts[max(cells.codes[base.argmax()], 0)]):
-        return np.ones(len(rows), bool)
-    complete = [other.codes[rows] < 0 for other in labels if base.sum() > 3 and (other.codes[base] >= 0).all()]
-    return np.any([np.zeros(len(rows), bool), *complete], axis=0)
+        return True
+    telling = base.sum() > 3 and (len(rows) > 1 or _outer(rows, base).all())
+    return telling and any((other.codes[rows] < 0).all() and (other.codes[base] >= 0).all() for other in labels)
+
+
+def _outer(rows: Array, base: Array) -> Array:
+    """Which rows are above or below all the data."""
+    return (rows < base.argmax()) | (rows >= len(base) - base[::-1].argmax())
 
 
 def _adds_up(kind: str, rows: Array, base: Array, numbers: list[Array]) -> Array:
-    """Whether each row holds its statistic of all the data, or of the rows next to it."""
-    none = np.zeros(len(rows), bool)
-    if base.sum() < 3 or not numbers or kind == "other":
-        return none
+    """Whether each row holds its statistic: a sum in any column, or another one in most columns."""
+    if base.sum() < 4 or not numbers or kind == "other":
+        return np.zeros(len(rows), bool)
+    hits = np.sum([_matches(kind, rows, base, values) for values in numbers], axis=0)
     filled = np.sum([~np.isnan(values[rows]) for values in numbers], axis=0)
-    whole, before, after, together = np.sum([_matches(kind, rows, base, values) for values in numbers], axis=0)
-    beside = max(before, after, key=np.sum) if len(rows) > 1 else none
-    if kind in _SUMS:
-        return (whole + beside + together > 0) & (base.sum() > 3)
-    return np.maximum(whole, beside) > np.maximum(filled / 2, kind in ("min", "max"))
+    return hits > (0 if kind in _SUMS else np.maximum(filled / 2, kind in ("min", "max")))
 
 
 def _matches(kind: str, rows: Array, base: Array, values: Array) -> Array:
-    """In one column: which rows match all the data, the run before them, the run after them, and all together."""
+    """In one column, which rows hold the statistic of all the data, or each that of the run of rows next to it."""
     usable, claimed = base & ~np.isnan(values), values[rows]
-    matches, data = np.zeros((4, len(rows)), bool), values[usable]
-    if len(data) < 2:
-        return matches
+    if len(data := values[usable]) < 2:
+        return np.zeros(len(rows), bool)
     # A statistic may have been rounded, but a match must be closer than chance would bring it.
-    slack = np.minimum(0.02 * data.std(), 0.006 * np.abs(claimed))
-    if kind in _STATISTICS:
-        matches[0] = np.abs(claimed - _STATISTICS[kind](data)) <= slack
-        return matches
+    slack = np.minimum(0.02 * data.std(), (0.001 if kind in _SUMS else 0.006) * np.abs(claimed))
+    # Small counts add up by chance, and then to a number that the data have too.
+    novel = ~np.isin(claimed, data)
+    whole = (np.abs(claimed - _STATISTICS[kind](data)) <= slack) & _outer(rows, base) & (novel | (kind not in _SUMS))
+    if kind not in (*_SUMS, "mean") or (~whole).sum() < 2:
+        return whole
     run = np.searchsorted(rows, np.flatnonzero(usable))
     sums, sizes = np.bincount(run, data, len(rows) + 1), np.bincount(run, minlength=len(rows) + 1)
-    for k, (total, size) in enumerate([(data.sum(), len(data)), (sums[:-1], sizes[:-1]), (sums[1:], sizes[1:])]):
-        expected = total / np.maximum(size, 1) if kind == "mean" else total
-        matches[k] = (np.abs(claimed - expected) <= slack) & (size > 0) & (claimed != 0)
-    if kind in _SUMS and len(rows) > 1 and abs(data.sum()) > np.abs(data).max():
-        matches[3] = np.isclose(np.nansum(claimed), data.sum(), rtol=1e-6, atol=0)
-    return matches
+    for total, size in ((sums[:-1], sizes[:-1]), (sums[1:], sizes[1:])):
+        beside = (np.abs(claimed - (total / np.maximum(size, 1) if kind == "mean" else total)) <= slack) & (size > 0)
+        if (beside | whole).mean() > 0.8 and (beside & novel & (size > 1)).any():
+            return beside | whole
+    return whole | (kind == "total" and _share_the_sum(claimed[~whole], data))
+
+
+def _share_the_sum(totals: Array, data: Array) -> bool:
+    """Whether the totals of all the groups stand together, as in a table sorted by its labels."""
+    if data.min() < 0 or len(totals) > len(data) / 2 or not totals.max() > data.max() > 0:
+        return False
+    return bool(data.sum() > 20 * data[data > 0].min() and np.isclose(totals.sum(), data.sum(), rtol=1e-6, atol=0))
 
 
 def _unlabelled(base: Array, numbers: list[Array], labels: list[Cells]) -> Array:
     """Summaries that no word announces: rows that lack a label and add up, or one row that is the sum of the rest."""
     for cells in labels:
         rows, rest = np.flatnonzero(base & (cells.codes < 0)), base & (cells.codes >= 0)
-        if len(rows) == 1 and not rest[rows[0] :].any():
+        if len(rows) == 1 and all(other.codes[rows[0]] < 0 for other in labels):
             if any(_adds_up(kind, rows, rest, numbers).all() for kind in ("sum", "mean")):
                 return rows
         elif 1 < len(rows) <= base.sum() / 3 and _adds_up("sum", rows, rest, numbers).all():
             return rows
     hits = [hit for values in numbers if (hit := _sum_of_the_rest(values, base))]
     for row, decisive in hits:
-        outer = not base[:row].any() or not base[row + 1 :].any()
-        if decisive or (outer and base.sum() > 4 and sum(row == other for other, _ in hits) > 1):
+        repeated = sum(row == other for other, _ in hits) > 1 and base.sum() > 4
+        if decisive or (repeated and not (base[:row].any() and base[row + 1 :].any())):
             return np.array([row])
     return np.array([], int)
 
@@ -168,5 +182,5 @@ def _sum_of_the_rest(values: Array, base: Array) -> tuple[int, bool] | None:
         if values[row] and np.isclose(sum(part.sum() for part in parts), values[row], rtol=1e-4, atol=0):
             others = np.abs(np.concatenate(parts)) / abs(values[row])
             # In 1, 1, 2, 4, 8 every number is the sum of those above it.
-            return (row, others.max() < 0.4 and np.count_nonzero(others) > 7) if others.max() < 1 else None
+            return (row, bool(others.max() < 0.4 and np.count_nonzero(others) > 7)) if others.max() < 1 else None
     return None

@@ -40,7 +40,8 @@ def find_table(
         plan = _plan(cells, rows, header, used, as_text, mark)
         blocks, more = read_rest(cells, plan)
         rows += more
-    rows = data_rows(grid, rows, header, layout.header is not None, notes)
+    rows, stop = data_rows(grid, rows, header, layout.header is not None, notes)
+    blocks = [block for block in blocks if block.lines[0] < stop]
     if not rows:
         raise WilksError(f"{grid.name} has a header but no data rows.")
     if isinstance(cells, Text) and not cells.content.endswith(b"\n") and max(header.names) in used:

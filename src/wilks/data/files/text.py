@@ -17,6 +17,8 @@ from wilks.errors import WilksError
 
 ONE_COLUMN = "\x1f"
 _TAIL = 100
+# Of a wide file, fewer lines are split at each end.
+_FEWEST, _END_BYTES = 20, 100_000
 # A few accented letters fit these as well as any other encoding, and far fewer files use them.
 _UNLIKELY = ("big5", "big5hkscs", "cp874", "tis-620", "gb18030", "euc-kr", "cp949", "euc-jp", "shift_jis", "cp932")
 _COMMENTS = re.compile(rb"(?:[ \t]*+(?:(?:#(?![,;|]|N/A)|%|//|!|sep=.(?=\n))[^\n]*+)?\n)*+")
@@ -40,7 +42,7 @@ def read_text(file: File, layout: Layout) -> Text:
     content, encoding = _decoded(file, file.encoding or layout.encoding)
     start = 0 if layout.header else len(_COMMENTS.match(content)[0])  # type: ignore[index]
     comments = content[:start].decode().split("\n")[:-1]
-    stop = _line_end(content, start, HEAD + (layout.header or 0))
+    stop = _head(content, start, layout.header or 0)
     top = content[start:stop].decode()
     lines = top.split("\n")[max((layout.header or 0) - 1, 0) :] or [""]
     if re.match(r"\s*(<[?!a-zA-Z][^\n]*>\s*$|[\[{]\s*([\[{\"]|$))", lines[0]):
@@ -57,9 +59,11 @@ def read_text(file: File, layout: Layout) -> Text:
 def _tail(content: bytes, start: int) -> int:
     """Where the last lines begin, which may hold totals and remarks."""
     stop = len(content)
-    for _ in range(_TAIL):
+    for k in range(_TAIL):
         if (stop := content.rfind(b"\n", start, stop)) < 0:
             return start
+        if k > _FEWEST and len(content) - stop > _END_BYTES:
+            break
     return outside_quotes(content, start, stop + 1)
 
 
@@ -75,7 +79,8 @@ def split(text: str, first_line: int, sep: str, name: str) -> list[Row]:
         lines = [_COMMENT.sub("", line.strip()).rstrip().replace("\t", " ") for line in lines]
     # The added line is swallowed only if a quote is still open.
     reader = csv.reader([*(line + "\n" for line in lines), "\n"], delimiter=sep, skipinitialspace=True)
-    rows, done, gap = [], 0, False
+    rows: list[Row] = []
+    done, gap = 0, False
     try:
         for cells in reader:
             spanned = lines[done : reader.line_num]
@@ -92,11 +97,13 @@ def split(text: str, first_line: int, sep: str, name: str) -> list[Row]:
     return rows
 
 
-def _line_end(content: bytes, start: int, lines: int) -> int:
-    """The position after so many lines from ``start``, or a few more if that is inside quotes."""
+def _head(content: bytes, start: int, header: int) -> int:
+    """Where the first lines end, which hold the header and show what the columns are."""
     stop = start
-    for _ in range(lines):
+    for k in range(header + HEAD):
         stop = content.find(b"\n", stop) + 1 or len(content)
+        if stop == len(content) or (k > header + _FEWEST and stop - start > _END_BYTES):
+            break
     return outside_quotes(content, start, stop)
 
 
@@ -157,6 +164,8 @@ def _separator(lines: list[str]) -> str:
         uneven = len({line.count(best) for line in data}) > 1
         crowded = all(any(_are_numbers(cell) and not is_number(cell) for cell in line.split(best)) for line in data)
         return SPACES if (uneven or crowded) and len(set(map(len, words))) == 1 else best
+    if all(_are_numbers(line) and line.isascii() for line in data) and len({len(x.split()) for x in lines[-21:]}) == 1:
+        return SPACES
     headed = not all(map(is_number, lines))
     if headed and any(map(is_number, data)) and all("," in marks_of(line) for line in lines if "," in line):
         return ONE_COLUMN
@@ -185,7 +194,7 @@ def _commented_names(comments: list[str], sep: str) -> list[Row]:
     said = [(k + 1, line) for k, line in enumerate(comments) if re.search(r"\w", line) and line[:4] != "sep="]
     found = []
     for number, line in said[:-3:-1]:
-        line = re.sub(r"(?i)^\s*(#+|%+(?= )|//|!)\s*((columns?|fields)\s*[:=])?", "", line).strip()
+        line = re.sub(r"(?i)^\s*(#+|%+|//|!)(?! of )\s*((columns?|fields)\s*[:=])?", "", line).strip()
         bare = re.sub(r"\s*(\([^)]*\)|\[[^\]]*\])", "", line)
         ways = [line.split(sep)] if sep != SPACES else [bare.split(), re.split(r"\s\s+|\t|,", bare)]
         ways += [bare.split()] * (sep == "\t")

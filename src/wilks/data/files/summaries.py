@@ -109,7 +109,7 @@ def _out_of_place(rows: Array, cells: Cells, base: Array, labels: list[Cells]) -
     """Whether the label stands among numbers or dates, or its rows all lack a label that all of the data have."""
     if cells.numeric or is_date(cells.texts[max(cells.codes[base.argmax()], 0)]):
         return True
-    telling = base.sum() > 3 and (len(rows) > 1 or _outer(rows, base).all())
+    telling = bool(base.sum() > 3 and (len(rows) > 1 or _outer(rows, base).all()))
     return telling and any((other.codes[rows] < 0).all() and (other.codes[base] >= 0).all() for other in labels)
 
 

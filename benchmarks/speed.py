@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed [--table NAME] [--only TEXT] [--no-peers]
 
---table distributions and --table refits run those tables in place of the first.
+--table runs another of the tables in place of the first.
 With another option, the table is printed and the docs are left alone.
 """
 
@@ -21,13 +21,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.jobs import curves, distributions, likelihoods, refits, regressions, startup
+from benchmarks.jobs import curves, distributions, files, likelihoods, refits, regressions, startup
 from benchmarks.pages import ROOT, markdown, publish
 
 TABLES = {
     "speed": [*likelihoods.JOBS, *curves.JOBS, *regressions.JOBS, *startup.JOBS],
     "distributions": distributions.JOBS,
     "refits": refits.JOBS,
+    "files": files.JOBS,
 }
 JOBS = [job for jobs in TABLES.values() for job in jobs]
 #: Set-ups that most users have, which are shown even when they are not the fastest.

@@ -172,7 +172,7 @@ def test_notes_go_to_standard_error_and_input_may_be_piped():
         (["fit", "visits.csv", FORMULA, "--export", "./visits.csv"], "would overwrite"),
         (["fit", "visits.csv", FORMULA, "--report", "masses.csv"], "ends in .html"),
         (["fit", "visits.csv", FORMULA, "--save", "a.json", "--plot", "absent/a.png"], "no such folder"),
-        (["fit", "visits.csv", FORMULA, "--start", "a=1"], "go with a curve"),
+        (["fit", "visits.csv", FORMULA, "--start", "a=1"], "need a curve"),
         (["curve", "decay.dat", "a * t"], "which column is the response"),
         (["curve", "decay.dat", DECAY, "--start", "a"], "takes pairs"),
         (["curve", "decay.dat", DECAY, "--start", "tua=1"], "Did you mean 'tau'"),

@@ -29,12 +29,16 @@ class Answer:
     table: export.Exportable
     notes: Sequence[str] = ()
     code: int = 0
-    #: The fit and its table, for --report and --save; further results for the report; and what --plot draws.
+    #: What --plot draws on an axes.
+    draw: Callable[[Any], Any] | None = None
+    #: The page for --report, of a result that is not a fit.
+    page: Callable[[], report.Page] | None = None
+    #: A fit and its table, for --report and --save; and the report's title and further results.
     fit: Any = None
     summary: Any = None
     method: str = "auto"
+    title: str | None = None
     include: Sequence[Any] = ()
-    draw: Callable[[Any], Any] | None = None
 
     @classmethod
     def of(cls, fit: Any, intervals: Intervals, output: Output) -> Answer:
@@ -48,7 +52,7 @@ class Answer:
         """A table that is already made, as a saved fit's is."""
         summary = summary or fit.summary()
         shown, code = [replace(summary, notes=())], NOT_CONVERGED * (not summary.converged)
-        return cls(shown, summary.to_dict(), summary, summary.notes, code, fit, summary)
+        return cls(shown, summary.to_dict(), summary, summary.notes, code, fit=fit, summary=summary)
 
 
 def give(work: Callable[[], Answer], output: Output, *sources: str) -> int:
@@ -106,14 +110,16 @@ def _check_paths(output: Output, sources: Sequence[str]) -> None:
 
 
 def _writers(answer: Answer, output: Output) -> list[Callable[[], None]]:
-    for option, needed in (("report", answer.fit), ("save", answer.fit), ("plot", answer.draw)):
+    for option, needed in (("report", answer.fit or answer.page), ("save", answer.fit), ("plot", answer.draw)):
         if getattr(output, option) and needed is None:
             raise WilksError(f"This command has nothing for --{option}. Leave it out.")
     writers: list[Callable[[], None]] = []
-    if output.report or output.save:
+    if answer.fit and (output.report or output.save):
         saved = answer.fit._saved(answer.summary, answer.method)
     if path := output.report:
-        page = answer.fit._page(saved, None, answer.include, checks=True, seed=output.seed)
+        page = (
+            answer.page() if answer.page else answer.fit._page(saved, answer.title, answer.include, True, output.seed)
+        )
         html = replace(
             page, calls=[("On the command line:", shlex.join(["wilks", *COMMAND.get()])), *page.calls]
         ).html()

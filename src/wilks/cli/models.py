@@ -73,7 +73,7 @@ class Job:
         curve, model = self.model.curve, text
         if curve.start or curve.bounds or curve.fixed:
             if not is_equation(text):
-                raise WilksError("--start, --bounds and --fixed go with a curve, such as 'y = a * x^b'.")
+                raise WilksError("--start, --bounds and --fixed need a curve, as in 'y = a * x^b'.")
             known = Equation(text).curve.columns
             start, bounds, fixed = (
                 {name: value for name, value in _pairs(*option).items() if name in known or not lenient}

@@ -114,4 +114,5 @@ def peak(file: str, search: Search, intervals: Intervals, output: Output, layout
         values=answer.values | {"mean": mean} | {name: result.to_dict() for name, result in results.items()},
         notes=[*answer.notes, *(note for result in results.values() for note in result.notes)],
         include=list(results.values()),
+        title=f"Search for a peak in {search.left.strip('`')}",
     )

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import html
 import importlib.metadata
 import importlib.resources
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from wilks.data.writing import PathLike, write
 from wilks.display.export import numeric_columns
+from wilks.errors import WilksError
 
 
 class Table(NamedTuple):
@@ -40,6 +42,15 @@ def drawn(draw: Callable[[Any], Any], suffix: str = "svg") -> bytes:
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix)
     figure.savefig(file, format=suffix, dpi=200, facecolor="white", metadata=undated)
     return file.getvalue()
+
+
+def pictures(plots: Mapping[str, Callable[[Any], Any]]) -> list[Picture]:
+    """Each plot under its caption, but for those that the result cannot give, as a failed fit has no intervals."""
+    found = []
+    for caption, draw in plots.items():
+        with contextlib.suppress(WilksError):
+            found.append(Picture(caption, drawn(draw)))
+    return found
 
 
 class Checks(NamedTuple):

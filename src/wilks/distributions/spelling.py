@@ -88,14 +88,13 @@ def _arguments(model: Distribution) -> tuple[list[Any], dict[str, Any]]:
     )
     match model:
         case sums.Sum():
-            parts = {
-                key: part.base if isinstance(part, windows.Truncated) and part.window == window else part
-                for key, part in model.parts.items()
-            }
+            parts = {key: _uncut(part) if part.window == window else part for key, part in model.parts.items()}
             options = {"window": window, "yields" if model.counts_events else "weights": given or None}
             return (list(parts.values()), options) if all(map(str.isdigit, parts)) else ([], parts | options)
-        case windows.Wrapper():
-            return [model.base], own or {"window": model.window}
+        case windows.Truncated():
+            return [model.base, model.window], {}
+        case windows.Shifted():
+            return [model.base], own | {"shown": model.shown and None}
         case tabulated.Polynomial():
             return [len(own) - 1], {"coefficients": given or None, "window": window}
         case tabulated.Template():
@@ -112,6 +111,12 @@ def _arguments(model: Distribution) -> tuple[list[Any], dict[str, Any]]:
             return [_Code(f"stats.{model.name}")], own
     function = getattr(model, "function", None)
     return [_Code(getattr(function, "__name__", "function"))] * bool(function), own | {"window": window}
+
+
+def _uncut(part: Distribution) -> Distribution:
+    """A component as it was before its sum's window was put on it."""
+    part = part.base if isinstance(part, windows.Truncated) else part
+    return part.base if isinstance(part, windows.Shifted) and not part.shown else part
 
 
 def parsed(text: str) -> Distribution:

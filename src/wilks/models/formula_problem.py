@@ -1,9 +1,8 @@
-"""A formula joined to a table: the response, the rows in use, and a conditioned design."""
+"""A formula's data as a conditioned design, ready for any loss."""
 
 from __future__ import annotations
 
 import copy
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -13,49 +12,34 @@ from wilks.core.arrays import Array, nonzero
 from wilks.core.conditioning import condition
 from wilks.core.optimum import Optimum
 from wilks.core.parameters import Parameters
-from wilks.data.formula import parse
-from wilks.data.matrix import Encoder
 from wilks.data.new_rows import Encoded, RowCoder
-from wilks.data.table import Column, Table, is_date
+from wilks.data.table import Column, Table
 from wilks.errors import Note, WilksError, counted, listing
 from wilks.inference.targets import Linear
+from wilks.models.formula_data import FormulaData
 from wilks.models.predictors import FormulaPredictor
 from wilks.models.problem import NewRows, ResponseProblem
-from wilks.models.rows import Draw, option_columns, select
+from wilks.models.rows import Draw
 
 
-class FormulaProblem(ResponseProblem):
+class FormulaProblem(FormulaData, ResponseProblem):
     """Everything about a regression that does not depend on its loss."""
 
     def __init__(self, kind: str, text: str, data: Any, options: Mapping[str, Any]) -> None:
         """``kind`` names the model apart from its formula. Only fits of one kind can contain each other."""
         self.kind, self.title = kind, f"{kind}: {' '.join(text.split())}"
-        table = Table(data)
-        self.formula = formula = parse(text, table.names, [v for v in options.values() if isinstance(v, str)])
-        columns = {name: table.column(name) for name in (*formula.response.columns, *formula.predictors)}
-        self.rows = rows = select(
-            columns | option_columns(options, table), table.n or 0, table.row_names, drop_missing=True
-        )
-        n, encoder = rows.sampling.n, Encoder(formula)
-        self.response = formula.response.evaluate(rows.columns, {}, rows.sampling.row_names)
-        matrix = encoder(rows.columns, n, rows.sampling.row_names)
-        names, self.terms, self.offset = encoder.names, encoder.terms, matrix.offset
-        _check_names(names, text, rows.sampling.rows)
+        matrix = self.read(text, data, options)
+        n, names, self.terms, self.offset = self.rows.sampling.n, self.encoder.names, self.encoder.terms, matrix.offset
+        _check_size(names, self.rows.sampling.rows)
 
         self.design, basis, aliases = condition(n, matrix.dense, matrix.sparse)
         if not self.design.p:
             raise WilksError(f"{listing(names)} is zero in every row, so there is nothing to fit.")
         basis = basis[back := np.argsort(matrix.order)]
         self.parameters = Parameters.unbounded(tuple(names), np.where(basis.any(1), 0.0, np.nan), basis)
-        self._inputs = {name: rows.columns.pop(name) for name in formula.predictors}
-        dates = [name for name, column in self._inputs.items() if is_date(column)]
-        self.coder = RowCoder(encoder, dates, {int(matrix.order[j]): weights[back] for j, weights in aliases.items()})
-        self.notes: tuple[Note, ...] = (
-            *rows.notes,
-            *(_collinear(names[j], [names[k] for k in np.flatnonzero(w)]) for j, w in self.coder.aliases.items()),
-            *(Note("dates", f"{name!r} is counted in days (a date, from 1970-01-01).", False) for name in dates),
-        )
-        self.response_name = formula.response.label
+        aliases = {int(matrix.order[j]): weights[back] for j, weights in aliases.items()}
+        self.coder = RowCoder(self.encoder, self.dates, aliases)
+        self.notes += tuple(_collinear(names[j], [names[k] for k in np.flatnonzero(w)]) for j, w in aliases.items())
 
     def index(self, optimum: Optimum) -> Array:
         eta = self.design.times(optimum.theta[: self.design.p])
@@ -85,7 +69,7 @@ class FormulaProblem(ResponseProblem):
         return other
 
     def inputs(self) -> Mapping[str, Column]:
-        return self._inputs
+        return self.predictors
 
     def new_rows(self, optimum: Optimum, new: Any, *, offset: bool = True) -> NewRows:
         if new is None:
@@ -102,16 +86,12 @@ class FormulaProblem(ResponseProblem):
         return FormulaPredictor(self.coder, self.parameters(optimum.theta[: self.design.p]), link)
 
 
-def _check_names(names: list[str], text: str, rows: int) -> None:
-    if not names:
-        raise WilksError(f"{text!r} has no coefficient to fit. Add a predictor, or keep the intercept.")
+def _check_size(names: list[str], rows: int) -> None:
     if len(names) > rows:
         raise WilksError(
             f"The formula has {counted(len(names), 'column')}, up to {names[-1]!r}, but there are only "
             f"{counted(rows, 'row')}. Use fewer terms or more data."
         )
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise WilksError(f"Two coefficients would be named {listing(repeated)}. Rename that column.")
 
 
 def _collinear(name: str, others: list[str]) -> Note:

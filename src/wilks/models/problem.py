@@ -135,7 +135,7 @@ class SampleProblem(Problem):
     def variable(self) -> str:
         """The name that the sample came with, if any."""
         name = next(iter(self.rows.columns), "")
-        return "" if name == "x" else name
+        return "" if name in ("x", "lower") else name
 
     def predictor(self, optimum: Optimum) -> Predictor | None:
         return DensityPredictor(self.distributions(optimum), self.variable)

@@ -9,13 +9,13 @@ from wilks.data.expression import Factor
 from wilks.data.table import Categories, level_values, numbers, require_finite
 from wilks.errors import Note, RowNames, WilksError, listing
 from wilks.models.families import Binomial, Family, Poisson
-from wilks.models.formula_problem import FormulaProblem
+from wilks.models.formula_data import FormulaData
 
 _FAILURES = {"no", "n", "false", "f", "absent", "negative", "failure", "fail"}
 _SUCCESSES = {"yes", "y", "true", "t", "present", "positive", "success", "pass"}
 
 
-def numeric_response(x: FormulaProblem) -> Array:
+def numeric_response(x: FormulaData) -> Array:
     """A private copy of the response, which must be one finite number a row."""
     label, names = repr(x.formula.response.label), x.rows.sampling.row_names
     values = x.response.labels if isinstance(x.response, Factor) else x.response
@@ -23,14 +23,14 @@ def numeric_response(x: FormulaProblem) -> Array:
         raise WilksError(
             f"The response {label} is text, with the levels {listing(values.levels)}. Use family='binomial'."
         )
-    if not isinstance(values, Categories) and np.shape(values) != (x.design.n,):
+    if not isinstance(values, Categories) and np.shape(values) != (x.rows.sampling.n,):
         raise WilksError(f"The response {label} must give one number for each row.")
     y = np.array(numbers(values, f"The response {label}", names))
     require_finite(y, f"The response {label}", names)
     return y
 
 
-def coded_response(x: FormulaProblem, family: Family) -> tuple[Array, Array | None, list[Note]]:
+def coded_response(x: FormulaData, family: Family) -> tuple[Array, Array | None, list[Note]]:
     """The response (for a binomial, the share of successes), the trials if given, and notes on its coding."""
     label, names = repr(x.formula.response.label), x.rows.sampling.row_names
     trials = np.array(x.rows.columns["trials="]) if "trials=" in x.rows.columns else None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks.core.plain import plain
+from wilks.display.report import Checks
 from wilks.display.text import render
 from wilks.errors import WilksError, listing
 from wilks.inference.diagnostics import TABLE, Bias, Diagnostics, Model, Part
@@ -92,6 +93,12 @@ class Check:
             "numbers": plain(self.numbers),
             "bias": bias,
         }
+
+    def for_report(self) -> Checks:
+        """As a report shows it."""
+        ran = [(name, not part.problem, f"{part.text}. {part.problem}".strip()) for name, part in self.parts.items()]
+        advice = f"Some textbook approximations fail here. In Python, the next step is {self.next_call}"
+        return Checks(self.verdict if self.ok else advice, [*ran, *((k, None, v) for k, v in self.unavailable.items())])
 
     def __repr__(self) -> str:
         cells = [[name, "PROBLEM" if part.problem else "ok", part.text] for name, part in self.parts.items()]

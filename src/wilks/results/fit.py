@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.display.report import Checks
 from wilks.display.summary import Summary
 from wilks.errors import Note, WilksError, listing, unknown, warn
 from wilks.inference import influence
@@ -20,12 +21,13 @@ from wilks.inference.intervals import Method, checked_level, parameter_covarianc
 from wilks.inference.joint import Joint, Region, Test
 from wilks.inference.sets import ConfidenceSet
 from wilks.models.experiments import Estimator
+from wilks.models.predictors import Predictor
 from wilks.models.problem import Problem, ResponseProblem, SampleProblem
 from wilks.models.resistance import power as resistant
 from wilks.results import answers, frames, inversion, prediction, residuals
 from wilks.results.check import CheckCalls
+from wilks.results.estimates import Estimates, Plots
 from wilks.results.findings import table_findings
-from wilks.results.outputs import OutputCalls
 from wilks.results.plots.calls import PlotCalls
 from wilks.results.posterior import PosteriorCalls
 from wilks.results.quantities import Quantity, What
@@ -37,7 +39,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, OutputCalls):
+class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, Estimates):
     """A fitted model. Errors and intervals are computed when they are first asked for.
 
     A fit changes in one case only: if a profile finds a better optimum, the fit moves there, warns, and
@@ -410,11 +412,21 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, OutputCalls):
         warn([Note("failed_refits", f"The fit failed at power {listing(failed)}, which has NaN.")] * bool(failed))
         return frames.frame(dict(zip(self._names, estimates.T)), powers).rename_axis("power")
 
-    def __repr__(self) -> str:
-        return repr(self.summary())
+    def _kept(self) -> tuple[Array, Predictor | str]:
+        optimum = self._analysis.optimum
+        predictor = self._state.problem.predictor(optimum) if optimum.found else "The fit failed, so it cannot predict."
+        return self._covariance(None, None), predictor or "A Likelihood has nothing to predict. See fit.params."
 
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+    def _plots(self, summary: Summary, method: str) -> Plots:
+        from wilks.results.reporting import usual_plots
+
+        return usual_plots(self, summary, method)
+
+    def _checks(self, seed: int | None) -> Checks:
+        try:
+            return self.check(seed=seed).for_report()
+        except WilksError as error:
+            return Checks(str(error))
 
     @property
     def _analysis(self) -> Analysis:

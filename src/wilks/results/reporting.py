@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from wilks.display.grid import Grid
-from wilks.display.report import Checks, Page, Picture, Table, drawn
+from wilks.display.report import Page, Table, pictures
 from wilks.display.summary import Summary
 from wilks.errors import WilksError, WilksWarning
 from wilks.inference.joint import Test
@@ -21,9 +20,12 @@ from wilks.results.saved import SavedFit
 from wilks.results.signals import Limit, Significance
 
 if TYPE_CHECKING:
+    from wilks.results.estimates import Estimates, Plots
     from wilks.results.fit import Fit
 
 _MOST_DRAWN, _MOST_ROWS = 12, 500
+# The interval comes first, where a phone shows it without scrolling.
+_ORDER = (0, 1, 4, 5, 6, 2, 3, 7)
 _LEGEND = "se is the standard error, df the degrees of freedom behind the interval, and p the p-value against zero."
 
 
@@ -38,7 +40,9 @@ def page(fit: SavedFit, title: str | None, include: Sequence[Any]) -> Page:
         subtitle=f"{summary.title}. " * bool(title) + summary.size(),
         findings=wording.findings(fit),
         cautions=cautions,
-        tables=[Table("Estimates", summary.cells(), summary.heading()[1:], [_LEGEND])],
+        tables=[
+            Table("Estimates", [[row[k] for k in _ORDER] for row in summary.cells()], summary.heading()[1:], [_LEGEND])
+        ],
         pictures=[],
         checks=None,
         methods=[*wording.methods(summary), *(note for note in summary.notes if not note.serious)],
@@ -47,44 +51,29 @@ def page(fit: SavedFit, title: str | None, include: Sequence[Any]) -> Page:
     return functools.reduce(_with_result, include[::-1], found)
 
 
-def full_page(fit: Fit, saved: SavedFit, title: str | None, include: Sequence[Any], checks: bool, seed: Any) -> Page:
+def full_page(
+    fit: Estimates, saved: SavedFit, title: str | None, include: Sequence[Any], checks: bool, seed: Any
+) -> Page:
     """The whole report."""
     summary, given = saved.summary(), next((result for result in include if isinstance(result, Check)), None)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", WilksWarning)  # the page shows every note
-        found = page(saved, title, [result for result in include if result is not given])
-        pictures = [*_pictures(fit, summary, saved._method), *found.pictures]
-        return replace(found, pictures=pictures, checks=_checks(fit, given, seed) if checks or given else None)
+        found = page(saved, title, [*(result for result in include if result is not given), *fit._further(summary)])
+        checked = given.for_report() if given else fit._checks(seed) if checks else None
+        return replace(found, pictures=[*pictures(fit._plots(summary, saved._method)), *found.pictures], checks=checked)
 
 
-def _pictures(fit: Fit, summary: Summary, method: str) -> Iterator[Picture]:
-    level = summary.level
-    free = [s.name for s in summary.sets if s.method not in ("fixed", "dropped")]
-    names, percent = free[:_MOST_DRAWN], f"{100 * level:g}%"
+def usual_plots(fit: Fit, summary: Summary, method: str) -> Plots:
+    """The fit, and its intervals."""
+    level, free = summary.level, [s.name for s in summary.sets if s.method not in ("fixed", "dropped")]
+    names, methods = free[:_MOST_DRAWN], None if method == "auto" else [method, "auto"]
     first = f" for the first {len(names)} parameters" * (len(names) < len(free))
-    methods = None if method == "auto" else [method, "auto"]
-    plots: dict[str, Callable[[Any], Any]] = {
+    return {
         "The data and the fit.": lambda ax: fit.plot(level=level, ax=ax),
-        f"{percent} intervals{first}, by several methods. Where they disagree, the model's assumptions matter.": (
+        f"{100 * level:g}% intervals{first}, by several methods. Where they disagree, assumptions matter.": (
             lambda ax: fit.plot_intervals(names, methods=methods, level=level, ax=ax)
         ),
     }
-    for caption, draw in plots.items():
-        with contextlib.suppress(WilksError):  # a failed fit has no intervals to draw
-            yield Picture(caption, drawn(draw))
-
-
-def _checks(fit: Fit, check: Check | None, seed: Any) -> Checks:
-    try:
-        check = check or fit.check(seed=seed)
-    except WilksError as error:
-        return Checks(str(error))
-    rows: list[tuple[str, bool | None, str]] = [
-        (name, not part.problem, f"{part.text}. {part.problem}".strip()) for name, part in check.parts.items()
-    ]
-    rows += [(name, None, reason) for name, reason in check.unavailable.items()]
-    advice = f"Some textbook approximations fail here. In Python, the next step is {check.next_call}"
-    return Checks(check.verdict if check.ok else advice, rows)
 
 
 def _table(grid: Grid) -> Table:
@@ -103,11 +92,11 @@ def _with_result(page: Page, result: Any) -> Page:
             f"include= takes limits, significances, tests, intervals and tables, not {type(result).__name__}."
         )
     sentence, method, caption = wording.of_result(result)
-    pictures = [Picture(caption, drawn(lambda ax: result.plot(ax=ax)))] if caption else []  # type: ignore[union-attr]
+    drawn = pictures({caption: lambda ax: result.plot(ax=ax)} if caption else {})  # type: ignore[union-attr]
     return replace(
         page,
         findings=[sentence, *page.findings],
         cautions=[*page.cautions, *(n for n in getattr(result, "notes", ()) if n.serious and n not in page.cautions)],
-        pictures=[*pictures, *page.pictures],
+        pictures=[*drawn, *page.pictures],
         methods=[*page.methods, method],
     )

@@ -35,7 +35,7 @@ class SavedFit:
     _summary: Summary
     #: The method that the table was asked for.
     _method: str
-    _covariance: Array
+    _covariance: Array | None
     #: What predicts, or why nothing can.
     _predictor: Predictor | str
 
@@ -80,12 +80,14 @@ class SavedFit:
 
     def cov(self, kind: str | None = None) -> pd.DataFrame:
         """The default covariance."""
-        if kind is not None:
-            self._needs_data("A covariance other than the default")
+        if kind is not None or self._covariance is None:
+            self._needs_data("That covariance")
         return frames.frame(dict(zip(self._index, self._covariance)), self._index)
 
     def se(self, kind: str | None = None) -> pd.Series:
         """The default standard errors."""
+        if kind is None and self._covariance is None:
+            return self.table()["se"]
         return frames.series(np.sqrt(self.cov(kind).to_numpy().diagonal()), self._index, "se")
 
     def predict(
@@ -139,7 +141,7 @@ class SavedFit:
     def _saved(self, summary: Summary, method: str) -> SavedFit:
         return self
 
-    def _page(self, saved: SavedFit, title: str | None, include: Sequence[Any], **_: Any) -> Page:
+    def _page(self, saved: SavedFit, title: str | None, include: Sequence[Any], *_: Any) -> Page:
         from wilks.results.reporting import page
 
         return page(saved, title, include)

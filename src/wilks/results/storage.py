@@ -41,7 +41,7 @@ def save(fit: SavedFit, path: PathLike) -> None:
         "method": fit._method,
         "table": [_row(found, p) for found, p in zip(summary.sets, summary.p_values)],
         "notes": _notes(summary.notes),
-        "covariance": fit._covariance.tolist(),
+        "covariance": None if fit._covariance is None else fit._covariance.tolist(),
         "predictor": _described(fit._predictor),
     }
     lines = [f" {json.dumps(key)}: {json.dumps(_encoded(value), allow_nan=False)}" for key, value in content.items()]
@@ -63,7 +63,8 @@ def load(path: PathLike, *, function: Callable[..., Any] | None = None) -> Saved
             p_values=tuple(float(row["p_value"]) for row in rows),
             notes=tuple(Note(**note) for note in content["notes"]),
         )
-        covariance = np.array(content["covariance"], float).reshape(len(rows), len(rows))
+        if (covariance := content["covariance"]) is not None:
+            covariance = np.array(covariance, float).reshape(len(rows), len(rows))
         predictor = _predictor(content["predictor"], function)
         fit = SavedFit(Recipe(**content["call"]), summary, content["method"], covariance, predictor)
         repr(fit), fit.recipe.call(), fit.aic, fit.bic, fit.loglik, fit.dispersion

@@ -136,8 +136,8 @@ def of_result(result: Limit | Significance | Test | ConfidenceSet) -> tuple[str,
     match result:
         case Limit():
             finding = (
-                f"{result.name} is below {result.upper:.3g}, at the {100 * result.level:g}% level. With no signal, the "
-                f"limit would typically be {result.expected:.3g}."
+                f"{result.name} is below {result.upper:.4g}, at the {100 * result.level:g}% level. With no signal, the "
+                f"limit would typically be {result.expected:.4g}."
             )
             return finding, f"The limit is by CLs ({result.method}).", "The limit, and those expected with no signal."
         case Significance(scan=None):

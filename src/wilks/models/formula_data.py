@@ -1,0 +1,38 @@
+"""A formula joined to a table: the rows in use, the response and the design's columns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from wilks.data.formula import parse
+from wilks.data.matrix import Encoder, Matrix
+from wilks.data.table import Table, is_date
+from wilks.errors import Note, WilksError, listing
+from wilks.models.rows import option_columns, select
+
+
+class FormulaData:
+    """What every method that takes a formula starts from."""
+
+    def read(self, text: str, data: Any, options: Mapping[str, Any]) -> Matrix:
+        """Choose the rows and learn the columns' coding. ``options`` have a value for each row."""
+        table = Table(data)
+        self.formula = formula = parse(text, table.names, [v for v in options.values() if isinstance(v, str)])
+        columns = {name: table.column(name) for name in (*formula.response.columns, *formula.predictors)}
+        self.rows = rows = select(
+            columns | option_columns(options, table), table.n or 0, table.row_names, drop_missing=True
+        )
+        self.encoder, self.response_name = Encoder(formula), formula.response.label
+        self.response = formula.response.evaluate(rows.columns, {}, rows.sampling.row_names)
+        matrix = self.encoder(rows.columns, rows.sampling.n, rows.sampling.row_names)
+        if not self.encoder.names:
+            raise WilksError(f"{text!r} has no coefficient to fit. Add a predictor, or keep the intercept.")
+        if repeated := [name for name, count in Counter(self.encoder.names).items() if count > 1]:
+            raise WilksError(f"Two coefficients would be named {listing(repeated)}. Rename that column.")
+        self.predictors = {name: rows.columns.pop(name) for name in formula.predictors}
+        self.dates = [name for name, column in self.predictors.items() if is_date(column)]
+        days = [Note("dates", f"{name!r} is counted in days (a date, from 1970-01-01).", False) for name in self.dates]
+        self.notes: tuple[Note, ...] = (*rows.notes, *days)
+        return matrix

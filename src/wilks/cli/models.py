@@ -100,7 +100,7 @@ class Job:
 def columns(
     source: str, file: options.File, mentions: Sequence[str], labels: Sequence[str] = ()
 ) -> tuple[pd.DataFrame, str]:
-    """The file's table, with each column spelled as it is mentioned. The others are left empty, for messages to list."""
+    """The file's table, with each column spelled as it is mentioned. The others are empty, for messages to list."""
     everything = any(re.search(r"(?<![\w.])\.(?!\w)", sides(text)[1]) for text in mentions if "~" in text)
     found = reading(source, Layout(**asdict(file)), lambda name: everything or bool(_spellings(name, mentions)), labels)
     empty, alike = np.broadcast_to(np.nan, len(found.table)), Counter(name.casefold() for name in found.names)

@@ -1,0 +1,1 @@
+"""Models from scikit-learn, and ours for it."""

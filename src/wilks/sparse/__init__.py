@@ -1,0 +1,1 @@
+"""Sparse penalties, and inference after selection."""

@@ -94,7 +94,9 @@ def entry(name, thing):
 
 def is_built_by_users(cls):
     """Results are returned, never built, so their constructors are left out."""
-    return inspect.isfunction(cls.__init__) and cls.__module__.startswith(("wilks.models", "wilks.distributions"))
+    models = ("wilks.models", "wilks.distributions")
+    is_model = "penalt" in cls.__module__ or any(base.__module__.startswith(models) for base in lineage(cls))
+    return inspect.isfunction(cls.__init__) and is_model
 
 
 def page():

@@ -114,6 +114,51 @@ def test_a_search_of_a_histogram_finds_the_peak(run):
     assert printed["significance"]["global_p"] > printed["significance"]["local_p"]
 
 
+def test_a_window_keeps_whole_bins_only(run):
+    edges = np.arange(11.0)
+    counts = np.round(-1e6 * np.diff(np.exp(-edges / 5)))
+    pd.DataFrame({"c": edges[1:] - 0.5, "n": counts}).to_csv("bins.csv", index=False)
+    printed = run("distribution", "bins.csv", "c", "exponential", "--counts", "n", "--window", "2.4", "7.6")
+    assert printed["table"]["scale"]["estimate"] == pytest.approx(5, rel=1e-4)
+    with pytest.raises(wilks.WilksError, match=r"2.4, cuts bin 1"):
+        wilks.fit(dist.Exponential(), (counts[2:], edges[2:]), window=(2.4, None))
+
+
+def test_new_rows_are_read_as_the_fitted_ones_were(run, capsys):
+    Path("d.csv").write_text(
+        "site,mass,y\n" + "".join(f"{site},{k} kg,{k * k}\n" for k, site in enumerate(["01", "02", "X3"] * 4))
+    )
+    Path("new.csv").write_text("site,mass\n01,2 kg\n02,3 kg\n")
+    assert len(run("predict", "d.csv", "y ~ C(site) + mass", "--new", "new.csv", "--save", "fit.json")["rows"]) == 2
+    Path("new.csv").write_text("site,mass\n01,2000 g\n02,3000 g\n")
+    for source in (["d.csv", "y ~ mass"], ["fit.json"]):
+        assert main(["predict", *source, "--new", "new.csv"]) == 2
+        assert "was in 'kg'" in capsys.readouterr().err
+
+
+def test_a_failed_fit_is_not_exported_as_predictions(run):
+    run(
+        "predict",
+        "visits.csv",
+        "(age > 50) ~ age",
+        "--family",
+        "binomial",
+        "--new",
+        "patients.csv",
+        "--export",
+        "p.csv",
+        code=3,
+    )
+    assert not Path("p.csv").exists()
+
+
+def test_penalties_and_smooth_terms(run):
+    printed = run("fit", "visits.csv", "visits ~ s(age) + region", "--penalty", "ridge", "--strength", "0.5")
+    fit = wilks.fit("visits ~ s(age) + region", VISITS, penalty=wilks.Ridge(0.5))
+    assert_same_table(printed, fit.table())
+    assert printed["smooths"]["s(age)"] == pytest.approx(fit.smooths().iloc[0].to_dict())
+
+
 def test_compare_uses_the_rows_that_both_models_can(run):
     (table := VISITS.assign(region=VISITS.region.where(VISITS.index > 9))).to_csv("gaps.csv", index=False)
     printed = run("compare", "gaps.csv", "visits ~ age", "visits ~ age + region", "--family", "poisson")
@@ -173,6 +218,10 @@ def test_notes_go_to_standard_error_and_input_may_be_piped():
         (["fit", "visits.csv", FORMULA, "--report", "masses.csv"], "ends in .html"),
         (["fit", "visits.csv", FORMULA, "--save", "a.json", "--plot", "absent/a.png"], "no such folder"),
         (["fit", "visits.csv", FORMULA, "--start", "a=1"], "need a curve"),
+        (["fit", "~$absent.csv", FORMULA], "Cannot read"),
+        (["fit", "visits.csv", FORMULA, "--export", "x" * 300 + ".csv"], "Cannot write"),
+        (["fit", "visits.csv", FORMULA, "--trials", "age"], "--trials goes with --family binomial"),
+        (["compare", "decay.dat", "signal = a * t", DECAY, "--fixed", "taux=2"], "no parameter"),
         (["curve", "decay.dat", "a * t"], "which column is the response"),
         (["curve", "decay.dat", DECAY, "--start", "a"], "takes pairs"),
         (["curve", "decay.dat", DECAY, "--start", "tua=1"], "Did you mean 'tau'"),

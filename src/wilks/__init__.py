@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from wilks.distributions.parameter import Parameter
     from wilks.inference.joint import Region, Test
     from wilks.inference.sets import ConfidenceSet, End
+    from wilks.learning.contest import Contest, compare_learners
+    from wilks.learning.learned import Learned, learn
     from wilks.models.curve import Curve
     from wilks.models.likelihood import Likelihood
-    from wilks.models.penalties import Firth
+    from wilks.models.penalties import Firth, Quadratic, Ridge, Roughness, Spectral
     from wilks.results.check import Check
     from wilks.results.fit import Fit
     from wilks.results.monitoring import Sequential, sequential
@@ -28,77 +30,100 @@ if TYPE_CHECKING:
     from wilks.results.ratio import LearnedRatio, learn_ratio
     from wilks.results.replicates import Replicates
     from wilks.results.saved import SavedFit
+    from wilks.results.shrunk import PenalisedRegion
     from wilks.results.signals import Limit, Significance
     from wilks.results.storage import load
+    from wilks.smoothing.density import Density, density
+    from wilks.smoothing.local.smooth import Smooth, smooth
+    from wilks.sparse.fit import SparseFit
+    from wilks.sparse.penalties import L0, MCP, SCAD, ElasticNet, Lasso
 
+_NAMES = {
+    "api": "compare fit plausible rank",
+    "data.files.reader": "read",
+    "display.summary": "Summary",
+    "distributions.parameter": "Parameter",
+    "inference.joint": "Region Test",
+    "inference.sets": "ConfidenceSet End",
+    "learning.contest": "Contest compare_learners",
+    "learning.learned": "Learned learn",
+    "models.curve": "Curve",
+    "models.likelihood": "Likelihood",
+    "models.penalties": "Firth Quadratic Ridge Roughness Spectral",
+    "results.check": "Check",
+    "results.fit": "Fit",
+    "results.monitoring": "Sequential sequential",
+    "results.posterior": "Posterior",
+    "results.ratio": "LearnedRatio learn_ratio",
+    "results.replicates": "Replicates",
+    "results.saved": "SavedFit",
+    "results.shrunk": "PenalisedRegion",
+    "results.signals": "Limit Significance",
+    "results.storage": "load",
+    "smoothing.density": "Density density",
+    "smoothing.local.smooth": "Smooth smooth",
+    "sparse.fit": "SparseFit",
+    "sparse.penalties": "ElasticNet L0 Lasso MCP SCAD",
+}
+_HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 __all__ = [
+    "L0",
+    "MCP",
+    "SCAD",
     "Check",
     "ConfidenceSet",
+    "Contest",
     "Curve",
+    "Density",
+    "ElasticNet",
     "End",
     "Firth",
     "Fit",
+    "Lasso",
+    "Learned",
     "LearnedRatio",
     "Likelihood",
     "Limit",
     "Note",
     "Parameter",
+    "PenalisedRegion",
     "Posterior",
+    "Quadratic",
     "Region",
     "Replicates",
+    "Ridge",
+    "Roughness",
     "SavedFit",
     "Sequential",
     "Significance",
+    "Smooth",
+    "SparseFit",
+    "Spectral",
     "Summary",
     "Test",
     "WilksError",
     "WilksWarning",
     "compare",
+    "compare_learners",
+    "density",
     "dist",
     "fit",
+    "learn",
     "learn_ratio",
     "load",
     "plausible",
     "rank",
     "read",
     "sequential",
+    "smooth",
 ]
-
-_HOMES = {
-    "fit": "api",
-    "read": "data.files.reader",
-    "load": "results.storage",
-    "SavedFit": "results.saved",
-    "Summary": "display.summary",
-    "Region": "inference.joint",
-    "Test": "inference.joint",
-    "ConfidenceSet": "inference.sets",
-    "End": "inference.sets",
-    "Curve": "models.curve",
-    "Likelihood": "models.likelihood",
-    "Firth": "models.penalties",
-    "Fit": "results.fit",
-    "Replicates": "results.replicates",
-    "Limit": "results.signals",
-    "Significance": "results.signals",
-    "Check": "results.check",
-    "Posterior": "results.posterior",
-    "LearnedRatio": "results.ratio",
-    "learn_ratio": "results.ratio",
-    "Sequential": "results.monitoring",
-    "sequential": "results.monitoring",
-    "compare": "api",
-    "rank": "api",
-    "plausible": "api",
-    "Parameter": "distributions.parameter",
-}
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("wilks")
-    if name == "dist":
-        return importlib.import_module("wilks.dist")
+    if name in ("dist", "estimators"):
+        return importlib.import_module(f"wilks.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'wilks' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"wilks.{_HOMES[name]}"), name)
@@ -106,4 +131,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return sorted(__all__)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,17 +18,19 @@ from wilks.models import typed_sample
 from wilks.models.curve import Curve, CurveProblem
 from wilks.models.gaussian_noise import NoiseOptions
 from wilks.models.likelihood import Likelihood, LikelihoodProblem
-from wilks.models.penalties import Firth
+from wilks.models.penalties import Firth, QuadraticPenalty
 from wilks.models.problem import Fitted, Problem
 from wilks.models.resistance.power import resistant_fit
 from wilks.results.fit import Fit
 from wilks.results.recipe import Arguments
 from wilks.results.saved import SavedFit
+from wilks.sparse.penalties import Sparse
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _ESTIMATORS = ("likelihood", "moments")
+_SMOOTH = re.compile(r"(?<![\w.`])(s|sieve)\s*\(")
 
 
 def fit(
@@ -37,7 +41,8 @@ def fit(
     link: str | None = None,
     trials: Any = None,
     quantile: float | None = None,
-    penalty: Firth | None = None,
+    penalty: Firth | QuadraticPenalty | Sparse | None = None,
+    constraints: str | Sequence[str] | Mapping[str, float] | None = None,
     sigma: Any = None,
     sigma_x: Any = None,
     noise_cov: Any = None,
@@ -51,8 +56,8 @@ def fit(
     frequency: Any = None,
     cluster: Any = None,
     serial: Any = None,
-) -> Fit:
-    """Fit a model to data.
+) -> Any:
+    """Fit a model to data, and return a `Fit`.
 
     Parameters
     ----------
@@ -69,7 +74,10 @@ def fit(
     quantile
         Fit this quantile of the response, such as 0.5 for the median, and not its mean.
     penalty
-        `Firth`.
+        For any model, `Ridge`, `Quadratic` or `Roughness`. For a formula also `Spectral` and `Firth`; and `Lasso`,
+        `ElasticNet`, `SCAD`, `MCP` and `L0`, which give a `SparseFit`.
+    constraints
+        Linear equations that the parameters must meet, such as ``"a + b = 1"``.
     trials
         The number of trials behind each binomial count. Like every option with a value for each row, it takes
         a column's name, the values, or one number.
@@ -125,17 +133,40 @@ def fit(
         model = Curve(model)
     if isinstance(model, str | Curve | Likelihood):
         _refuse("this model, only to a distribution", censored=censored, window=window)
+    if isinstance(model, Curve | Likelihood) and constraints is not None:
+        model = dataclasses.replace(model, constraints=constraints)
+    quadratic, smooth = isinstance(penalty, QuadraticPenalty), isinstance(model, str) and bool(_SMOOTH.search(model))
+    of_formulas["penalty"] = None if quadratic and quantile is None else penalty
+    plain = resistant is None or (isinstance(resistant, bool | np.bool_) and not resistant)
+    if quadratic or smooth or isinstance(penalty, Sparse):
+        other = None if estimator == "likelihood" else estimator
+        _refuse("a penalised fit", resistant=None if plain else resistant, estimator=other, constraints=constraints)
+    estimate = functools.partial(_estimated, estimator=estimator, resistant=None if plain else resistant)
+
     if isinstance(model, str) and quantile is not None:
         from wilks.models.quantile import QuantileRegression
 
         _refuse("a quantile", **of_formulas, **of_least_squares, sigma_x=sigma_x)
-        problem = QuantileRegression(model, data, quantile, rows)
+        problem = QuantileRegression(model, data, quantile, rows, constraints)
     elif isinstance(model, str):
         from wilks.models.regression import Regression, family_named
 
         _refuse("a formula, only to a Curve", sigma_x=sigma_x)
-        chosen = family_named(family or "gaussian", link)
-        problem = Regression(model, data, chosen, rows | {"trials": trials, "sigma": sigma}, noise, penalty)
+        chosen, options = family_named(family or "gaussian", link), rows | {"trials": trials, "sigma": sigma}
+        if isinstance(penalty, Sparse):
+            from wilks.sparse.fit import sparse_fit
+
+            _refuse("a sparse penalty", **of_least_squares)
+            return sparse_fit(model, data, chosen, rows | {"trials": trials}, penalty, arguments)
+        if isinstance(penalty, QuadraticPenalty) or (smooth and penalty is None):
+            from wilks.models.shrinkage.regression import PenalisedRegression
+            from wilks.models.shrinkage.sizes import sized
+
+            problem, fitted = sized(
+                functools.partial(PenalisedRegression, model, data, chosen, options, noise, penalty)
+            )
+            return Fit(problem, estimate, arguments, fitted)
+        problem = Regression(model, data, chosen, options, noise, penalty, constraints)
     elif isinstance(model, Curve):
         _refuse("a Curve", **of_formulas, quantile=quantile)
         problem = CurveProblem(model, data, rows | {"sigma": sigma, "sigma_x": sigma_x}, noise)
@@ -147,18 +178,22 @@ def fit(
 
         problem = sample_problem(model, data, rows | {"censored": censored}, window)
         _refuse("a distribution", **of_formulas, **of_least_squares, quantile=quantile, sigma_x=sigma_x)
-    return Fit(problem, functools.partial(_estimated, estimator=estimator, resistant=resistant), arguments)
+        _refuse("a distribution, whose values take arithmetic on a Parameter", constraints=constraints)
+    if isinstance(penalty, QuadraticPenalty):
+        from wilks.models.shrinkage.general import penalised_fit
+
+        return Fit(problem, functools.partial(penalised_fit, penalty=penalty), arguments)
+    return Fit(problem, estimate, arguments)
 
 
 def _estimated(problem: Problem, estimator: str, resistant: Any) -> Fitted:
     if estimator not in _ESTIMATORS:
         raise unknown("estimator", estimator, _ESTIMATORS)
-    plain = resistant is None or (isinstance(resistant, bool | np.bool_) and not resistant)
     if estimator == "likelihood":
-        return problem.fit() if plain else resistant_fit(problem, resistant)
+        return problem.fit() if resistant is None else resistant_fit(problem, resistant)
     from wilks.models.samples.moments import moment_fit
 
-    _refuse("estimator='moments'", resistant=None if plain else resistant)
+    _refuse("estimator='moments'", resistant=resistant)
     return moment_fit(problem)
 
 

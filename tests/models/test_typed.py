@@ -70,6 +70,10 @@ def test_text_and_function_give_one_table():
         )
 
 
+def test_e_and_superscripts_mean_what_they_do_on_paper():
+    assert Equation("a * e^(-x) + x² − e^2", ["x"])(2.0, a=3.0, e=5.0) == pytest.approx(3 * np.exp(-2) + 4 - 25)
+
+
 def test_columns_may_have_any_name_and_missing_rows_are_counted():
     table = pd.DataFrame({"time (s)": [0, 1, 2, np.nan, 4, 5], "in": [1, 3.1, 4.9, 7, 9.1, 11], "b": 0})
     with pytest.warns(wilks.WilksWarning, match="1 of 6 rows dropped"):
@@ -85,6 +89,8 @@ def test_columns_may_have_any_name_and_missing_rows_are_counted():
         ("y = a * x.__class__", "uses no column"),
         ("y = a * [v for v in x]", "not a valid expression"),
         ("y = a * eval(x)", "no function 'eval'"),
+        ("y = a * x^1,5", "decimal mark"),
+        ("y = a * [x + b]", "round brackets"),
         ("y = 2x + a", "lacks an operator"),
         ("y = a * t", "uses no column"),
         ("y = 2 * x", "nothing to fit|no parameter"),

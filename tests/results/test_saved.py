@@ -146,7 +146,8 @@ def test_what_needs_the_data_says_so(call, tmp_path):
 
 
 def test_no_row_is_written(tmp_path):
-    wilks.fit("y ~ x", TABLE.assign(secret=1), weights=TABLE.w).save(tmp_path / "fit.json")
+    table = TABLE.assign(secret=1, name=["Ann", "Ann", *["secret person"] * 88])
+    wilks.fit("y ~ x + I(name == 'Ann')", table, weights=TABLE.w).save(tmp_path / "fit.json")
     text = (tmp_path / "fit.json").read_text()
     assert not any(str(value)[:9] in text for value in ("secret", *TABLE.x, *TABLE.w))
 

@@ -10,7 +10,7 @@ from typing import Any
 from cyclopts import App, CycloptsError
 
 from wilks.cli import fits, questions
-from wilks.cli.options import BAD_INPUT, COMMAND, INTERRUPTED
+from wilks.cli.options import BAD_INPUT, COMMAND, INTERRUPTED, as_options
 from wilks.errors import WilksError
 
 _HELP = """Fit any model. Get intervals that hold.
@@ -46,5 +46,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _failed(message: str, code: int) -> int:
     from wilks.display.text import printable
 
-    print(f"wilks: error: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+    print(f"wilks: error: {printable(as_options(' '.join(message.splitlines())))}", file=sys.stderr)
     return code

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import shlex
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-from wilks.cli.options import COMMAND, NOT_CONVERGED, Intervals, Output
+from wilks.cli.options import COMMAND, NOT_CONVERGED, Intervals, Output, as_options
 from wilks.data.writing import write
 from wilks.display import export, report
 from wilks.display.text import printable
@@ -26,7 +26,7 @@ class Answer:
     #: Printed one after another.
     shown: Sequence[Any]
     values: dict[str, Any]
-    table: export.Exportable
+    table: export.Exportable | None
     notes: Sequence[str] = ()
     code: int = 0
     #: What --plot draws on an axes.
@@ -53,6 +53,10 @@ class Answer:
         summary = summary or fit.summary()
         shown, code = [replace(summary, notes=())], NOT_CONVERGED * (not summary.converged)
         return cls(shown, summary.to_dict(), summary, summary.notes, code, fit=fit, summary=summary)
+
+    def instead(self) -> Answer:
+        """A failed fit's table, shown in place of what was asked. It must not be exported as if it were that."""
+        return replace(self, table=None, notes=[*self.notes, "Without a finite optimum, only the fit itself is shown."])
 
 
 def give(work: Callable[[], Answer], output: Output, *sources: str) -> int:
@@ -81,30 +85,37 @@ def _print(text: str) -> None:
 
 def _tell(notes: Iterable[str]) -> None:
     for note in notes:
-        print(f"note: {printable(note)}", file=sys.stderr)
+        print(f"note: {printable(as_options(note))}", file=sys.stderr)
+
+
+def _identity(source: str) -> Any:
+    """What two names of one file share, even if one of them is standard input."""
+    try:
+        found = os.fstat(0) if source == "-" else os.stat(os.path.expanduser(source))
+    except (OSError, ValueError):
+        return os.path.abspath(source)
+    return found.st_dev, found.st_ino
 
 
 def _check_paths(output: Output, sources: Sequence[str]) -> None:
     """Refuse at once what would fail after the work, or would overwrite its input."""
-    used = [Path(source).expanduser().resolve() for source in sources]
+    used = {_identity(source) for source in sources}
     for option in ("export", "report", "plot", "save"):
         if (given := getattr(output, option)) is None:
             continue
-        path = given.expanduser().resolve()
-        if any(path == other or (path.exists() and other.exists() and path.samefile(other)) for other in used):
+        path = os.path.realpath(os.path.expanduser(given))
+        if _identity(path) in used:
             raise WilksError(f"--{option} would overwrite {given}, which this command also uses. Choose another name.")
-        if path.is_dir() or not path.parent.is_dir():
-            raise WilksError(
-                f"Cannot write {given}: {'it is a folder' if path.is_dir() else 'there is no such folder'}."
-            )
-        used.append(path)
+        if (folder := os.path.isdir(path)) or not os.path.isdir(os.path.dirname(path)):
+            raise WilksError(f"Cannot write {given}: {'it is a folder' if folder else 'there is no such folder'}.")
+        used.add(_identity(path))
     if output.export:
         export.form_of(output.export)
     for option, suffixes in (("plot", (".png", ".svg", ".pdf")), ("report", (".html", ".htm")), ("save", (".json",))):
         if (
             (given := getattr(output, option))
             and given.suffix.lower() not in suffixes
-            and (given.is_file() or not given.exists())
+            and (os.path.isfile(given) or not os.path.exists(given))
         ):
             raise WilksError(f"--{option} writes a file that ends in {' or '.join(suffixes)}, not {str(given)!r}.")
 
@@ -120,15 +131,13 @@ def _writers(answer: Answer, output: Output) -> list[Callable[[], None]]:
         page = (
             answer.page() if answer.page else answer.fit._page(saved, answer.title, answer.include, True, output.seed)
         )
-        html = replace(
-            page, calls=[("On the command line:", shlex.join(["wilks", *COMMAND.get()])), *page.calls]
-        ).html()
+        html = replace(page, calls=[("On the command line:", shlex.join(["wilks", *COMMAND.get()]))]).html()
         writers.append(lambda: write(path, html))
     if (image := output.plot) and answer.draw:
         picture = report.drawn(answer.draw, image.suffix[1:].lower() or "png")
         writers.append(lambda: write(image, picture))
     if output.save:
         writers.append(lambda: saved.save(output.save))
-    if table := output.export:
-        writers.append(lambda: export.export(answer.table, table))
+    if (file := output.export) and (table := answer.table):
+        writers.append(lambda: export.export(table, file))
     return writers

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from wilks.cli.options import Curve, File, Intervals, Model, Output, Rows, Sample, Several, Source
+from wilks.cli.options import Curve, File, Flag, Intervals, Model, Output, Rows, Sample, Several, Source
 
 if TYPE_CHECKING:
     from wilks.cli.answer import Answer
@@ -19,6 +19,7 @@ def fit(
     /,
     *,
     also: Several = (),
+    ratios: Flag = False,
     options: Model = Model(),
     intervals: Intervals = Intervals(),
     output: Output = Output(),
@@ -36,15 +37,21 @@ def fit(
         A formula such as "y ~ x + region", a curve or a distribution. Put a name with spaces in `backticks`.
     also
         Intervals for functions of the parameters, such as "exp(treated)".
+    ratios
+        Also show odds or rate ratios, for a logit or log link.
     """
     from wilks.cli.answer import Answer, give
     from wilks.cli.models import Job
+    from wilks.display.grid import Grid
 
     def work() -> Answer:
         found = Job.of(file, layout, options, model).fit(model)
         answer = Answer.of(found, intervals, output)
         sets = [found.interval(q, intervals.level, intervals.method, cov=intervals.cov, seed=output.seed) for q in also]
         values = answer.values | ({"also": {one.name: one.to_dict() for one in sets}} if sets else {})
+        if ratios:
+            sets.append(grid := Grid(found.ratios(intervals.level, intervals.method, cov=intervals.cov), "Ratios"))
+            values["ratios"] = grid.to_dict()["rows"]
         return replace(answer, shown=[*answer.shown, *sets], values=values, include=sets)
 
     return give(work, output, file)

@@ -19,6 +19,7 @@ from wilks.data.table import Table
 from wilks.errors import Note, UnknownName, WilksError, counted
 from wilks.models import typed_sample
 
+_PENALTIES = ("Ridge", "Lasso", "ElasticNet", "SCAD", "MCP", "L0", "Spectral")
 _COLUMNS = ("trials", "sigma", "sigma_x", "censored", "weights", "frequency", "cluster", "serial")
 
 
@@ -46,8 +47,11 @@ class Job:
         if not typed_sample.is_sample(text):
             raise WilksError("--window applies only to a distribution. Leave it out.")
         with self:
-            x = typed_sample.places(text, Table(self.table))
-        return self.without((x < window[0]) | (x > window[1]), f"outside the window {window[0]:g} to {window[1]:g}")
+            rows = typed_sample.outside(text, Table(self.table), window)
+        job = self.without(rows, f"outside the window {window[0]:g} to {window[1]:g}")
+        # The bins that remain are their own window.
+        model = replace(self.model, sample=replace(self.model.sample, window=None))
+        return replace(job, model=model) if typed_sample.is_binned(text) else job
 
     def without(self, rows: Any, why: str) -> Job:
         """With some rows left out, and a note of that."""
@@ -55,7 +59,7 @@ class Job:
             return self
         table = self.table[~rows]
         note = Note("file", f"{rows.sum():,} of {counted(len(rows), 'row')} left out: {why}.", False)
-        table.attrs["notes"] = [*self.table.attrs["notes"], note]
+        table.attrs = self.table.attrs | {"notes": [*self.table.attrs["notes"], note]}
         return replace(self, table=table)
 
     def keywords(self) -> dict[str, Any]:
@@ -66,17 +70,20 @@ class Job:
         given = {name: value for name, value in given.items() if name not in ("start", "bounds", "fixed")}
         for name in {"trials", "sigma", "sigma_x", "resistant"} & given.keys():
             given[name] = given[name] if given[name] in self.table else _number_or_text(given[name])
-        return given | ({"penalty": wilks.Firth()} if given.pop("firth", False) else {})
+        penalty = _penalty(given.pop("penalty", None), given.pop("strength", None))
+        constraints = given.pop("constraint", None)
+        return given | {key: value for key, value in (("penalty", penalty), ("constraints", constraints)) if value}
 
-    def fit(self, text: str, *, lenient: bool = False) -> wilks.Fit:
-        """Fit a model. If ``lenient``, values for parameters that it does not have are passed over."""
+    def fit(self, text: str, *others: str) -> Any:
+        """Fit a model. Values for parameters that only the ``others`` have are passed over."""
         curve, model = self.model.curve, text
         if curve.start or curve.bounds or curve.fixed:
             if not is_equation(text):
                 raise WilksError("--start, --bounds and --fixed need a curve, as in 'y = a * x^b'.")
-            known = Equation(text).curve.columns
+            theirs = {name for other in others if is_equation(other) for name in Equation(other).curve.columns}
+            theirs -= set(Equation(text).curve.columns)
             start, bounds, fixed = (
-                {name: value for name, value in _pairs(*option).items() if name in known or not lenient}
+                {name: value for name, value in _pairs(*option).items() if name not in theirs}
                 for option in (
                     ("start", curve.start, float),
                     ("bounds", curve.bounds, _ends),
@@ -104,7 +111,7 @@ def columns(
     everything = any(re.search(r"(?<![\w.])\.(?!\w)", sides(text)[1]) for text in mentions if "~" in text)
     found = reading(source, Layout(**asdict(file)), lambda name: everything or bool(_spellings(name, mentions)), labels)
     empty, alike = np.broadcast_to(np.nan, len(found.table)), Counter(name.casefold() for name in found.names)
-    # In a curve, a name in another letter case is a parameter, unless the curve would then have no input.
+    # In a curve, a short name in another letter case is a parameter, unless the curve would then have no input.
     loose = [_loose_part(text, found.names) for text in mentions]
 
     def spelled(name: str) -> str:
@@ -114,18 +121,30 @@ def columns(
     table = pd.DataFrame(
         {spelled(name): found.table.get(name, empty) for name in found.names}, found.table.index, copy=False
     )
-    table.attrs["notes"] = list(found.notes)
+    units = {spelled(name): unit for name, unit in found.table.attrs.get("units", {}).items()}
+    table.attrs = {"notes": list(found.notes), "units": units}
     return table, found.layout
 
 
 def _loose_part(text: str, names: Sequence[str]) -> str:
     left, right = sides(text)
     exact = is_equation(text) and any(name in _spellings(name, [right]) for name in names)
-    return left if exact or typed_sample.is_sample(text) else text
+    if exact:
+        return " ".join([left, *re.findall(r"`[^`]+`|[^\W\d]\w{3,}+(?!\s*\()", right)])
+    return left if typed_sample.is_sample(text) else text
 
 
 def _spellings(name: str, texts: Sequence[str]) -> list[str]:
     return re.findall(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", "\n".join(texts), re.IGNORECASE)
+
+
+def _penalty(name: str | None, strength: str | None) -> Any:
+    if name is None or name == "firth":
+        if strength is not None:
+            raise WilksError("--strength goes with a --penalty such as ridge or lasso.")
+        return name and wilks.Firth()
+    kind = getattr(wilks, next(known for known in _PENALTIES if known.lower() == name.replace("-", "")))
+    return kind() if strength is None else kind(_number_or_text(strength))
 
 
 def _flat(model: options.Model) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The groups of options that commands share. Their docstrings are the help."""
 
+import re
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -36,15 +37,21 @@ class Regression:
         The column of binomial totals.
     quantile
         Fit this quantile, such as 0.5 for the median.
-    firth
-        Use Firth's penalty, which keeps coefficients finite under separation.
+    penalty
+        Shrink the coefficients. Firth's keeps them finite under separation.
+    strength
+        The penalty's strength, or the rule that chooses it, such as cv or bic. Without it, it is tuned.
+    constraint
+        Linear equations that the parameters must meet, such as "a + b = 1".
     """
 
     family: str | None = None
     link: str | None = None
     trials: str | None = None
     quantile: float | None = None
-    firth: Flag = False
+    penalty: Literal["ridge", "lasso", "elastic-net", "scad", "mcp", "l0", "spectral", "firth"] | None = None
+    strength: str | None = None
+    constraint: Several = ()
 
 
 @_group("Curves and stated noise")
@@ -187,6 +194,8 @@ class File:
         The line that holds the column names, or 0 for none.
     dates
         The order of day and month.
+    footer
+        How many last rows are not data, or 0 to keep them all.
     keep_case
         Take labels that differ only in letter case as different.
     """
@@ -197,6 +206,7 @@ class File:
     encoding: str | None = None
     header: int | None = None
     dates: Literal["dmy", "mdy"] | None = None
+    footer: int | None = None
     keep_case: Flag = False
 
 
@@ -209,3 +219,13 @@ class Model:
     curve: Curve = Curve()
     sample: Sample = Sample()
     rows: Rows = Rows()
+
+
+def as_options(message: str) -> str:
+    """A message of the library, with its keywords spelled as the command line's options."""
+    names = [field.name for group in (Regression, Curve, Sample, Rows, Intervals) for field in fields(group)]
+
+    def option(found: re.Match[str]) -> str:
+        return f"--{found[1].replace('_', '-')}" + (f" {found[2]}" if found[2] else "")
+
+    return re.sub(rf"(?<![\w(])({'|'.join(names)})=(?:'(\w+)'|(?=[\s.,;]|$))", option, message)

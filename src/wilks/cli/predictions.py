@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from wilks.cli.options import File, Intervals, Model, Output
 from wilks.data.files.reader import Layout, reading
 from wilks.display.grid import Grid
 from wilks.errors import WilksError
-from wilks.models.predictors import Predictor
+from wilks.results.wording import outcome
 
 
 def predicted(
@@ -30,20 +31,27 @@ def predicted(
     """Each new row, with its prediction beside it."""
     extra: dict[str, Any] = {}
     if model is None:
-        if options != Model():
+        if options != Model() or intervals != Intervals():
+            raise WilksError("A saved fit has its own model. Leave out its options, or give the data and a model.")
+        if interval not in (None, "none"):
             raise WilksError(
-                "A saved fit has its own model. Leave out the model's options, or give the data and a model."
+                "A saved fit holds no data, so it has no intervals. Give the data file and the model instead."
             )
-        answer, interval = Answer.saved(wilks.load(file)), interval or "none"
+        answer, interval = Answer.saved(wilks.load(file)), "none"
     else:
         job = Job.of(file, layout, options, model)
         answer, interval = Answer.of(job.fit(model), intervals, output), interval or "mean"
-        layout, extra = replace(layout, sheet=None, header=None), {"method": intervals.method, "cov": intervals.cov}
+        layout, extra = (
+            replace(layout, sheet=None, header=None, footer=None),
+            {"method": intervals.method, "cov": intervals.cov},
+        )
     if answer.code:
-        return answer
-    found = reading(new, Layout(**vars(layout)))
-    predictor = answer.fit._saved(answer.summary, answer.method)._predictor
-    table = found.table if isinstance(predictor, str) else _as_fitted(found.table, predictor)
+        return answer.instead()
+    saved = answer.fit._saved(answer.summary, answer.method)
+    inputs = {} if isinstance(saved._predictor, str) else saved._predictor.inputs()
+    labels = [name for name, levels in inputs.items() if levels and isinstance(levels[0], str)]
+    found = reading(new, Layout(**vars(layout)), text=labels)
+    table = _as_fitted(found.table, inputs)
     if model and interval == "new":
         given = job.keywords()
         extra |= {key: given[key] for key in ("sigma", "trials", "weights") if given.get(key) in table.columns}
@@ -53,18 +61,19 @@ def predicted(
     notes = [*answer.notes, *(f"In {new}: {note}" for note in found.notes)]
     if blank := int(values.iloc[:, 0].isna().sum()):
         notes.append(f"{blank:,} of the {len(values):,} new rows have no prediction.")
-    of = {"mean": "the mean", "new": "one new observation"}.get(interval)
-    title = f"Predictions, with {100 * intervals.level:g}% intervals for {of}" if of else "Predictions"
+    of = {"mean": "it", "new": "one new observation"}.get(interval)
+    title = f"Predictions of {outcome(saved)}" + f", with {100 * intervals.level:g}% intervals for {of}" * bool(of)
     grid = replace(grid, title=title)
     return replace(
         answer, shown=[grid], values=grid.to_dict() if output.json else {}, table=grid, notes=notes, include=[grid]
     )
 
 
-def _as_fitted(table: pd.DataFrame, predictor: Predictor) -> pd.DataFrame:
+def _as_fitted(table: pd.DataFrame, inputs: Mapping[str, Any]) -> pd.DataFrame:
     """The new rows with their columns and labels in the letter case that the fit knows."""
-    inputs = predictor.inputs()
-    table = table.rename(columns=_respelling(table.columns, inputs))
+    names = _respelling(table.columns, inputs)
+    table = table.rename(columns=names)
+    table.attrs["units"] = {names.get(name, name): unit for name, unit in table.attrs.get("units", {}).items()}
     for name, levels in inputs.items():
         if levels and name in table and table[name].dtype.kind == "O":
             labels = table[name].astype(object)

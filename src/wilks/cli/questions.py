@@ -41,10 +41,10 @@ def compare(
 
     def work() -> Answer:
         job = Job.of(file, layout, options, smaller, larger)
-        fits = [job.fit(text, lenient=True) for text in (smaller, larger)]
+        fits = [job.fit(text, smaller, larger) for text in (smaller, larger)]
         if any(one.dropped for one in fits) and (first := _lines(fits[0])) != (second := _lines(fits[1])):
             job = job.without(~job.table.index.isin(first & second), "one of the models lacks a value")
-            fits = [job.fit(text, lenient=True) for text in (smaller, larger)]
+            fits = [job.fit(text, smaller, larger) for text in (smaller, larger)]
         test = wilks.compare(fits[0], fits[1], intervals.method, cov=intervals.cov, seed=output.seed, draws=draws)
         measures = {name: [getattr(one, name) for one in fits] for name in ("n", "loglik", "aic", "bic")}
         grid = Grid(frame(measures, [smaller, larger]).rename_axis("model"), "The two models")
@@ -96,7 +96,7 @@ def check(
     def work() -> Answer:
         answer = Answer.of(Job.of(file, layout, options, model).fit(model), Intervals(), output)
         if answer.code:
-            return answer
+            return answer.instead()
         found = answer.fit.check(draws=draws, seed=output.seed)
         code, table = PROBLEM * (not found.ok), Grid(found.table())
         return replace(answer, shown=[found], values=found.to_dict(), table=table, code=code, include=[found])
@@ -145,7 +145,7 @@ def coverage(
     def work() -> Answer:
         answer = Answer.of(Job.of(file, layout, options, model).fit(model), Intervals(level=level), output)
         if answer.code:
-            return answer
+            return answer.instead()
         table = answer.fit.coverage(samples, level, methods or None, source=source, seed=output.seed)
         rates = table["coverage"].xs(table.index[0][1], level="method")
         short = bdtr(round(rates.min() * samples), samples, level) < 0.005 / len(rates)

@@ -13,6 +13,7 @@ from wilks.cli.options import File, Intervals, Model, Output
 from wilks.display.grid import Grid
 from wilks.distributions.spelling import parsed, written
 from wilks.errors import Note, WilksError
+from wilks.models import typed_sample
 from wilks.results.ranking import ranking
 
 _SCANNED = "signal.mean"
@@ -71,8 +72,9 @@ class Search:
 
     def model(self, mean: Any) -> str:
         """The text of the model with its peak here."""
+        window = None if typed_sample.is_binned(self.left) else self.window
         signal, background = wilks.dist.Normal(mean, self.width), parsed(self.background)
-        return _text(self.left, wilks.dist.Extended(signal=signal, background=background, window=self.window))
+        return _text(self.left, wilks.dist.Extended(signal=signal, background=background, window=window))
 
     def places(self) -> tuple[float, float] | None:
         """The range to search, if there is a search."""

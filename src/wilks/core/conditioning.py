@@ -6,6 +6,7 @@ matrix maps their results back to the user's coefficients.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -56,7 +57,7 @@ def condition(n: int, columns: Sequence[Array], sparse: Any = None) -> Condition
     rank, s = basis.shape[1], sparse.shape[1]
     basis = np.block([[basis, np.zeros((d, s))], [np.zeros((s, rank)), np.eye(s)]])
     collinear = {j: np.pad(weights, (0, s)) for j, weights in collinear.items()}
-    kept, combinations = _independent_in_gram(gram)
+    kept, combinations = independent_in_gram(gram)
     for j, weights in combinations.items():
         collinear[j - rank + d] = _involved(basis @ weights, np.r_[size, np.sqrt(gram.diagonal()[rank:])])
     design.sparse, design.p = sparse[:, kept[rank:]], int(kept.sum())
@@ -125,10 +126,13 @@ def exact_product(left: Array, right: Array) -> Array:
     return left_head @ right_head + (left_head @ (right - right_head) + (left - left_head) @ right)
 
 
-def _independent_in_gram(gram: Array) -> tuple[Array, dict[int, Array]]:
+def independent_in_gram(gram: Array) -> tuple[Array, dict[int, Array]]:
     """Cholesky in the given order, skipping each column that the earlier ones explain."""
     from scipy.linalg import solve_triangular
 
+    with contextlib.suppress(np.linalg.LinAlgError):
+        if (np.linalg.cholesky(gram).diagonal() ** 2 > _COLLINEAR_SPARSE * gram.diagonal()).all():
+            return np.ones(len(gram), bool), {}
     factor, kept, combinations = np.zeros_like(gram), np.zeros(len(gram), bool), {}
     for j in range(len(gram)):
         rest = gram[j, j:] - factor[:j, j] @ factor[:j, j:]

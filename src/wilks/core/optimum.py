@@ -42,6 +42,8 @@ class Optimum:
     #: If the objective is summed over condensed rows, what the rows themselves add to ``value``.
     correction: float = 0.0
     notes: tuple[Note, ...] = ()
+    #: If a penalty held it back, the effective number of parameters.
+    edf: float | None = None
 
     @property
     def value(self) -> float:

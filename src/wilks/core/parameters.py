@@ -25,7 +25,7 @@ class Parameters:
     upper: Array  # (k,)
     #: Those that follow from the others, as the last weight of a mixture does.
     dependent: tuple[int, ...] = ()
-    #: How many of the last ones are a family's own, and are left out of tables.
+    #: How many of the last ones are left out of tables: a family's dispersion, or the coefficients of smooth terms.
     hidden: int = 0
     #: Those that stand for one over what the user knows by their names, so that its infinity is a bound at zero.
     inverted: tuple[int, ...] = ()
@@ -34,6 +34,16 @@ class Parameters:
     def unbounded(cls, names: tuple[str, ...], origin: Array, basis: Array) -> Parameters:
         """Parameters that can take any value."""
         return cls(names, origin, basis, np.full(len(names), -np.inf), np.full(len(names), np.inf))
+
+    @property
+    def shown_count(self) -> int:
+        """How many are not hidden."""
+        return len(self.names) - self.hidden
+
+    @property
+    def has_dispersion(self) -> bool:
+        """Whether the last is a family's dispersion."""
+        return bool(self.hidden) and self.names[-1] == "dispersion"
 
     @property
     def free(self) -> Array:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import ast
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wilks.data.expression import ELEMENTWISE, Expression
-from wilks.errors import RowNames, WilksError
+from wilks.errors import RowNames, WilksError, unknown
 
 MOST_CHARACTERS = 10_000
 MOST_NAMES = 100
 
+_SYMBOLS = str.maketrans({"−": "-", "×": "*", "·": "*", "²": "^2", "³": "^3"})
 _NAME = re.compile(r"`(?P<ticked>[^`]+)`|(?<![\w.])(?P<name>[^\W\d][\w.]*+)(?!\s*\()|\^")
 _SIGN = re.compile(r"`[^`]*`|(?P<sign>~|(?<![=<>!])=(?!=))|[()]")
 
@@ -32,6 +35,17 @@ def is_equation(text: str) -> bool:
     return bool(left) and "~" not in re.sub(r"`[^`]*`", "", text)
 
 
+def in_parameters(text: str, names: Sequence[str], label: str) -> Expression:
+    """Arithmetic on parameters, whose names may hold any symbol."""
+    spelled = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True))
+    code = re.sub(rf"`?(?<![\w.])({spelled})(?![\w.\[])`?", lambda match: f"_{names.index(match[1])}", text)
+    expression = Expression(code.replace("^", "**"), label, {f"_{k}": name for k, name in enumerate(names)})
+    for name in expression.columns:
+        if name not in names:
+            raise unknown("parameter", name, names)
+    return expression
+
+
 def arithmetic(text: str) -> Expression:
     """Arithmetic on names, which may be Python's keywords or anything in backticks. ``^`` is a power."""
     if len(text) > MOST_CHARACTERS:
@@ -41,15 +55,22 @@ def arithmetic(text: str) -> Expression:
     def substitute(match: re.Match[str]) -> str:
         if match["name"] in ("pi", "np.pi"):
             return "np.pi"
+        if match["name"] == "e" and re.match(r"\s*(\^|\*\*)\s*[^\s\d.]", match.string[match.end() :]):
+            return repr(math.e)
         name = match["ticked"] or match["name"]
         return keys.setdefault(name, f"_{len(keys)}") if name else "**"
 
-    code = _NAME.sub(substitute, " ".join(text.splitlines()).replace("−", "-"))
+    parts = re.split(r"(`[^`]+`)", " ".join(text.splitlines()))
+    code = _NAME.sub(substitute, "".join(part if k % 2 else part.translate(_SYMBOLS) for k, part in enumerate(parts)))
     if len(keys) > MOST_NAMES:
         raise WilksError(f"An expression may have {MOST_NAMES} names at most. Write it as a function.")
     if re.search(r"(?<![\w.])[\d.]+\s*(?![eE][-+]?\d)[^\W\d]|\)\s*[\w(]", code):
         raise WilksError(f"{text!r} lacks an operator. Write every product with *, as in 2 * x.")
-    return Expression(code, text, {key: name for name, key in keys.items()}, functions=ELEMENTWISE)
+    expression = Expression(code, text, {key: name for name, key in keys.items()}, functions=ELEMENTWISE)
+    for node in ast.walk(expression.tree):
+        if isinstance(node, ast.List | ast.Tuple) or not isinstance(getattr(node, "value", 0), int | float | ast.AST):
+            raise WilksError(f"{text!r} is not plain arithmetic. Use round brackets, and a point as the decimal mark.")
+    return expression
 
 
 class Equation:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from wilks.data import splines
 from wilks.data.table import Categories, Column, categories, numbers
 from wilks.errors import RowNames, WilksError, listing, unknown
 
@@ -51,7 +52,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: np.greater, ast.GtE: np.greater_equal,
 }  # fmt: skip
 
-_FUNCTIONS = (*ELEMENTWISE, *_STATEFUL, *_SUMMARIES, *_CONTRASTS, "C")
+CURVES: dict[str, Callable[..., Any]] = {"s": splines.smooth, "sieve": splines.sieve}
+_FUNCTIONS = (*ELEMENTWISE, *_STATEFUL, *CURVES, *_SUMMARIES, *_CONTRASTS, "C")
 
 
 class Factor(NamedTuple):
@@ -82,6 +84,16 @@ class Expression:
         return _dotted(self.tree.func) if isinstance(self.tree, ast.Call) else None
 
     @property
+    def argument(self) -> str:
+        """The outermost function's first argument, as text."""
+        return self._spelled(self.tree.args[0]) if isinstance(self.tree, ast.Call) and self.tree.args else ""
+
+    @property
+    def key(self) -> str:
+        """What the outermost function's state is kept under."""
+        return self._spelled(self.tree)
+
+    @property
     def is_column(self) -> bool:
         """Whether it is a column's name alone."""
         return isinstance(self.tree, ast.Name)
@@ -103,7 +115,9 @@ class Expression:
                     raise WilksError(
                         f"{unknown('function', _dotted(function), self._functions)} Or compute the column beforehand."
                     )
-                if any(not k.arg or k.arg.startswith("_") or k.arg == "out" for k in keywords):
+                if depth and _dotted(function) in CURVES:
+                    raise WilksError(f"In {self.label!r}, a smooth term must stand alone, as in y ~ s(x) + z.")
+                if any(not k.arg or k.arg.startswith("_") or k.arg in ("out", "state") for k in keywords):
                     raise WilksError(f"{self.label!r} has an option that formulas do not take.")
                 children = [*arguments, *(keyword.value for keyword in keywords)]
             case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]) if (
@@ -153,10 +167,14 @@ class Expression:
                     )
                 case ast.Compare(left=left, ops=[op], comparators=[ast.Constant(value=str() as text)]):
                     labels = value(left)
-                    if isinstance(labels, Categories) and text not in state.setdefault(
-                        self._spelled(left), labels.levels
+                    # Only the fitted rows must have the level. The others are not kept: a saved fit would show them.
+                    if (
+                        isinstance(labels, Categories)
+                        and self._spelled(node) not in state
+                        and text not in labels.levels
                     ):
                         raise unknown(f"level of {self._spelled(left)!r} named", text, map(str, labels.levels))
+                    state[self._spelled(node)] = True
                     return _OPERATORS[type(op)](
                         *((labels.labels(), text) if isinstance(labels, Categories) else (labels, np.datetime64(text)))
                     )
@@ -189,6 +207,8 @@ class Expression:
             if name == "C":
                 return _factor(*map(value, arguments), **options)
             rest = [value(argument) for argument in arguments[1:]]
+            if name in CURVES:
+                return CURVES[name](number(arguments[0]), *rest, **options, state=state.setdefault(self.key, {}))
             sizes = [*rest[:1], options.get("df"), options.get("degree"), len(options.get("knots") or ())]
             if name in ("poly", "bs", "cr", "cc") and any(
                 isinstance(size, int | float) and size > MOST_BASIS for size in sizes

@@ -17,10 +17,11 @@ from formulaic.transforms.contrasts import TreatmentContrasts
 from formulaic.utils.cast import as_columns
 
 from wilks.core.arrays import Array
-from wilks.data.expression import Expression, Factor
+from wilks.data.expression import CURVES, Expression, Factor
 from wilks.data.formula import Formula
+from wilks.data.splines import Columns
 from wilks.data.table import Categories, Column, categories, level_values, numbers, require_finite
-from wilks.errors import RowNames, WilksError, listing
+from wilks.errors import Note, RowNames, WilksError, counted, listing
 
 MOST_COLUMNS = 10_000
 MOST_CELLS = 1_000_000_000
@@ -37,6 +38,7 @@ class Matrix(NamedTuple):
     #: For each of those columns, its place among the coefficients.
     order: Array
     offset: Array | None
+    notes: tuple[Note, ...] = ()
 
 
 class _Part(NamedTuple):
@@ -59,6 +61,12 @@ class Encoder:
         self.state: dict[str, Any] = {}
         self.levels: dict[str, list[Any] | None] = {}
 
+    @property
+    def curves(self) -> dict[str, dict[str, Any]]:
+        """For each smooth term, what it has learnt. Their coefficients come after all the others."""
+        factors = (factor for term in self.formula.terms for factor in term if factor.function in CURVES)
+        return {factor.label: self.state.setdefault(factor.key, {}) for factor in factors}
+
     def __call__(self, columns: Mapping[str, Column], n: int, row_names: RowNames, *, offset: bool = True) -> Matrix:
         """The design for these rows, in which no value is missing."""
         factors = {factor.label: factor for term in self.formula.terms for factor in term}
@@ -71,6 +79,7 @@ class Encoder:
             else:
                 dense.update(zip(places, _dense_product(parts, n)))
 
+        notes = tuple(_extrapolated(k, v.outside) for k, v in values.items() if isinstance(v, Columns) and v.outside)
         offsets = [self._numeric(term, columns, n, row_names) for term in self.formula.offsets if offset]
         order = np.array([*dense, *(place for places, _ in sparse for place in places)], int)
         joined = None
@@ -78,15 +87,19 @@ class Encoder:
             from scipy.sparse import hstack
 
             joined = hstack([matrix for _, matrix in sparse], format="csr")
-        return Matrix(list(dense.values()), joined, order, np.sum(offsets, axis=0) if offsets else None)
+        return Matrix(list(dense.values()), joined, order, np.sum(offsets, axis=0) if offsets else None, notes)
 
     def _plan(self, values: Mapping[str, Any], n: int) -> list[tuple[range, list[_Part], bool]]:
         """Name the columns, and refuse too many before any is made: each product's places, parts and sparseness."""
         names: list[str] = []
         spanned: set[frozenset[str]] = set()
         plan, cells = [], 0
-        for term in self.formula.terms:
+        for term in sorted(self.formula.terms, key=lambda term: any(factor.function in CURVES for factor in term)):
             first, labels = len(names), [factor.label for factor in term]
+            if len(term) > 1 and any(factor.function in CURVES for factor in term):
+                raise WilksError(
+                    f"A smooth term cannot be in an interaction, as in {':'.join(labels)!r}. Write s(x, by=g)."
+                )
             for coding in _codings(labels, [label for label in labels if self.levels[label]], spanned):
                 parts = [self._part(label, values[label], reduced) for label, reduced in coding.items()]
                 width = math.prod(len(part.names) for part in parts)
@@ -124,6 +137,9 @@ class Encoder:
         if known := self.levels[label]:
             labels, contrasts = value if isinstance(value, Factor) else (value, TreatmentContrasts())
             return _codes(labels, known, label, row_names), contrasts
+        if isinstance(value, Columns):
+            require_finite(value.values.T, repr(label), row_names)
+            return value
         if isinstance(value, dict) or getattr(value, "ndim", 1) == 2:
             return {
                 f"{label}[{key}]": _finite(np.asarray(v), expression, n, row_names)
@@ -132,6 +148,8 @@ class Encoder:
         return {label: _finite(value, expression, n, row_names)}
 
     def _part(self, label: str, values: Any, reduced: bool) -> _Part:
+        if isinstance(values, Columns):
+            return _Part([label + suffix for suffix in values.suffixes], list(values.values))
         if not (levels := self.levels[label]):
             return _Part(list(values), list(values.values()))
         codes, contrasts = values
@@ -147,6 +165,14 @@ class Encoder:
             return _Part(names, list(np.asarray(contrasts.get_coding_matrix(levels), float).T[:, codes]))
         place = {field: column for column, field in enumerate(fields)}
         return _Part(names, [], np.array([place.get(level, -1) for level in levels])[codes])
+
+
+def _extrapolated(label: str, count: int) -> Note:
+    text = (
+        f"{counted(count, 'new row')} {'lies' if count == 1 else 'lie'} beyond the data of {label}. They say "
+        "nothing of the curve there, and its intervals do not allow for that."
+    )
+    return Note("extrapolation", text)
 
 
 def _check_size(term: str, columns: int, cells: int) -> None:

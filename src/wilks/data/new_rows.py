@@ -64,7 +64,7 @@ class RowCoder:
             "has no rows that tell its collinear columns apart."
         )
         shift = np.zeros(len(kept)) if matrix.offset is None else matrix.offset
-        rows = Encoded(table, usable, shift[known], () if known.all() else (Note("not_estimable", text),))
+        rows = Encoded(table, usable, shift[known], matrix.notes + (Note("not_estimable", text),) * (not known.all()))
         return rows, x.times(coefficients[:, matrix.order])[:, known]
 
     def _estimable(self, x: Block, order: Array) -> Array:

@@ -14,12 +14,12 @@ PathLike = str | os.PathLike[str]
 
 def write(path: PathLike, content: str | bytes) -> None:
     """Write beside the file and then take its place. Text is UTF-8."""
-    data, given = content.encode(errors="replace") if isinstance(content, str) else content, Path(path).expanduser()
-    target = given.resolve()
+    data, given = content.encode(errors="replace") if isinstance(content, str) else content, os.path.expanduser(path)
+    target = Path(os.path.realpath(given))
     draft = target.parent / f".wilks-{uuid.uuid4().hex}"
     try:
-        if given.exists() and not given.is_file():
-            given.write_bytes(data)  # a pipe or a device must not be replaced
+        if os.path.exists(given) and not os.path.isfile(given):
+            Path(given).write_bytes(data)  # a pipe or a device must not be replaced
             return
         with draft.open("xb") as file:
             if target.exists():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from wilks.core.plain import plain
 from wilks.data.writing import PathLike
@@ -13,6 +13,14 @@ from wilks.display import export, html, text
 from wilks.errors import Note, counted
 from wilks.inference.intervals import SMALLEST_P
 from wilks.inference.sets import ConfidenceSet
+
+
+class SmoothTerm(NamedTuple):
+    """A curve's effective dimension, and the p-value of its being zero."""
+
+    name: str
+    edf: float
+    p_value: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +39,7 @@ class Summary:
     p_values: tuple[float, ...]
     notes: tuple[Note, ...]
     noun: str = "row"
+    smooths: tuple[SmoothTerm, ...] = ()
 
     def columns(self) -> dict[str, list[Any]]:
         """The table by column. The method marks a set of several pieces, of which the ends show only the hull."""
@@ -58,6 +67,8 @@ class Summary:
             "clusters": self.clusters,
         }
         measures = {name: plain(value) for name, value in self.measures.items()}
+        if self.smooths:
+            measures["smooths"] = {name: plain({"edf": edf, "p_value": p}) for name, edf, p in self.smooths}
         return {**head, **measures, "level": self.level, "table": table, "notes": [str(note) for note in self.notes]}
 
     def size(self) -> str:
@@ -73,9 +84,10 @@ class Summary:
             "bic": "BIC",
             "deviance": "deviance",
             "r_squared": "R-squared",
+            "edf": "effective parameters",
         }
         measures = [
-            f"{label} {value:.{4 if key == 'r_squared' else 6}g}"
+            f"{label} {value:.{4 if key in ('r_squared', 'edf') else 6}g}"
             for key, label in names.items()
             if (value := self.measures.get(key)) is not None and not math.isnan(value)
         ]
@@ -97,24 +109,27 @@ class Summary:
                 rounded(v, precision) for v in (found.estimate, found.se, found.lower, found.upper)
             )
             df = "" if not math.isfinite(found.df) else f"{found.df:.0f}" if found.df >= 100 else f"{found.df:.3g}"
-            p_text = "" if math.isnan(p) else f"<{SMALLEST_P:g}" if p < SMALLEST_P else f"{p:.2g}"
             shown = (
                 [estimate, "", "", "", "", ""]
                 if found.method in ("fixed", "dropped")
-                else [estimate, se, df, lower, upper, p_text]
+                else [estimate, se, df, lower, upper, _p_text(p)]
             )
             rows.append([found.name, *shown, method])
-        return rows
+        return rows + [[name, "", "", f"{edf:.3g}", "", "", _p_text(p), "smooth"] for name, edf, p in self.smooths]
 
     def footing(self) -> list[str]:
         """What each method in the table promises."""
         used = {(s.method, s.reason, s.guarantee) for s in self.sets if s.method not in ("fixed", "dropped")}
-        return [f"{method}{f' (because {why})' if why else ''}: {promise}." for method, why, promise in sorted(used)]
+        lines = [f"{method}{f' (because {why})' if why else ''}: {promise}." for method, why, promise in sorted(used)]
+        return lines + ["smooth: df is the curve's effective dimension, and p tests that it is zero."] * bool(
+            self.smooths
+        )
 
     def to_csv(self) -> str:
         """The table with every digit."""
         columns = self.columns()
-        return export.as_csv([["parameter", *columns], *zip([s.name for s in self.sets], *columns.values())])
+        smooths = [[name, None, None, edf, None, None, p, "smooth"] for name, edf, p in self.smooths]
+        return export.as_csv([["parameter", *columns], *zip([s.name for s in self.sets], *columns.values()), *smooths])
 
     def to_markdown(self) -> str:
         """The table as it is printed."""
@@ -133,6 +148,10 @@ class Summary:
 
     def _repr_html_(self) -> str:
         return html.render(self.heading(), self.cells(), self.footing(), self.notes)
+
+
+def _p_text(p: float) -> str:
+    return "" if math.isnan(p) else f"<{SMALLEST_P:g}" if p < SMALLEST_P else f"{p:.2g}"
 
 
 def rounded(value: float, precision: float, digits: int = 3) -> str:

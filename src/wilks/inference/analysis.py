@@ -15,6 +15,7 @@ from wilks.core.optimum import Optimum
 from wilks.core.units import Units
 from wilks.inference.dispersion import Dispersion
 from wilks.inference.sampling import Sampling
+from wilks.inference.shrinkage import Shrinkage
 from wilks.inference.trials import Source
 
 Result = TypeVar("Result")
@@ -49,6 +50,8 @@ class Analysis:
     source: Source | None = None
     #: The objective includes a penalty.
     penalised: bool = False
+    #: If that is quadratic, what it did.
+    shrinkage: Shrinkage | None = None
     #: Higher values are known to exist, and to lead nowhere.
     local: bool = False
     #: The same fit with the dispersion as a last, free parameter, for families that profile over it.

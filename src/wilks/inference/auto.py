@@ -36,6 +36,11 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
     rule = (
         (lambda: not analysis.likelihood, "jackknife", "the estimator has no likelihood to profile"),
         (lambda: not optimum.found, "profile", "the fit failed"),
+        (
+            lambda: bool(analysis.shrinkage) & ~undetermined & ~analysis.on_bound(gradients),
+            "jackknife",
+            "the fit is penalised, so room for the penalty's bias is added",
+        ),
         (lambda: analysis.penalised, "profile", "the fit is penalised"),
         (lambda: ranks.suits(analysis, targets), "rank", "it holds for a quantile of few rows"),
         (lambda: optimum.objective.rank_scores, "jackknife", "it holds even if the model is wrong"),

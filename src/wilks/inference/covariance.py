@@ -15,7 +15,7 @@ from wilks.errors import WilksError, unknown
 from wilks.inference import serial
 from wilks.inference.analysis import Analysis
 from wilks.inference.clusters import Spectra
-from wilks.inference.row_sums import RowSums
+from wilks.inference.row_sums import RowSums, ShrunkSums
 from wilks.inference.spectral_sums import SpectralSums
 from wilks.inference.targets import Linear, Targets
 
@@ -123,15 +123,30 @@ def covariance(analysis: Analysis, kind: str, lags: int | None = None) -> Covari
         raise WilksError(f"{name!r} needs clusters. Fit with cluster=, or use 'HC{name[2]}'.")
     if name == "HAC" and analysis.sampling.frequency is not None:
         raise WilksError("'HAC' needs every row in its place in time, so it cannot be used with frequency=.")
-    return analysis.cached(("covariance", name, lags), lambda same: _with_outside(_build(same, name, lags), name))
+    return analysis.cached(
+        ("covariance", name, lags), lambda same: _with_outside(rows_covariance(same, name, lags), name)
+    )
+
+
+def rows_covariance(analysis: Analysis, kind: str, lags: int | None = None) -> Covariance:
+    """The part of a covariance that comes from the rows."""
+    return analysis.cached(("rows", kind, lags), lambda same: _build(same, kind, lags))
 
 
 def _with_outside(found: Covariance, kind: str) -> Covariance:
-    """An outside measurement is no row of the sandwich, and adds its own known variance."""
-    analysis = found.analysis
-    if analysis.outside is None or found.whitener is None or kind in ("model", "observed"):
+    """An outside measurement is no row of the sandwich, and adds its own known variance.
+
+    By default so does a quadratic penalty, which allows for its bias if the truth is about as large as it expects.
+    """
+    analysis, whitener = found.analysis, found.whitener
+    if whitener is None or kind in ("model", "observed"):
         return found
-    pulls = analysis.optimum.parameters.basis * analysis.outside[:, None] @ found.whitener.T
+    if analysis.shrinkage and kind == "jackknife":
+        bias = analysis.dispersion.value * whitener @ analysis.shrinkage.matrix @ whitener.T
+        found = replace(found, meat=found.meat + bias)
+    if analysis.outside is None:
+        return found
+    pulls = analysis.optimum.parameters.basis * analysis.outside[:, None] @ whitener.T
     return replace(found, meat=found.meat + pulls.T @ pulls)
 
 
@@ -175,6 +190,8 @@ def unit_sums(analysis: Analysis, *, clustered: bool, expected: bool) -> RowSums
         assert whitener is not None
         sampling = analysis.sampling if clustered else replace(analysis.sampling, cluster=None)
         if isinstance(units, IndexUnits) and not clustered:
+            if shrinkage := analysis.shrinkage:
+                return ShrunkSums(units, whitener, sampling.copies(), sampling.rows - shrinkage.unpenalised)
             return RowSums(units, whitener, sampling.copies())
         return SpectralSums(units, whitener, sampling)
 

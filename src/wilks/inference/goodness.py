@@ -83,10 +83,12 @@ def goodness_test(found: Discrepancy) -> Test:
     statistic = float(np.sum((left @ found.observed) ** 2))
     df = round(weights.sum() ** 2 / (weights @ weights))
     promise = "asymptotic, allowing for the fitted parameters"
-    return Test("the fitted distribution", statistic, (df, np.inf), _tail(statistic, weights), found.name, promise)
+    return Test(
+        "the fitted distribution", statistic, (df, np.inf), weighted_tail(statistic, weights), found.name, promise
+    )
 
 
-def _tail(statistic: float, weights: Array) -> float:
+def weighted_tail(statistic: float, weights: Array) -> float:
     """``P(Σ weights χ²₁ > statistic)``, by a saddlepoint approximation that holds far out too (Kuonen 1999)."""
     from scipy.optimize import brentq
 

@@ -86,6 +86,8 @@ class Method:
                 "This estimator is not maximum likelihood, so it has no profile and no model-based covariance. Use the "
                 "default, or a sandwich such as cov='HC0'."
             )
+        if analysis.shrinkage and self.name in JUDGES:
+            raise WilksError(f"method={self.name!r} does not allow for a penalty's bias. Use the default, or 'wald'.")
         varies = self.name in ("profile", "universal", "neyman") or str(self.cov).lower() == "observed"
         return analysis.whole if varies else analysis
 
@@ -227,7 +229,7 @@ def infer(analysis: Analysis, targets: Targets, method: Method) -> Inference:
         if analysis.few_counts and method.name == "auto":
             floor = covariance(analysis, "observed").variance(targets.take(rows), gradients[rows])
             arms[rows] = np.maximum(arms[rows], np.sqrt(floor)[:, None])
-        if method.name != "wald" and len(rows := rows[np.isfinite(se[rows])]):
+        if method.name != "wald" and not analysis.shrinkage and len(rows := rows[np.isfinite(se[rows])]):
             arms[rows] *= stretches(analysis, targets.take(rows))
             if method.name == "auto":
                 arms[rows] *= skew_stretches(analysis, targets.take(rows))
@@ -250,6 +252,14 @@ def guarantee(analysis: Analysis, targets: Targets, used: str, method: Method) -
     optimum, sampling, cov = analysis.optimum, analysis.sampling, str(method.cov).lower()
     if not optimum.found:
         return "none: the fit failed"
+    if analysis.shrinkage and analysis.shrinkage.matrix.any():
+        if used == "wald" and cov not in ("model", "observed"):
+            return "asymptotic, for the penalised target (the fit to noiseless data), not for the true value"
+        given = "" if used == "jackknife" else " and the model is right"
+        return (
+            "asymptotic, for the penalised target (the fit to noiseless data); for true values only on average over "
+            f"parameters or along a curve, if they are about as large as the penalty expects{given}"
+        )
     if used in ("jackknife", "rank") or (used == "wald" and cov not in ("model", "observed")):
         serial = cov == "hac" or (used != "wald" and sampling.serial is not None)
         clustered = sampling.cluster is not None and not cov.startswith("hc")

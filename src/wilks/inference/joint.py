@@ -48,7 +48,7 @@ class Test:
         scale = "statistic" if self.method[0].isupper() else f"chi2({q})" if np.isinf(df) else f"F({q}, {df:.4g})"
         why = f", because {self.reason}" if self.reason else ""
         shown = f", e-value = {self.e_value:.4g}" if self.method == "universal" else f", {scale} = {self.statistic:.5g}"
-        shown = "" if self.method in JUDGES and self.method != "universal" else shown
+        shown = "" if np.isnan(self.statistic) or (self.method in JUDGES and self.method != "universal") else shown
         head = f"Test of {self.hypothesis}: p = {self.p_value:.4g}{shown}"
         return f"{head}\n  method: {self.method}{why}\n  guarantee: {self.guarantee}"
 

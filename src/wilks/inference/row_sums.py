@@ -122,6 +122,20 @@ class RowSums:
         return np.concatenate([chunk(slopes[some]) for some in blocks(len(slopes), size)])
 
 
+class ShrunkSums(RowSums):
+    """The sums of a penalised fit, whose hat matrix is no projection. ``spare`` rows are left to tell the noise."""
+
+    def __init__(self, units: IndexUnits, whitener: Array, copies: Array, spare: int) -> None:
+        super().__init__(units, whitener, copies)
+        self.spare = max(spare, 1)
+
+    def df(self, directions: Array) -> Array:
+        """Satterthwaite's, for the rows' shares of the variance and the penalty's, which rests on the dispersion."""
+        design, rows, inflation = self.sample(len(directions))
+        weights = inflation * self.units.stiffness[rows] ** 2 / self.copies[rows]
+        return 1 / (power_sums(design, directions @ self.whitener, None, weights[None])[1][:, 0] + 1 / self.spare)
+
+
 def _leverage(block: Block, k: Array, whitener: Array, inverse: Array) -> Array:
     """Single precision halves the work. It only enters through ``1 - h``, so just the large ones need more."""
     whitened = whitener @ block.dense.astype(np.float32)

@@ -148,6 +148,9 @@ class CurveProblem(ResponseProblem):
                 return self._fitted(look_elsewhere(objective, self.start, optimum))
         return fitted
 
+    def described(self, optimum: Optimum, like: Fitted) -> Fitted:
+        return self._fitted(optimum)
+
     def _fitted(self, optimum: Optimum) -> Fitted:
         fitted = least_squares_fit(self.noise, optimum)
         return fitted._replace(notes=(*self.notes, *(fitted.notes or self._runs(optimum))))
@@ -195,7 +198,7 @@ class CurveProblem(ResponseProblem):
 
     def predictor(self, optimum: Optimum) -> CurvePredictor:
         values = dict(zip(self.call.names, optimum.parameters(optimum.theta).tolist()))
-        return CurvePredictor(replace(self.model, start=values))
+        return CurvePredictor(replace(self.model, start=values, constraints=None))
 
     def index_at(self, named: Array) -> Array:
         return self.curve.at(named[: len(self.call.names)])

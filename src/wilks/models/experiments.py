@@ -23,6 +23,12 @@ from wilks.models.problem import Fitted, Problem, ResponseProblem
 Estimator = Callable[[Problem], Fitted]
 
 
+def _unshrunk(analysis: Analysis) -> Analysis:
+    if analysis.shrinkage:
+        raise WilksError("A penalised fit is biased by design, and has no such simulation. Use toys() or coverage().")
+    return analysis
+
+
 class Experiments:
     """What every problem can do. It has no way to simulate."""
 
@@ -39,7 +45,7 @@ class Experiments:
 
     def simulated(self, analysis: Analysis, theta: Array, rngs: Sequence[np.random.Generator]) -> Trials:
         """See ``Source``."""
-        optimum = analysis.optimum
+        optimum = _unshrunk(analysis).optimum
         others = [self.problem.with_data(self.data(analysis, theta, rng)) for rng in rngs]
         return Trials(Separate([other.like(optimum.objective) for other in others]))
 
@@ -96,7 +102,7 @@ class Experiments:
 
     def reweights(self, analysis: Analysis) -> bool:
         """Whether ``reweighted`` serves this fit better than whole fits one at a time."""
-        return analysis.optimum.objective.smooth
+        return analysis.optimum.objective.smooth and not analysis.shrinkage
 
     def resolve(self, places: Array, width: float | None) -> None:
         """Make toys fine enough for a peak of this width at any of these places."""
@@ -131,6 +137,7 @@ class ResponseExperiments(Experiments):
 
     def simulated(self, analysis: Analysis, theta: Array, rngs: Sequence[np.random.Generator]) -> Trials:
         self.require_independent()
+        _unshrunk(analysis)
         draw = self.problem.sampler(analysis.optimum.parameters(theta), analysis)
         return self._stacked(analysis.optimum.objective, np.array([draw(rng) for rng in rngs]))
 

@@ -16,8 +16,11 @@ from wilks.models.rows import option_columns, select
 class FormulaData:
     """What every method that takes a formula starts from."""
 
-    def read(self, text: str, data: Any, options: Mapping[str, Any]) -> Matrix:
-        """Choose the rows and learn the columns' coding. ``options`` have a value for each row."""
+    def read(self, text: str, data: Any, options: Mapping[str, Any], sizes: Mapping[str, int] | None = None) -> Matrix:
+        """Choose the rows and learn the columns' coding. ``options`` have a value for each row.
+
+        ``sizes`` are those of any smooth terms that do not give their own. If it is None, there must be no such term.
+        """
         table = Table(data)
         self.formula = formula = parse(text, table.names, [v for v in options.values() if isinstance(v, str)])
         columns = {name: table.column(name) for name in (*formula.response.columns, *formula.predictors)}
@@ -25,6 +28,12 @@ class FormulaData:
             columns | option_columns(options, table), table.n or 0, table.row_names, drop_missing=True
         )
         self.encoder, self.response_name = Encoder(formula), formula.response.label
+        for label, state in self.encoder.curves.items():
+            if sizes is None:
+                raise WilksError(
+                    f"A smooth term such as {label} does not go with this method. Use bs(x, df=5) or cr(x, df=5)."
+                )
+            state["size"] = sizes.get(label, 0)
         self.response = formula.response.evaluate(rows.columns, {}, rows.sampling.row_names)
         matrix = self.encoder(rows.columns, rows.sampling.n, rows.sampling.row_names)
         if not self.encoder.names:

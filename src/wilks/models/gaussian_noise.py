@@ -92,8 +92,8 @@ class GaussianNoise:
         flat = np.asarray(values, float).reshape(-1, self.rows.sampling.n)
         return solve_triangular(self.root, flat.T, lower=True, check_finite=False).T.reshape(np.shape(values))
 
-    def _df(self, optimum: Optimum) -> int:
-        return self.rows.sampling.rows - optimum.rank
+    def _df(self, optimum: Optimum) -> float:
+        return self.rows.sampling.rows - (optimum.rank if optimum.edf is None else optimum.edf)
 
     def dispersion(self, optimum: Optimum) -> Dispersion:
         """The noise level as inference needs it."""
@@ -112,14 +112,11 @@ class GaussianNoise:
         df, squares = self._df(optimum), _squares(optimum) * self.rows.scale
         if self.stated:
             p = special.chdtrc(df, squares) if df else np.nan
-            return {
-                "chi2": squares,
-                "df": df,
-                "p_value": p,
-            }, f"stated, and not rescaled; chi2 = {squares:.4g} on {df:,} df (p = {p:.2g})"
+            words = f"stated, and not rescaled; chi2 = {squares:.4g} on {round(df, 1):,} df (p = {p:.2g})"
+            return {"chi2": squares, "df": df, "p_value": p}, words
         sigma = np.sqrt(squares / df)
         words = "stated in shape, and rescaled by" if self.shape_stated else "estimated from the residuals; sigma ="
-        return {"rss": squares, "df": df, "sigma": sigma}, f"{words} {sigma:.4g} on {df:,} df"
+        return {"rss": squares, "df": df, "sigma": sigma}, f"{words} {sigma:.4g} on {round(df, 1):,} df"
 
     def findings(self, optimum: Optimum) -> tuple[Note, ...]:
         """Residuals too large for the stated noise, or too small to estimate it from."""
@@ -131,8 +128,8 @@ class GaussianNoise:
         if not (self.stated and df and (p := special.chdtrc(df, chi2)) < REJECTED):
             return ()
         text = (
-            f"Lack of fit: chi2 = {chi2:.4g} on {df} df (p = {p:.1g}). The model is wrong, this is a local optimum, "
-            "or the stated noise is too small, and intervals that rest on it are too short. "
+            f"Lack of fit: chi2 = {chi2:.4g} on {round(df, 1)} df (p = {p:.1g}). The model is wrong, this is a "
+            "local optimum, or the stated noise is too small, and intervals that rest on it are too short. "
             "method='jackknife' does not rest on it."
         )
         return (Note("lack_of_fit", text),)

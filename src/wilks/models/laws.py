@@ -118,10 +118,14 @@ class Law:
     def dispersion(self, fitted: Fitted, problem: ResponseProblem) -> float:
         """α in a fit."""
         optimum = fitted.analysis.whole.optimum
-        if optimum.parameters.hidden:
+        if optimum.parameters.has_dispersion:
             return float(optimum.parameters(optimum.theta)[-1])
         if self.dispersed and problem.noise:
-            return -2 * optimum.value / problem.rows.sampling.rows
+            return (
+                fitted.analysis.dispersion.value
+                if fitted.analysis.shrinkage
+                else -2 * optimum.value / problem.rows.sampling.rows
+            )
         return fitted.dispersion or 1.0 * bool(problem.noise)
 
     def cell_edges(self, eta: Array, alpha: float, size: Array) -> Array:

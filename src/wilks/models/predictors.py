@@ -97,7 +97,7 @@ class DensityPredictor:
         if "" not in self.distributions or self.distributions[""].multivariate:
             raise WilksError("predict() takes one distribution of one dimension. Use fit.distribution and its pdf().")
         table = Table(new if is_table(new) else {"x": np.atleast_1d(new)})
-        name = table.names[0] if len(table.names) == 1 else self.variable or "x"
+        name = self.variable if self.variable and is_table(new) else table.names[0] if len(table.names) == 1 else "x"
         return numbers(table.column(name), repr(name), table.row_names), table
 
     def __call__(self, new: Any, *, offset: bool = True) -> Predicted:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -101,6 +102,11 @@ class Problem(abc.ABC):
     def predictor(self, optimum: Optimum) -> Predictor | None:
         """What predicts without the data, if anything does."""
         return None
+
+    def described(self, optimum: Optimum, like: Fitted) -> Fitted:
+        """The fit at another point of the objective that gave ``like``."""
+        loglik = like.loglik + optimum.value - like.analysis.optimum.value
+        return Fitted(replace(like.analysis, optimum=optimum, _cache={}), loglik, notes=self.rows.notes)
 
     def like(self, objective: Objective) -> Objective:
         """Its own objective, in the coordinates of one of the same model."""
@@ -211,7 +217,7 @@ class ResponseProblem(Problem):
         if self.rows.sampling.frequency is not None:
             raise WilksError("Rows with frequency= cannot each be given a new response. Repeat the rows instead.")
         eta, noise = self.index_at(named), self.noise
-        alpha = named[-1] if analysis.optimum.parameters.hidden else analysis.dispersion.value
+        alpha = named[-1] if analysis.optimum.parameters.has_dispersion else analysis.dispersion.value
         if noise and (root := noise.root) is not None:
             return lambda rng: self.mean(eta) + np.sqrt(alpha) * root @ rng.normal(size=len(eta))
         law = Law(self, "Simulation")

@@ -46,12 +46,14 @@ class _Rounded:
 class QuantileRegression(FormulaProblem):
     """A formula, a quantile and a table."""
 
-    def __init__(self, text: str, data: Any, quantile: float, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, text: str, data: Any, quantile: float, options: Mapping[str, Any], constraints: Any = None
+    ) -> None:
         if isinstance(quantile, bool) or not (isinstance(quantile, int | float | np.number) and 0 < quantile < 1):
             raise WilksError(
                 f"quantile= takes one number between 0 and 1, such as 0.5 for the median; got {quantile!r}."
             )
-        super().__init__(f"Quantile regression at {quantile:g}", text, data, options)
+        super().__init__(f"Quantile regression at {quantile:g}", text, data, options, constraints)
         self.family, self.precision = None, self.rows.relative
         self.quantile, self.y = float(quantile), numeric_response(self)
         if self.rows.sampling.rows <= self.design.p:

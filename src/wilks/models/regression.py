@@ -61,18 +61,21 @@ class Regression(FormulaProblem):
         options: Mapping[str, Any],
         noise: NoiseOptions,
         penalty: Firth | None,
+        constraints: Any = None,
     ) -> None:
         _check_options(family, options, noise, penalty)
         link = "" if family.quadratic else f", {family.link.name} link"
         link += ", Firth's penalty" if penalty else ""
-        super().__init__(f"{family.name.replace('_', ' ').capitalize()} regression{link}", text, data, options)
+        super().__init__(
+            f"{family.name.replace('_', ' ').capitalize()} regression{link}", text, data, options, constraints
+        )
         self.family, self.penalty, self.trials_option = family, penalty, options.get("trials")
         self.y, self.trials, notes = coded_response(self, family)
         self.binary = self.trials is None and isinstance(family, Binomial)
         self.notes += tuple(notes)
         self.noise = GaussianNoise(self.rows, noise) if isinstance(family, Gaussian) else None
-        self.df = self.rows.sampling.rows - self.design.p
-        if family.dispersed and not (self.noise and self.noise.stated) and self.df <= 0:
+        self.df: float = self.rows.sampling.rows - self.design.p
+        if family.dispersed and not (self.noise and self.noise.stated) and self.df <= 0 and not self.wide:
             raise WilksError(
                 f"{counted(self.rows.sampling.rows, 'row')} cannot determine {counted(self.design.p, 'column')} and "
                 "the noise as well. Use fewer terms or more data."
@@ -147,6 +150,7 @@ class Regression(FormulaProblem):
         if noise.root is not None:
             return fitted
         y = self.y if self.offset is None or not self.family.quadratic else self.y - self.offset
+        y = y if self.shift is None or not self.family.quadratic else y + self.shift
         centred = y - np.average(y, weights=self.weights) * (() in self.formula.terms)
         explained = 1 + 2 * optimum.value / weighted(centred**2, self.weights).sum()
         return fitted._replace(statistics={**fitted.statistics, "r_squared": explained})
@@ -216,7 +220,8 @@ class Regression(FormulaProblem):
         noise = f"variance = {dispersion:.4g} x mean^2, from the Pearson residuals"
         return Fitted(analysis, joint.optimum.value, dispersion, statistics, noise)
 
-    def _negative_binomial(self, family: NegativeBinomial, start: Array | None) -> Fitted:
+    def _dispersion_fit(self, family: NegativeBinomial, start: Array | None) -> tuple[Analysis, bool]:
+        """The joint fit, and whether the data may be separated."""
         poisson = Poisson(family.link.name)
         objective = self._objective(poisson)
         first = fit_index(objective, poisson, start, rough=True)
@@ -225,9 +230,13 @@ class Regression(FormulaProblem):
         # In a small sample the Poisson fit can be a local maximum beside a better one.
         others = [0.5, 5.0] if self.design.n < 200 * self.design.p else []
         joint = self._joint(family, first.theta[0], [float(np.clip(np.nan_to_num(by_moments), 1e-3, 10.0)), *others])
+        return joint, bool(first.iterations[0] > USUAL_STEPS)
+
+    def _negative_binomial(self, family: NegativeBinomial, start: Array | None) -> Fitted:
+        joint, suspect = self._dispersion_fit(family, start)
         alpha = float(joint.optimum.theta[-1])
         self.family = family.at(alpha)
-        optimum = self._optimum(self.family, joint.optimum.theta[:-1], suspect=bool(first.iterations[0] > USUAL_STEPS))
+        optimum = self._optimum(self.family, joint.optimum.theta[:-1], suspect=suspect)
         counts = self._counts(optimum)
         if not (joint.optimum.found or optimum.limits):
             return counts._replace(analysis=counts.analysis.failed(), notes=joint.optimum.notes)
@@ -259,7 +268,9 @@ def _check_options(family: Family, options: Mapping[str, Any], noise: NoiseOptio
             "cluster= or serial=."
         )
     if penalty is not None and not isinstance(penalty, Firth):
-        raise WilksError(f"penalty= takes wilks.Firth(), not {penalty!r}.")
+        raise WilksError(
+            f"penalty= takes a penalty such as wilks.Ridge(), wilks.Lasso() or wilks.Firth(), not {penalty!r}."
+        )
     if penalty and not (isinstance(family, Binomial | Poisson) and family.canonical):
         raise WilksError(
             "Firth's penalty goes with family='binomial' and the logit link, or family='poisson' and the log link."

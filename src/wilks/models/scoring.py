@@ -30,8 +30,11 @@ def fit_index(objective: LinearIndex, family: Family, start: Array | None = None
     return solve(objective, first_guess(objective, family) if start is None else start[None])
 
 
-def first_guess(objective: LinearIndex, family: Family) -> Array:
-    """Weighted least squares of the linked response; or of a constant, if that does better."""
+def first_guess(objective: LinearIndex, family: Family, ridge: Array | float = 0.0) -> Array:
+    """Weighted least squares of the linked response; or of a constant, if that does better.
+
+    ``ridge`` is the share by which to raise each column's own curvature.
+    """
     if family.quadratic:
         return np.zeros((1, objective.p))
     means = family.first_means(objective.y)
@@ -39,7 +42,8 @@ def first_guess(objective: LinearIndex, family: Family) -> Array:
     weights = weighted(family.expected(eta), objective.weights)
     goals = np.array([eta, np.full(len(eta), family.link.linked(means.mean()))])
     goals -= 0 if objective.offset is None else objective.offset
-    starts = equilibrated_solve(objective.design.gram(weights), objective.design.back(weights * goals))
+    gram = objective.design.gram(weights)
+    starts = equilibrated_solve(gram + np.diag(ridge * gram.diagonal()), objective.design.back(weights * goals))
     if family.canonical and not family.dispersed:
         return starts[:1]
     return starts[None, np.nan_to_num(objective.value(starts), nan=-np.inf).argmax()]

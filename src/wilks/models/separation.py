@@ -14,11 +14,12 @@ from wilks.errors import Note, listing
 _ACTIVE_ROWS = 1000
 
 
-def with_separation(optimum: Optimum, design: Design, escapes: Array) -> Optimum:
+def with_separation(optimum: Optimum, design: Design, escapes: Array, rows: int | None = None) -> Optimum:
     """The optimum with its infinite coefficients marked, if there are any.
 
     ``escapes`` is the sign of the infinite index that each row's fit has all but reached, or 0. The data are
-    separated if some direction moves rows only that way, which a linear programme decides.
+    separated if some direction moves rows only that way, which a linear programme decides. ``rows`` is how
+    many rows of the design are data, if some stand for a penalty.
     """
     theta, parameters, perfect = optimum.theta, optimum.parameters, escapes != 0
     while perfect.any():
@@ -43,7 +44,7 @@ def with_separation(optimum: Optimum, design: Design, escapes: Array) -> Optimum
         names = [parameters.names[index] for index in limits]
         blamed = [name for name in names if name != "Intercept"] or names
         text = (
-            f"The data are separated: {perfect.sum():,} of {design.n:,} rows are predicted perfectly, so there "
+            f"The data are separated: {perfect.sum():,} of {rows or design.n:,} rows are predicted perfectly, so there "
             "is no finite "
             f"estimate for {listing(blamed)}. Its interval comes from the profile and is open on one side or both."
         )

@@ -43,10 +43,17 @@ def model_and_data(text: str, data: Any, options: Mapping[str, Any]) -> tuple[An
     return model, (second[np.argsort(first)], _edges(np.sort(first))), given
 
 
-def places(text: str, table: Table) -> Array:
-    """Where each row lies: its value, its bin's centre or its lower end."""
+def is_binned(text: str) -> bool:
+    """Whether the rows are the bins of a histogram."""
+    return text.lstrip().startswith("Histogram(")
+
+
+def outside(text: str, table: Table, window: tuple[float, float]) -> Array:
+    """The rows whose value, or lower end, lies outside the window; or the bins that do not lie wholly inside."""
     left = sides(text)[0]
-    return values(pair[2] if (pair := _PAIR.fullmatch(left)) else left, table)
+    x = values(pair[2] if (pair := _PAIR.fullmatch(left)) else left, table)
+    half = 0.49 * np.diff(_edges(np.sort(x)))[0] if is_binned(text) else 0.0
+    return (x - half < window[0]) | (x + half > window[1])
 
 
 def values(text: str, table: Table) -> Array:

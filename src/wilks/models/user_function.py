@@ -13,6 +13,7 @@ from wilks.core.arrays import Array
 from wilks.core.parameters import Parameters
 from wilks.data.equation import Equation
 from wilks.errors import WilksError, listing, unknown
+from wilks.models.constraints import constrained
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
 
@@ -25,6 +26,9 @@ class UserFunction:
     start: Mapping[str, float] = field(default_factory=dict)
     bounds: Bounds | None = field(default=None, kw_only=True)
     fixed: Mapping[str, float] | None = field(default=None, kw_only=True)
+
+    #: What `wilks.fit` was given as ``constraints=``.
+    constraints: Any = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.function, str):
@@ -84,7 +88,13 @@ class UserFunction:
 
         start, lower, upper = np.array([_checked(name, values[name], bounds.get(name)) for name in names]).T
         parameters = Parameters(tuple(names), np.where(free, 0.0, start), np.eye(len(names))[:, free], lower, upper)
-        return ([name for name in named[:first] if name in required or name == named[0]], parameters, start[free])
+        if self.constraints is not None:
+            parameters = constrained(parameters, self.constraints)
+        return (
+            [name for name in named[:first] if name in required or name == named[0]],
+            parameters,
+            start[parameters.own],
+        )
 
 
 def checked_bounds(name: str, bounds: Any) -> tuple[float, float]:

@@ -37,7 +37,7 @@ def coverage(
     import pandas as pd
 
     analysis, named = state.analysis, state.analysis.optimum.parameters
-    shown = len(named.names) - named.hidden
+    shown = named.shown_count
     asked = _methods(state, methods)
     make, source_name = _maker(state, source)
     target = named.shown(analysis.optimum.estimates)[:shown].copy()

@@ -94,7 +94,7 @@ class Check:
             "bias": bias,
         }
 
-    def for_report(self) -> Checks:
+    def _for_report(self) -> Checks:
         """As a report shows it."""
         ran = [(name, not part.problem, f"{part.text}. {part.problem}".strip()) for name, part in self.parts.items()]
         advice = f"Some textbook approximations fail here. In Python, the next step is {self.next_call}"

@@ -36,6 +36,10 @@ _ORDER = "Give the smaller fit first and the larger second; for models that are 
 def compare(null: State, full: State, method: Method) -> Test:
     """Where the smaller model is the larger one with regular constraints, any method can test those."""
     check_alike(null, full)
+    if null.analysis.shrinkage or full.analysis.shrinkage:
+        raise WilksError(
+            "Penalised fits have no likelihood-ratio test. Test a term with test('s(x)'), or compare their aic."
+        )
     try:
         return _nested(null, full, method)
     except Irregular as found:

@@ -22,32 +22,35 @@ from wilks.inference.joint import Joint, Region, Test
 from wilks.inference.sets import ConfidenceSet
 from wilks.models.experiments import Estimator
 from wilks.models.predictors import Predictor
-from wilks.models.problem import Problem, ResponseProblem, SampleProblem
+from wilks.models.problem import Fitted, Problem, ResponseProblem, SampleProblem
 from wilks.models.resistance import power as resistant
-from wilks.results import answers, frames, inversion, prediction, residuals
+from wilks.results import answers, frames, inversion, prediction, residuals, shrunk
 from wilks.results.check import CheckCalls
 from wilks.results.estimates import Estimates, Plots
 from wilks.results.findings import table_findings
 from wilks.results.plots.calls import PlotCalls
 from wilks.results.posterior import PosteriorCalls
 from wilks.results.quantities import Quantity, What
-from wilks.results.recipe import Arguments
+from wilks.results.recipe import Arguments, require_units
 from wilks.results.refits import RefitCalls
+from wilks.results.shrunk import ShrunkCalls
 from wilks.results.state import State
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, Estimates):
+class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCalls, Estimates):
     """A fitted model. Errors and intervals are computed when they are first asked for.
 
     A fit changes in one case only: if a profile finds a better optimum, the fit moves there, warns, and
     says so in ``notes``.
     """
 
-    def __init__(self, problem: Problem, estimator: Estimator, arguments: Arguments) -> None:
-        self._state, self._arguments = State(problem, estimator(problem), estimator), arguments
+    def __init__(
+        self, problem: Problem, estimator: Estimator, arguments: Arguments, fitted: Fitted | None = None
+    ) -> None:
+        self._state, self._arguments = State(problem, fitted or estimator(problem), estimator), arguments
 
     @property
     def params(self) -> pd.Series:
@@ -206,6 +209,8 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, Estimates):
         formula's term stands for all of its coefficients.
         """
         how, null = Method.of(method, cov, lags, seed, draws), {} if null is None else null
+        if how.name == "auto" and (found := shrunk.term_test(self._analysis, null)):
+            return found
         pairs = (
             null.items()
             if hasattr(null, "items")
@@ -230,10 +235,15 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, Estimates):
         lags: int | None = None,
         seed: int | None = None,
         draws: int | None = None,
-    ) -> Region:
-        """A joint confidence region: the points that `test` does not reject. By default, for all free parameters."""
+    ) -> Any:
+        """A joint confidence `Region`: the points that `test` does not reject. By default, for all free parameters.
+
+        With a quadratic penalty that default is a `PenalisedRegion`, the finite-sample set for the penalised target.
+        """
         how, named = Method.of(method, cov, lags, seed, draws), self._analysis.optimum.parameters
         checked_level(level)
+        if self._analysis.shrinkage and quantities is None and how.name == "auto":
+            return shrunk.region(self._analysis, level)
 
         def build(analysis: Analysis, asked: list[Quantity]) -> Region:
             joint = Joint(analysis, answers.free_targets(analysis, asked), how)
@@ -294,6 +304,7 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, Estimates):
         """
         if interval not in (None, "mean", "new"):
             raise unknown("interval", interval, ("mean", "new"))
+        require_units(self._arguments.units, new)
         noise, state = {"sigma": sigma, "weights": weights, "trials": trials}, self._state
         request = prediction.Request(interval, checked_level(level), Method.of(method, cov), offset, noise)
         work = (
@@ -420,11 +431,16 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, Estimates):
     def _plots(self, summary: Summary, method: str) -> Plots:
         from wilks.results.reporting import usual_plots
 
-        return usual_plots(self, summary, method)
+        curves = {
+            "Each smooth term, with a band that covers its whole curve.": lambda ax: self.plot_effects(
+                level=summary.level, ax=ax
+            )
+        }
+        return {**(curves if summary.smooths else {}), **usual_plots(self, summary, method)}
 
     def _checks(self, seed: int | None) -> Checks:
         try:
-            return self.check(seed=seed).for_report()
+            return self.check(seed=seed)._for_report()
         except WilksError as error:
             return Checks(str(error))
 
@@ -441,14 +457,16 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, Estimates):
         return -2 * self.loglik if self._analysis.likelihood else np.nan
 
     @property
-    def _dimension(self) -> int:
+    def _dimension(self) -> float:
         optimum = self._analysis.optimum
+        if self._analysis.shrinkage:
+            return self.edf + (self.dispersion is not None)
         return optimum.objective.p - len(optimum.null) * (not optimum.limits) + (self.dispersion is not None)
 
     @property
     def _names(self) -> tuple[str, ...]:
         named = self._analysis.optimum.parameters
-        return named.names[: len(named.names) - named.hidden]
+        return named.names[: named.shown_count]
 
     def _expanded(self, key: What) -> list[What]:
         named = self._analysis.optimum.parameters
@@ -492,4 +510,5 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, Estimates):
             p_values=tuple(p.tolist()),
             notes=tuple(dict.fromkeys((*self._arguments.notes, *self._state.notes, *findings))),
             noun=self._state.problem.noun,
+            smooths=self._analysis.cached("smooths", shrunk.smooth_terms),
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.optimum import Optimum
+from wilks.data.equation import in_parameters
 from wilks.errors import RowNames, WilksError, listing, unknown
 from wilks.inference.targets import Derived, Linear, Targets
 
@@ -86,21 +88,13 @@ def from_function(function: Callable[..., float], names: Sequence[str]) -> Quant
 
 
 def from_text(text: str, names: Sequence[str]) -> Quantity:
-    spelled = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True))
-    code = re.sub(rf"`?(?<![\w.])({spelled})(?![\w.\[])`?", lambda match: f"_{names.index(match[1])}", text).replace(
-        "^", "**"
-    )
-    if re.search(r"[=<>]|\b(mean|median|std|min|max)\(", code):
-        raise WilksError(f"{text!r} must be arithmetic on parameters. To test a value, write test({{'a - b': 1}}).")
-    if code == text or not re.search(r"[-+*/(]", code):
+    if not re.search(r"[-+*/^(]", text):
         raise unknown("parameter", text, names)
-
-    from wilks.data.expression import Expression
-
-    expression = Expression(code, text, {f"_{k}": name for k, name in enumerate(names)})
-    for name in expression.columns:
-        if name not in names:
-            raise unknown("parameter", name, names)
+    expression = in_parameters(text, names, text)
+    if re.search(r"[=<>]|\b(mean|median|std|min|max)\(", ast.unparse(expression.tree)):
+        raise WilksError(f"{text!r} must be arithmetic on parameters. To test a value, write test({{'a - b': 1}}).")
+    if expression.is_column or not expression.columns:
+        raise unknown("parameter", text, names)
 
     def function(points: Array) -> Array:
         return np.asarray(expression.evaluate(dict(zip(expression.columns, points.T)), {}, RowNames()), float)

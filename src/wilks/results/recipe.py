@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wilks.errors import Note
-from wilks.models.penalties import Firth
+from wilks.errors import Note, WilksError
 from wilks.models.user_function import UserFunction
 
 
@@ -20,6 +19,8 @@ class Recipe(NamedTuple):
     model: str
     data: str
     options: Mapping[str, str]
+    #: The units that the file gave its columns.
+    units: Mapping[str, str]
 
     def call(self) -> str:
         """The call itself."""
@@ -43,23 +44,51 @@ class Arguments(NamedTuple):
     options: Mapping[str, Any]
     #: What `wilks.read` assumed of the data's file.
     notes: tuple[Note, ...]
+    units: Mapping[str, str]
 
     @classmethod
     def of(cls, model: Any, data: Any, options: Mapping[str, Any]) -> Arguments:
         """``options`` holds those that are not at their defaults."""
-        kept = {name: value if _is_plain(value) or name == "window" else ... for name, value in options.items()}
-        notes = data.attrs.get("notes") if hasattr(type(data), "attrs") else None
+        kept = {
+            name: value if _is_plain(value) or name in ("window", "constraints") else ...
+            for name, value in options.items()
+        }
+        notes = _attributes(data).get("notes")
         notes = tuple(note for note in notes if isinstance(note, Note)) if isinstance(notes, list | tuple) else ()
-        return cls(model, isinstance(model, UserFunction) and isinstance(data, tuple) and len(data) == 2, kept, notes)
+        return cls(
+            model,
+            isinstance(model, UserFunction) and isinstance(data, tuple) and len(data) == 2,
+            kept,
+            notes,
+            _units(data),
+        )
 
     def recipe(self) -> Recipe:
         """The same as text."""
         options = {name: name if value is ... else _spelled(value) for name, value in self.options.items()}
-        return Recipe(_spelled(self.model), "(x, y)" if self.paired else "data", options)
+        return Recipe(_spelled(self.model), "(x, y)" if self.paired else "data", options, self.units)
+
+
+def require_units(units: Mapping[str, str], new: Any) -> None:
+    """Raise if a file gave new rows other units than those that were fitted."""
+    for name, unit in _units(new).items():
+        if units.get(name, unit) != unit:
+            raise WilksError(
+                f"{name!r} is in {unit!r} in the new rows, but was in {units[name]!r} in the fit. Convert it."
+            )
+
+
+def _attributes(data: Any) -> Mapping[str, Any]:
+    return data.attrs if hasattr(type(data), "attrs") and isinstance(data.attrs, Mapping) else {}
+
+
+def _units(data: Any) -> dict[str, str]:
+    units = _attributes(data).get("units")
+    return {str(name): str(unit) for name, unit in units.items()} if isinstance(units, Mapping) else {}
 
 
 def _is_plain(value: Any) -> bool:
-    return isinstance(value, str | int | float | np.generic | Firth)
+    return isinstance(value, str | int | float | np.generic) or dataclasses.is_dataclass(value)
 
 
 def _spelled(value: Any) -> str:
@@ -73,7 +102,7 @@ def _spelled(value: Any) -> str:
     if isinstance(value, Mapping) or hasattr(value, "to_dict"):
         return "{" + ", ".join(f"{_spelled(key)}: {_spelled(item)}" for key, item in value.items()) + "}"
     if isinstance(value, tuple | list):
-        return f"({', '.join(map(_spelled, value))})"
+        return f"({', '.join(map(_spelled, value))}{',' * (len(value) == 1)})"
     if dataclasses.is_dataclass(value):
         given = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         parts = [_spelled(given.pop("function"))] if "function" in given else []

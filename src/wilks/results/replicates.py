@@ -96,7 +96,7 @@ def toys(analysis: Analysis, source: Experiments, count: int, seed: int, theta: 
     def together(rngs: Generators) -> Trials:
         return source.simulated(analysis, theta, rngs)
 
-    quick = analysis.likelihood and analysis.optimum.objective.smooth
+    quick = analysis.likelihood and analysis.optimum.objective.smooth and not analysis.shrinkage
     return _run("Toys", analysis, theta, count, seed, source.size, together if quick else None, one)
 
 
@@ -128,7 +128,7 @@ def _run(
             Note("interrupted", f"Stopped after {sum(map(len, found)):,} of {count:,} refits, which are kept.")
         )
     named, points = optimum.parameters, np.concatenate(found)
-    shown = len(named.names) - named.hidden
+    shown = named.shown_count
     values, centre = named.shown(named(points))[:, :shown], named.shown(named(theta))[:shown]
     if failed := int(np.isnan(points).any(1).sum()):
         text = f"{failed:,} of {len(points):,} refits found no finite optimum. The others may spread too little."

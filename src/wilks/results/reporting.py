@@ -35,6 +35,7 @@ def page(fit: SavedFit, title: str | None, include: Sequence[Any]) -> Page:
     cautions: list[str] = [note for note in summary.notes if note.serious]
     if not summary.converged:
         cautions.insert(0, "The fit found no finite optimum. Do not rely on its estimates.")
+    asked = f'{summary.level:g}, "{fit._method}"' * ((summary.level, fit._method) != (0.95, "auto"))
     found = Page(
         title=title or summary.title,
         subtitle=f"{summary.title}. " * bool(title) + summary.size(),
@@ -46,7 +47,7 @@ def page(fit: SavedFit, title: str | None, include: Sequence[Any]) -> Page:
         pictures=[],
         checks=None,
         methods=[*wording.methods(summary), *(note for note in summary.notes if not note.serious)],
-        calls=[("In Python, with the same data:", fit.recipe.program())],
+        calls=[("In Python, with the same data:", f"{fit.recipe.program()}\nprint(fit.summary({asked}))")],
     )
     return functools.reduce(_with_result, include[::-1], found)
 
@@ -59,7 +60,7 @@ def full_page(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", WilksWarning)  # the page shows every note
         found = page(saved, title, [*(result for result in include if result is not given), *fit._further(summary)])
-        checked = given.for_report() if given else fit._checks(seed) if checks else None
+        checked = given._for_report() if given else fit._checks(seed) if checks else None
         return replace(found, pictures=[*pictures(fit._plots(summary, saved._method)), *found.pictures], checks=checked)
 
 

@@ -16,7 +16,7 @@ from wilks.errors import Note, WilksError, unknown, warn
 from wilks.inference.sets import ConfidenceSet
 from wilks.models.predictors import DensityPredictor, Predictor
 from wilks.results import frames
-from wilks.results.recipe import Recipe
+from wilks.results.recipe import Recipe, require_units
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,6 +98,7 @@ class SavedFit:
             raise WilksError(self._predictor)
         if new is None or interval is not None:
             self._needs_data("An interval for a prediction" if interval else "Predicting the rows that were fitted")
+        require_units(self.recipe.units, new)
         with np.errstate(all="ignore"):
             found = self._predictor(new, offset=offset)
         warn(found.notes)

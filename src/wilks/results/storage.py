@@ -1,9 +1,10 @@
-"""Saved fits as versioned JSON. docs/saving.md describes the format."""
+"""Saved fits as versioned JSON. docs/sharing.md describes the format."""
 
 from __future__ import annotations
 
 import json
 import math
+import os
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 
 from wilks.data.equation import Equation
 from wilks.data.writing import PathLike, write
-from wilks.display.summary import Summary
+from wilks.display.summary import SmoothTerm, Summary
 from wilks.errors import Note, WilksError, listing
 from wilks.inference.sets import ConfidenceSet, End
 from wilks.models.curve import Curve
@@ -40,6 +41,7 @@ def save(fit: SavedFit, path: PathLike) -> None:
         "measures": summary.measures,
         "method": fit._method,
         "table": [_row(found, p) for found, p in zip(summary.sets, summary.p_values)],
+        "smooths": [term._asdict() for term in summary.smooths],
         "notes": _notes(summary.notes),
         "covariance": None if fit._covariance is None else fit._covariance.tolist(),
         "predictor": _described(fit._predictor),
@@ -53,7 +55,7 @@ def load(path: PathLike, *, function: Callable[..., Any] | None = None) -> Saved
 
     A curve that was a Python function needs it again, as ``function``, to predict.
     """
-    content = _content(Path(path).expanduser())
+    content = _content(Path(os.path.expanduser(path)))
     try:
         rows = content["table"]
         summary = Summary(
@@ -61,6 +63,7 @@ def load(path: PathLike, *, function: Callable[..., Any] | None = None) -> Saved
             measures=dict(content["measures"]),
             sets=tuple(_set(row, content["level"]) for row in rows),
             p_values=tuple(float(row["p_value"]) for row in rows),
+            smooths=tuple(SmoothTerm(**term) for term in content["smooths"]),
             notes=tuple(Note(**note) for note in content["notes"]),
         )
         if (covariance := content["covariance"]) is not None:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from wilks.display.summary import Summary, rounded
+from wilks.display.summary import SmoothTerm, Summary, rounded
 from wilks.errors import counted
 from wilks.inference.joint import Test
 from wilks.inference.sets import ConfidenceSet, End
-from wilks.models.predictors import FormulaPredictor
+from wilks.models.predictors import DensityPredictor, FormulaPredictor
 from wilks.results.saved import SavedFit
 from wilks.results.signals import Limit, Significance
 
@@ -37,7 +38,7 @@ def findings(fit: SavedFit) -> list[str]:
     if all(math.isnan(s.lower) and math.isnan(s.upper) for s in sets.values()):
         return ["The fit gives no interval, so nothing should be concluded from it."]
     sentences = {name: f"{name} is estimated at {_spelled(found)}." for name, found in sets.items()}
-    if isinstance(predictor := fit._predictor, FormulaPredictor) and len(sets) > 1:
+    if isinstance(predictor := fit._predictor, FormulaPredictor) and len(sets) + len(summary.smooths) > 1:
         sentences.pop("Intercept", None)
         effects = dict(_effects(predictor, fit, sets))
         sentences |= effects
@@ -54,7 +55,21 @@ def findings(fit: SavedFit) -> list[str]:
             0, f"These are the {_MOST} clearest of {len(sentences):,}, so they may overstate. See the table."
         )
         sentences = {name: sentence for name, sentence in sentences.items() if name in kept}
-    return [*sentences.values(), *_quality(summary), *closing]
+    coding = [note for note in summary.notes if note.kind == "response"]
+    return [*coding, *map(_curve, summary.smooths[:_MOST]), *sentences.values(), *_quality(summary), *closing]
+
+
+def outcome(fit: SavedFit) -> str:
+    """What a fit predicts."""
+    predictor, options = fit._predictor, fit.recipe.options
+    if isinstance(predictor, DensityPredictor):
+        return "the density, or for counts the probability"
+    if not isinstance(predictor, FormulaPredictor):
+        return "the curve"
+    response = predictor.coder.encoder.formula.response.label
+    if options.get("family", "").lower() == '"binomial"':
+        return f"the probability of {response}"
+    return f"the {options['quantile']} quantile of {response}" if "quantile" in options else f"the mean of {response}"
 
 
 def methods(summary: Summary) -> list[str]:
@@ -90,12 +105,12 @@ def _spelled(found: ConfidenceSet, ratio: bool = False, sign: int = 1) -> str:
 
 def _effects(predictor: FormulaPredictor, fit: SavedFit, sets: dict[str, ConfidenceSet]) -> Iterator[tuple[str, str]]:
     """Coefficients that can be read alone: those of a column that is in one term, untransformed."""
-    encoder, link, options = predictor.coder.encoder, predictor.link, fit.recipe.options
+    encoder, link = predictor.coder.encoder, predictor.link
     formula, response = encoder.formula, encoder.formula.response.label
     if link not in ("identity", "log", "logit") or () not in formula.terms:
         return
-    outcome = f"the {options['quantile']} quantile of" if "quantile" in options else "the mean of"
-    outcome = "the odds of" if link == "logit" else "the rate of" if link == "log" and formula.offsets else outcome
+    what = f"the odds of {response}" if link == "logit" else outcome(fit)
+    what = f"the rate of {response}" if link == "log" and formula.offsets else what
     uses = Counter(name for term in (*formula.terms, formula.offsets) for factor in term for name in factor.columns)
     for (factor,) in (term for term in formula.terms if len(term) == 1):
         label, levels = factor.label, encoder.levels[factor.label]
@@ -108,14 +123,22 @@ def _effects(predictor: FormulaPredictor, fit: SavedFit, sets: dict[str, Confide
             column = factor.columns[0] if factor.function == "C" else label
             changes = {name: f"{column} {level}, against {base[0]}," for name, level in named.items() if len(base) == 1}
         for name in filter(sets.__contains__, changes):
-            yield name, _effect(sets[name], changes[name], f"{outcome} {response}", link != "identity")
+            yield name, _effect(sets[name], changes[name], what, link != "identity")
 
 
-def _effect(found: ConfidenceSet, change: str, outcome: str, ratio: bool) -> str:
+def _effect(found: ConfidenceSet, change: str, what: str, ratio: bool) -> str:
     sign = -1 if found.estimate < 0 and not ratio else 1
     size = "multiplied by" if ratio else "lower by" if sign < 0 else "higher by"
     doubt = " The data do not settle the direction." * (0 in found)
-    return f"{change} goes with {outcome} {size} {_spelled(found, ratio, sign)}.{doubt}"
+    return f"{change} goes with {what} {size} {_spelled(found, ratio, sign)}.{doubt}"
+
+
+def _curve(term: SmoothTerm) -> str:
+    name = re.sub(r"^\w+\(([^,]*?)(,.*)?\)(\[.*\])?$", r"\1\3", term.name)
+    p = "p < 1e-16" if term.p_value < 1e-16 else f"p = {term.p_value:.2g}"
+    if not term.p_value < 0.05:
+        return f"There is no clear sign that the response varies with {name} ({p})."
+    return f"The response varies with {name} along {'a nearly straight line' if term.edf < 1.5 else 'a curve'} ({p})."
 
 
 def _quality(summary: Summary) -> Iterator[str]:
@@ -124,6 +147,7 @@ def _quality(summary: Summary) -> Iterator[str]:
         yield f"The model accounts for {100 * measures['r_squared']:.3g}% of the variance of the response."
     if {"chi2", "df", "p_value"} <= measures.keys():
         verdict = "does not describe" if measures["p_value"] < 0.01 else "is consistent with"
+        verdict = "fits more closely than the stated noise allows for" if measures["p_value"] > 0.999 else verdict
         freedom = counted(measures["df"], "degree")
         yield (
             f"The model {verdict} the data: chi-square is {measures['chi2']:.4g} on {freedom} of freedom "
@@ -147,15 +171,20 @@ def of_result(result: Limit | Significance | Test | ConfidenceSet) -> tuple[str,
             return finding, f"The significance is one-sided, from the likelihood ratio ({result.method}).", ""
         case Significance():
             finding = (
-                f"{_strength(result.global_z)}. Allowing for the search, its significance is "
+                f"{_strength(result.global_z)} at the fitted place. Allowing for the search, its significance is "
                 f"{max(result.global_z, 0):.2f} standard deviations (p = {result.global_p:.2g}); at that one place "
                 f"it is {result.local_z:.2f}."
             )
+            if result.scan and (largest := max(result.scan.values())) > result.local_z + 0.5:
+                place = max(result.scan, key=result.scan.__getitem__)
+                finding += (
+                    f" A larger excess lies elsewhere, at {place:.6g}: {largest:.2f} before allowing for the search."
+                )
             method = f"The local significance is {result.method}, and the global one is from {result.global_method}."
             return finding, method, "The local significance along the scan."
         case Test():
-            verdict = "The data speak against" if result.p_value < 0.05 else "The data are consistent with"
-            finding = f"{verdict} {result.hypothesis} (p = {result.p_value:.2g})."
+            verdict = "The data speak against it" if result.p_value < 0.05 else "The data are consistent with it"
+            finding = f"Hypothesis: {result.hypothesis}. {verdict} (p = {result.p_value:.2g})."
             return finding, f"The test is by {result.method}. Its guarantee is {result.guarantee}.", ""
     method = f"The interval for {result.name} is by {result.method}. Its guarantee is {result.guarantee}."
     return f"{result.name} is estimated at {_spelled(result)}.", method, ""

@@ -64,6 +64,14 @@ class Channel:
         self.histogram = read_histogram(data)
         self.data, every = from_histogram(self.histogram, discrete=model.discrete), self.bins(model)
         span = (float(every.low[0]), float(every.high[-1]))  # type: ignore[index]
+        edges, filled = self.histogram.edges, self.histogram.counts != 0
+        for end in () if model.discrete else model.window:
+            slack = 1e-6 * np.nan_to_num(np.diff(edges), posinf=0.0)
+            if (cut := filled & (edges[:-1] + slack < end) & (end < edges[1:] - slack)).any():
+                raise WilksError(
+                    f"The window's end, {end:g}, cuts {self.histogram.bin(cut.argmax())}, and the count does not say "
+                    "on which side its events lie. Move that end to an edge, or that edge to the end."
+                )
         if not (self.extended and model.window != EVERYWHERE):
             return model.within(span)
         self.seen = span if span[0] > model.window[0] or span[1] < model.window[1] else None

@@ -1,0 +1,217 @@
+"""A regression with a quadratic penalty, smooth terms or both. It may have more columns than rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from wilks.core.arrays import Array, nonzero
+from wilks.core.conditioning import Conditioned, independent_in_gram
+from wilks.core.design import Block, Design
+from wilks.core.diagnosis import settled
+from wilks.core.dispersed_index import DispersedIndex
+from wilks.core.linear_index import LinearIndex
+from wilks.core.optimum import Optimum
+from wilks.core.penalised import Penalised
+from wilks.core.solver import solve
+from wilks.data.matrix import Matrix
+from wilks.errors import WilksError
+from wilks.inference.analysis import Analysis
+from wilks.inference.dispersion import Known
+from wilks.inference.shrinkage import Term, summed
+from wilks.models.dispersed_families import Gamma, NegativeBinomial
+from wilks.models.families import Family
+from wilks.models.gaussian_noise import NoiseOptions
+from wilks.models.penalties import QuadraticPenalty, Spectral, penalised_names
+from wilks.models.problem import Fitted
+from wilks.models.regression import Regression
+from wilks.models.scoring import first_guess
+from wilks.models.separation import with_separation
+from wilks.models.shrinkage import spectral
+from wilks.models.shrinkage.general import as_term, rule_for, with_shrinkage
+from wilks.models.shrinkage.tuning import Tuner
+
+
+class PenalisedRegression(Regression):
+    """Its coordinates are its columns, centred, so that a diagonal penalty stays diagonal."""
+
+    wide = True
+
+    def __init__(
+        self,
+        text: str,
+        data: Any,
+        family: Family,
+        options: Mapping[str, Any],
+        noise: NoiseOptions,
+        quadratic: QuadraticPenalty | None,
+        sizes: Mapping[str, int],
+    ) -> None:
+        self.quadratic, self.sizes, self._given = quadratic, sizes, None
+        super().__init__(text, data, family, options, noise, None)
+        if any("basis" in state for state in self.encoder.curves.values()):
+            self._given = text, data, family, options, noise, quadratic
+        self.kind += ", penalised"
+        hidden = sum(len(self.encoder.terms[label]) for label in self.encoder.curves)
+        self.parameters = replace(self.parameters, hidden=hidden)
+        for label, state in self.encoder.curves.items():
+            by = next(f for term in self.formula.terms for f in term if f.label == label).columns[-1]
+            if "levels" in state and not any(
+                by in f.columns for t in self.formula.terms for f in t if f.label not in self.encoder.curves
+            ):
+                raise WilksError(
+                    f"Each curve of {label} is centred, so the levels need their own means. Add {by} to the formula."
+                )
+        if hidden == len(self.parameters.names):
+            raise WilksError("Smooth terms are centred, so they need the intercept. Remove the 0 or -1.")
+
+    def _conditioned(self, matrix: Matrix) -> Conditioned:
+        n, names = self.rows.sampling.n, self.encoder.names
+        x = np.array(matrix.dense, float).reshape(-1, n)
+        x = x if matrix.sparse is None else Block(x, matrix.sparse).full()[np.argsort(matrix.order)]
+        intercept, weights = names[0] == "Intercept", self.rows.weights
+        weights = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+        basis, centre = np.eye(len(x)), np.zeros(len(x))
+        if intercept:
+            centre[1:] = np.where((x[1:] == x[1:, :1]).all(1), x[1:, 0], x[1:] @ weights)
+            x -= centre[:, None]
+            basis[0] -= centre
+        gram = Design.of(x).gram(weights)
+        sizes, smooth = (
+            np.sqrt(gram.diagonal()),
+            [k for label in self.encoder.curves for k in self.encoder.terms[label]],
+        )
+        terms, self._lower = self._smooth_terms()
+        if self.quadratic:
+            usual = [k for k in range(intercept, len(x)) if k not in smooth]
+            places = penalised_names(self.quadratic, names[: len(names) - len(smooth)], self.encoder.terms, usual)
+            if isinstance(self.quadratic, Spectral):
+                places, turn, empty = spectral.components(gram, [k for k in places if k >= intercept and sizes[k]])
+                x, basis, gram = turn.T @ x, basis @ turn, turn.T @ gram @ turn
+                x[empty] = gram[empty] = gram[:, empty] = 0.0
+                terms.insert(0, Term("Spectral", np.array(places, int), np.eye(len(places)), len(places)))
+            elif places:
+                root = self.quadratic.root([names[k] for k in places], sizes[places])
+                terms.insert(0, as_term(self.quadratic, root @ basis[places], self.rows.sampling.rows))
+        kept, collinear = _determined(gram, terms)
+        # In the user's columns, which are not centred.
+        collinear = {j: basis @ weights - basis[:, j] * (np.arange(len(x)) != j) for j, weights in collinear.items()}
+        collinear = {j: weights * (np.abs(weights) > 1e-9 * np.abs(weights).max()) for j, weights in collinear.items()}
+        place = np.cumsum(kept) - 1
+        self._terms = [_on(term, kept, place) for term in terms]
+        self._lower, order = self._lower[kept], matrix.order
+        aliases = {int(np.argsort(order)[j]): weights[order] for j, weights in collinear.items()}
+        return Conditioned(Design.of(x if kept.all() else x[kept]), basis[order][:, kept], aliases)
+
+    def _smooth_terms(self) -> tuple[list[Term], Array]:
+        """A term for each curve, and the coordinates' lower bounds, which keep a curve monotone."""
+        terms, lower = [], np.full(len(self.encoder.names), -np.inf)
+        for label, state in self.encoder.curves.items():
+            places, levels = np.array(self.encoder.terms[label]), state.get("levels", [None])
+            lower[places] = 0.0 if state.get("monotone") else -np.inf
+            for level, columns in zip(levels, places.reshape(len(levels), -1)):
+                root, name = state.get("root", np.zeros((0, len(columns)))), label + f"[{level}]" * (level is not None)
+                terms.append(Term(name, columns, self.rows.sampling.rows * root.T @ root, len(root), smooth=True))
+        return terms, lower
+
+    def doubled(self) -> tuple[PenalisedRegression, Fitted]:
+        """The same model with twice the functions in each sieve, and its fit."""
+        sizes = {label: state["size"] * (1 + ("basis" in state)) for label, state in self.encoder.curves.items()}
+        assert self._given is not None
+        return (problem := PenalisedRegression(*self._given, sizes)), problem.fit()
+
+    def _determines(self, design: Design) -> bool:
+        return bool(_determined(design.gram(), self._terms)[0].all())
+
+    def fit(self, resume: Array | None = None) -> Fitted:
+        fitted = super().fit(resume)
+        return with_shrinkage(fitted, self._penalised_optimum, self._shrinkage)
+
+    def _optimum(self, family: Family, start: Array | None, *, suspect: bool = False) -> Optimum:
+        """The tuned fit as the plain objective sees it. The penalised view is kept for ``fit``."""
+        plain, rule = self._objective(family), rule_for(self.quadratic, self.rows.sampling)
+        dispersed = family.dispersed and not (self.noise and self.noise.stated)
+        keys = [self.design.times(np.cos(np.arange(self.design.p)) / np.sqrt(nonzero(self._gram))), self.y]
+        tuner = Tuner(plain, self._terms, self.rows.sampling, dispersed, keys, np.zeros(plain.p))
+        if start is None:
+            start = first_guess(
+                plain, family, ridge=0.1 * (summed(self._terms, np.ones(len(self._terms)), plain.p).diagonal() > 0)
+            )[0]
+        if isinstance(self.quadratic, Spectral):
+            working, strengths, penalty, rule = spectral.tuned(tuner, start, self.quadratic)
+        else:
+            working, strengths, penalty = tuner.tuned(start, rule)
+        objective = Penalised(plain, penalty)
+        solution = solve(objective, working.theta[None])
+        if (solution.theta < self._lower).any():
+            objective = objective.within(self._lower, plain.upper)
+            solution = solve(objective, np.maximum(solution.theta, self._lower))
+        # A curve that is flat somewhere is no irregular fit: its intervals are those of the curve without bounds.
+        optimum = settled(
+            objective.within(plain.lower, plain.upper), self.parameters, solution, "Check for extreme values."
+        )
+        optimum = self._separation(replace(optimum, objective=objective), plain, family)
+        working = tuner.at(optimum.theta)
+        chosen = rule * any(term.strength is None and term.rank for term in self._terms)
+        self._penalised_optimum, self._shrinkage = optimum, tuner.shrinkage(working, strengths, penalty, chosen)
+        edf = float(self._shrinkage.edf.sum())
+        self.df = self.rows.sampling.rows - edf
+        if dispersed and self.df < 1e-9:
+            raise WilksError("The fit passes through every row, so it cannot tell the noise. Raise the strength.")
+        return replace(optimum, objective=plain, at=working.at, edf=edf)
+
+    @property
+    def _gram(self) -> Array:
+        x = self.design.block(slice(0, self.design.n)).dense
+        return np.vecdot(x, x)
+
+    def _separation(self, optimum: Optimum, plain: LinearIndex, family: Family) -> Optimum:
+        """Coefficients can run off only where the penalty leaves them alone, so its rows join the design's."""
+        if not (escapes := family.escaped(self.y, plain.index(optimum.theta))).any():
+            return optimum
+        held = cast(Penalised, optimum.objective).matrix
+        size = np.sqrt(nonzero(held.diagonal()))
+        values, axes = np.linalg.eigh(held / size / size[:, None])
+        rows = (axes[:, values > 1e-12].T * size).T
+        rows = rows / np.linalg.norm(rows / np.sqrt(nonzero(self._gram))[:, None], axis=0)
+        design = Design.of(np.hstack([self.design.block(slice(0, self.design.n)).dense, rows]))
+        return with_separation(optimum, design, np.pad(escapes, (0, rows.shape[1])), self.design.n)
+
+    def _joint(self, family: Gamma | NegativeBinomial, theta: Array, dispersions: list[float]) -> Analysis:
+        """The dispersion alone is fitted, with the mean held."""
+        objective, start = DispersedIndex(self._objective(family), family), np.r_[theta, dispersions[0]][None]
+        solution = solve(objective, start, bounds=(np.r_[theta, 0.0][None], np.r_[theta, np.inf][None]))
+        optimum = settled(objective, self.parameters.extended("dispersion", 0.0, np.inf), solution)
+        return Analysis(optimum, Known(), self.rows.sampling)
+
+    def _dispersion_fit(self, family: NegativeBinomial, start: Array | None) -> tuple[Analysis, bool]:
+        """The mean and the dispersion in turn. They are nearly independent, so a few rounds settle both."""
+        alpha = 0.1
+        for _ in range(12):
+            start = self._optimum(family.at(alpha), start).theta
+            joint = self._joint(family, start, [max(alpha, 1e-3)])
+            before, alpha = alpha, float(joint.optimum.theta[-1])
+            if abs(alpha - before) <= 1e-4 * alpha:
+                break
+        return joint, False
+
+
+def _determined(gram: Array, terms: list[Term]) -> tuple[Array, dict[int, Array]]:
+    """Which columns the data or the penalty determine; and each of the others as a combination of those."""
+    whole = gram.copy()
+    for term in terms:
+        if term.strength != 0:
+            scale = np.sqrt(nonzero(gram.diagonal()[term.columns]) / nonzero(term.matrix.diagonal()))
+            diagonal = np.count_nonzero(term.matrix) == np.count_nonzero(term.matrix.diagonal())
+            whole[np.ix_(term.columns, term.columns)] += term.matrix * (scale**2 if diagonal else np.median(scale) ** 2)
+    return independent_in_gram(whole)
+
+
+def _on(term: Term, kept: Array, place: Array) -> Term:
+    """The term on the columns that are kept."""
+    mine = kept[term.columns]
+    matrix = term.matrix[np.ix_(mine, mine)]
+    return term._replace(columns=place[term.columns[mine]], matrix=matrix, rank=min(term.rank, int(mine.sum())))

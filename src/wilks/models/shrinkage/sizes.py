@@ -1,0 +1,70 @@
+"""How many functions a smooth term gets, where the user does not say."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from wilks.errors import WilksError
+from wilks.models.problem import Fitted
+from wilks.models.shrinkage.criteria import Working
+from wilks.models.shrinkage.regression import PenalisedRegression
+
+#: Makes the problem with these sizes for its terms, by label.
+Build = Callable[[Mapping[str, Any]], PenalisedRegression]
+# A spline that uses this share of its functions is held back by their number, and not by its penalty.
+_CRAMPED = 0.72
+_SIEVE_SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 19, 22, 26, 30, 36, 44, 54, 66, 80, 100)
+
+
+def sized(build: Build) -> tuple[PenalisedRegression, Fitted]:
+    """Sieves get the size that predicts left-out rows best. A cramped spline gets twice the knots."""
+    sizes: dict[str, int] = {}
+    problem = build(sizes)
+    sieves = [label for label, state in problem.encoder.curves.items() if state["free"] and "basis" in state]
+    for label in sieves * min(len(sieves), 2):
+        sizes[label] = _best_size(build, sizes, label, problem.encoder.curves[label]["most"])
+    problem = build(sizes) if sieves else problem
+    while more := _cramped(problem, fitted := problem.fit()):
+        problem = build(sizes := sizes | more)
+    return problem, fitted
+
+
+def _cramped(problem: PenalisedRegression, fitted: Fitted) -> dict[str, int]:
+    shrinkage, more = fitted.analysis.shrinkage, {}
+    assert shrinkage is not None
+    for label, state in problem.encoder.curves.items():
+        mine = [term for term in shrinkage.terms if term.name == label or term.name.startswith(f"{label}[")]
+        used = max(shrinkage.edf[term.columns].mean() for term in mine if len(term.columns)) if "root" in state else 0
+        most = min(state["most"], problem.rows.sampling.units // (3 * len(mine)))
+        if state["free"] and used > _CRAMPED and state["size"] < most and fitted.analysis.optimum.found:
+            more[label] = min(2 * state["size"], most)
+    return more
+
+
+def _best_size(build: Build, sizes: Mapping[str, int], label: str, most: int) -> int:
+    losses: dict[int, float] = {}
+    for size in _SIEVE_SIZES:
+        losses[size] = np.inf
+        with contextlib.suppress(WilksError), np.errstate(all="ignore"):
+            losses[size] = _held_out_loss(build({**sizes, label: size}).fit())
+        best = min(losses, key=losses.__getitem__)
+        if size >= min(most, max(2 * best, 16)):
+            break
+    return best
+
+
+def _held_out_loss(fitted: Fitted) -> float:
+    analysis = fitted.analysis
+    optimum, shrinkage = analysis.optimum, analysis.shrinkage
+    assert shrinkage is not None
+    if not optimum.found or optimum.limits or shrinkage.edf.sum() > analysis.sampling.rows / 2:
+        return np.inf
+    plain, theta = optimum.objective.plain, optimum.theta  # type: ignore[attr-defined]
+    working = Working(plain, theta, plain.expand(theta[None]), 0 * theta, analysis.sampling, False, [])
+    if analysis.sampling.dependent:
+        return working.criterion("cv")(shrinkage.matrix) + working.deviance(0 * theta)
+    return float(np.nan_to_num(working.leave_one_out(shrinkage.matrix), nan=np.inf))

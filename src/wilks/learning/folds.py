@@ -1,0 +1,37 @@
+"""Random folds of rows or of whole clusters, which the order of the rows cannot change."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from wilks.core.arrays import Array
+from wilks.errors import WilksError
+
+USUAL_FOLDS = 5
+
+
+def shuffled(columns: list[Array], seed: int) -> Array:
+    """A random order of the rows, which is the same however they came and in whatever units.
+
+    Rows are sorted by the columns, the first deciding most, and then permuted.
+    """
+    order = np.argsort(columns[0], kind="stable")
+    if not np.diff(columns[0][order]).all():
+        order = np.lexsort(columns[::-1])
+    return order[np.random.default_rng([seed, 0]).permutation(len(order))]
+
+
+def assign(n: int, cluster: Array | None = None, folds: Any = None, seed: int = 0) -> Array:
+    """Each row's fold, from 0. A cluster stays whole, and the folds' counts of units differ by one at most.
+
+    Classes are not balanced over the folds, because held-out rows would then no longer be like new ones.
+    """
+    unit = np.arange(n) if cluster is None else np.unique(cluster, return_inverse=True)[1]
+    units = int(unit.max()) + 1
+    folds = min(USUAL_FOLDS, units) if folds is None else folds
+    if not (isinstance(folds, int | np.integer) and 2 <= folds <= units):
+        kind = "rows" if cluster is None else "clusters"
+        raise WilksError(f"folds= takes a whole number from 2 to the number of {kind}, {units:,}; got {folds!r}.")
+    return (np.random.default_rng([seed, 1]).permutation(units) % folds)[unit]

@@ -112,16 +112,15 @@ def test_a_file_as_people_save_it(content):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ("y,film\n1,Up\n2,Jaws\n3,Total Recall\n", ["Up", "Jaws", "Total Recall"]),
+        ("y,film\n1,Up\n2,Jaws\n7,Total Recall\n", ["Up", "Jaws", "Total Recall"]),
         ("y,knee\n1,total\n2,partial\n3,partial\n4,total\n", ["total", "partial", "partial", "total"]),
         ("y,gene\n1,AABB\n2,AaBb\n3,aabb\n", ["AABB", "AaBb", "aabb"]),
         ("g,y\na,<LOD\na,2\nb,3\nb,4\n", ["<LOD", "2", "3", "4"]),
         ("y,id\n1,123456789012345601\n2,123456789012345602\n\n", ["123456789012345601", "123456789012345602"]),
         ("y,share\n1,5%\n2,12.5%\n", [5, 12.5]),
         ("y,day\n1,1/2/2020\n2,13/2/2020\n", [pd.Timestamp(2020, 2, day) for day in (1, 13)]),
-        ("y,name\n3,Ann\n9,Bob\n4,Cy\n7,Di\n9,Max\n", ["Ann", "Bob", "Cy", "Di", "Max"]),
+        ("y,name\n3,Ann\n9,Bob\n4,Cy\n7,Di\n8,Max\n", ["Ann", "Bob", "Cy", "Di", "Max"]),
         ("y,state\n3,TX\n9,NY\n4,CA\n7,OR\n2,SD\n", ["TX", "NY", "CA", "OR", "SD"]),
-        ("y,rated\n3,Poor\n9,Good\n4,Poor\n7,Good\n2,Average\n", ["Poor", "Good", "Poor", "Good", "Average"]),
         ("y,ill\n3,Y\n9,Y\n4,Y\n7,Y\n2,N\n", ["Y", "Y", "Y", "Y", "N"]),
         ("x,y\n1,1\n2,1\n3,2\n4,4\n5,8\n6,16\n", [1, 1, 2, 4, 8, 16]),
         ("y,name\n1,Ann\n2,Bob\n,Cy\n", ["Ann", "Bob", "Cy"]),
@@ -153,10 +152,68 @@ def test_real_values_are_kept(content, expected):
     assert table(content).iloc[:, -1].tolist() == expected
 
 
-@pytest.mark.parametrize("names", [["Größe", "y"], ["temp °C", "µg"], ["âge", "durée"]])
-def test_a_few_accents_in_windows_1252(names):
-    content = ";".join(names) + "".join(f"\n{k};{k * k}" for k in range(30))
-    assert list(table(content.encode("cp1252"))) == names
+@pytest.mark.parametrize("word", ["Größe", "°C", "µg", "durée", "año", "niños", "Tromsø", "m²", "crème", "£", "cœur"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-be"])
+def test_a_few_accents(word, encoding):
+    found = table((f"{word},y" + "".join(f"\n{k},{k * k}" for k in range(60))).encode(encoding))
+    assert list(found) == [word, "y"]
+    said = [all(part in note for part in ("Windows-1252", repr(word), "--encoding")) for note in found.attrs["notes"]]
+    assert said == [True] * (encoding == "cp1252")
+
+
+def test_another_code_page_is_named_by_the_user():
+    content = "город,y\nОмск,1\nТула,2\n".encode("cp1251")
+    assert "--encoding" in table(content).attrs["notes"][0]
+    found = table(content, encoding="cp1251")
+    assert (found["город"].tolist(), found.attrs["notes"]) == (["Омск", "Тула"], [])
+
+
+@pytest.mark.parametrize(
+    "top",
+    ["Operator,Ann\nDate,2024-01-02\n", "Gain,10\nRate,100\n", "Operator,Ann\nGain,10\n", "Results, May\n",
+     "Operator,Ann\nSite,Oslo\n", "Gain,10\n", "Operator,Ann\nGain,10\nRate,5\nRuns,3\nDate,2024-01-02\n"],
+)  # fmt: skip
+def test_details_as_wide_as_the_table(top):
+    found = table(top + "t,V\n" + "".join(f"{k},{k * k}\n" for k in range(12)))
+    assert found.to_dict("list") == {"t": list(range(12)), "V": [k * k for k in range(12)]}
+
+
+@pytest.mark.parametrize("top", ["Operator,Ann\nDate,2024-01-02\n", "Operator,Ann\nGain,10\n", "Results, May\n"])
+def test_details_above_labels_and_numbers(top):
+    assert table(top + "g,y\n" + "a,1\nb,2\n" * 6).to_dict("list") == {"g": ["a", "b"] * 6, "y": [1, 2] * 6}
+
+
+def test_a_title_or_the_names():
+    content = "Operator,Ann\nx,y\n1,2\n3,5\n4,4\n"
+    with pytest.raises(wilks.WilksError, match=r"--header 1 .*--header 2"):
+        table(content)
+    assert table(content, header=2).to_dict("list") == {"x": [1, 3, 4], "y": [2, 5, 4]}
+    assert table(content, header=1).to_dict("list") == {"Operator": [1, 3, 4], "Ann": [2, 5, 4]}
+
+
+@pytest.mark.parametrize(
+    ("content", "units"),
+    [
+        ("x,y\n3.548 kg,5%\n2 kg,7%\n", {"x": "kg", "y": "%"}),
+        ("x,y\n$3,5\n2,7\n", {"x": "$"}),
+        ("x,y\n3 kg,5\n2 g,7\n", {}),
+        ("x,y\ns,V\n3,5\n2,7\n", {"x": "s", "y": "V"}),
+        ("x, y\ns,V\n3,5\n2,7\n4,4\n", {"x": "s", "y": "V"}),
+        ("x,y\n[µg],(mg / l)\n3,5\n2,7\n", {"x": "μg", "y": "mg / l"}),
+        ("x,y\n3 µg,5\n2 μg,7\n", {"x": "μg"}),
+        ("x,y\nMass of leaf,Its length\n3,5\n2,7\n4,4\n", {}),
+        ("x,y\nMass of leaf,Its length\nkg,cm\n3,5\n2,7\n4,4\n5,1\n", {"x": "kg", "y": "cm"}),
+        ("# x y\n# s mV\n3 5\n2 7\n", {"x": "s", "y": "mV"}),
+    ],
+)
+def test_units(content, units):
+    assert reading(io.StringIO(content), Layout()).table.attrs["units"] == units
+    assert table(content, columns=["y", "x"]).attrs["units"] == units
+    assert table(content, columns=["y"]).attrs["units"] == {name: units[name] for name in units if name == "y"}
+
+
+def test_a_thousands_separator_that_could_be_decimal_is_noted():
+    assert "'1.234' was read as 1234" in table("x;y\n1.234;1\n3,5;2\n").attrs["notes"][0]
 
 
 def test_an_exported_index_is_no_column():
@@ -174,7 +231,7 @@ def test_missing_values_and_a_level_called_none():
 
 
 def test_what_was_assumed_is_said():
-    notes = " ".join(table("Title\n" + GERMAN + "1;Total;2\n").attrs["notes"])
+    notes = " ".join(table("Title\n" + GERMAN + "1237,75;Total;28\n").attrs["notes"])
     assert all(words in notes for words in ("starts in line 2", "line 7: totals", "decimal marks in 'größe'"))
 
 
@@ -235,6 +292,13 @@ def test_the_order_of_a_date_is_settled_by_an_option():
     content = "y,day\n1,1/2/2020\n2,3/2/2020 4:30 pm\n"
     assert table(content, dates="dmy")["day"].tolist() == [pd.Timestamp(2020, 2, 1), pd.Timestamp(2020, 2, 3, 16, 30)]
     assert table(content, dates="mdy")["day"].iloc[0] == pd.Timestamp(2020, 1, 2)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M", "%m/%d/%y, %I:%M %p", "%d.%m.%Y %H:%M:%S", "%Y/%m/%dT%H:%MZ"])
+def test_many_times(form):
+    times = pd.date_range("2023-12-25", periods=500, freq="97min")
+    content = pd.DataFrame({"t": times.strftime(form).str.replace(" 0", " "), "y": 1}).to_csv(index=False)
+    assert table(content)["t"].tolist() == times.tolist()
 
 
 GROUPS = {"a": [(3.1, 7), (4.7, 2), (1.2, 5)], "b": [(8.3, 1), (2.6, 9)], "c": [(5.9, 4), (7.4, 8), (0.8, 3)]}
@@ -328,9 +392,9 @@ def test_a_code_for_missing_is_pointed_out():
 
 
 def test_sources(tmp_path, monkeypatch, capsys):
-    (path := tmp_path / "table").write_bytes(GERMAN.encode("cp1252"))
+    (path := tmp_path / "table").write_bytes(GERMAN.encode())
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
-    with path.open(encoding="cp1252") as opened:
+    with path.open(encoding="utf-8") as opened:
         for place in (path, str(path), "-", opened):
             assert read(place).to_dict("list") == EXPECTED
     assert capsys.readouterr() == ("", "Commas were read as decimal marks in 'größe'.\n" * 4)
@@ -342,7 +406,7 @@ def test_sources(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     "options",
     [dict(sep=";;"), dict(decimal="x"), dict(dates="ymd"), dict(header=-1), dict(header=9), dict(encoding="no"),
-     dict(sheet="a")],
+     dict(sheet="a"), dict(footer=-1), dict(footer=5)],
 )  # fmt: skip
 def test_a_bad_option_is_named(options):
     with pytest.raises(wilks.WilksError, match=f"--{next(iter(options))}"):

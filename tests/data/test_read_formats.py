@@ -76,6 +76,22 @@ def test_error_cells_are_missing_and_counted():
     assert "'#DIV/0!' in row 3" in found.attrs["notes"][0]
 
 
+@pytest.mark.parametrize(("first", "last"), [("1.234", "3,5"), ("1,234", "3.5")])
+def test_texts_among_numbers_do_not_settle_each_other(first, last):
+    rows = [["x", "y"], [1, first], [2, 2.5], [3, last]]
+    with pytest.raises(wilks.WilksError, match=rf"'{first}' in row 2.*--decimal"):
+        read(workbook(data=rows))
+    assert read(workbook(data=rows), decimal=first[1], quiet=True)["y"].tolist() == [1.234, 2.5, 3.5]
+    assert read(workbook(data=rows), decimal=last[1], quiet=True)["y"].tolist() == [1234, 2.5, 3.5]
+
+
+def test_the_footer_of_a_sheet():
+    rows = [["g", "y"], *[["a", 1], ["b", 2]] * 3, [], ["Temperature", 21.5]]
+    with pytest.raises(wilks.WilksError, match=r"row 9.*--footer 1.*--footer 0"):
+        read(workbook(data=rows))
+    assert [len(read(workbook(data=rows), footer=footer, quiet=True)) for footer in (0, 1, 2, 3)] == [7, 6, 6, 5]
+
+
 def test_labels_that_are_partly_numbers():
     book = workbook(data=[["id", "y"], [1, 2], ["01", 3], [2.5, 7]])
     assert read(book, text=["id"])["id"].tolist() == ["1", "01", "2.5"]
@@ -120,6 +136,7 @@ def root(tmp_path):
 
 
 def test_parquet(parquet):
+    assert read(io.BytesIO(parquet)).attrs["units"] == {}
     assert read(io.BytesIO(parquet)).to_dict("list") == EXPECTED
     assert read(io.BytesIO(parquet), columns=["n"], text=["n"]).to_dict("list") == {"n": ["3", "8", "1", "6"]}
 

@@ -44,9 +44,10 @@ class Block(NamedTuple):
 def read_rest(text: Text, plan: Plan) -> tuple[list[Block], list[Row]]:
     """The regular blocks, and the other rows under the grid's, which need a closer look."""
     content, sep, (start, stop, line) = text.content, text.grid.sep or "", text.middle
-    cuts = [start]
+    # pandas spends time on each column of each block, so wide files get longer blocks.
+    cuts, size = [start], BLOCK_BYTES * min(1 + plan.width // 250, 8)
     while cuts[-1] < stop:
-        end = content.find(b"\n", cuts[-1] + BLOCK_BYTES, stop) + 1 or stop
+        end = content.find(b"\n", cuts[-1] + size, stop) + 1 or stop
         cuts.append(min(outside_quotes(content, cuts[-1], end), stop))
     blocks, rows = [], []
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
@@ -84,11 +85,12 @@ def _read(content: bytes, sep: str, plan: Plan) -> tuple[int, Block | None]:
         )
     except pd.errors.ParserError:
         return count, None
-    if len(table) != len(lines) or not all(_as_planned(table[k]) for k in plan.numeric):
+    found = dict(table.items())
+    if len(table) != len(lines) or not all(_as_planned(found[k]) for k in plan.numeric):
         return count, None
-    if len(lines) < count and any(table[k].dtype.kind == "O" for k in plan.numeric):  # perhaps a second table
+    if len(lines) < count and any(found[k].dtype.kind == "O" for k in plan.numeric):  # perhaps a second table
         return count, None
-    columns = {k: Cells.of_series(table[k]) for k in plan.names}
+    columns = {k: Cells.of_series(found[k]) for k in plan.names}
     if any(name in columns[k].texts for k, name in plan.names.items()):  # the header again
         return count, None
     return count, Block(lines, columns)

@@ -83,6 +83,8 @@ class Cells:
     @cached_property
     def numeric(self) -> bool:
         """Whether at least half of the cells that say something are numbers, judged by a sample of the texts."""
+        if self.stored > len(self.numbers) / 2:
+            return True
         step = len(self.texts) // 50 + 1
         votes = [0 if is_absent(text) else 1 if is_number(text) else -1 for text in self.texts[::step]]
         return bool(self.stored or 1 in votes) and self.stored + step * np.dot(votes, self.counts[::step]) >= 0

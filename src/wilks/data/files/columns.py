@@ -31,6 +31,8 @@ class Typist:
     #: The decimal mark that the table as a whole shows, if it does.
     mark: str | None
     notes: list[str]
+    #: By column, as the header gives them. A unit in the cells replaces it.
+    units: dict[str, str]
     _with_commas: list[str] = field(default_factory=list)
 
     def table(self, columns: dict[str, Cells], as_text: set[str]) -> pd.DataFrame:
@@ -38,7 +40,9 @@ class Typist:
         typed = {name: self._column(name, cells, name in as_text) for name, cells in columns.items()}
         if self._with_commas:
             self.notes.append(f"Commas were read as decimal marks in {listing(self._with_commas)}.")
-        return pd.DataFrame(typed, pd.Index(self.lines, name="line"), copy=False)
+        table = pd.DataFrame(typed, pd.Index(self.lines, name="line"), copy=False)
+        table.attrs["units"] = {name: self.units[name] for name in typed if name in self.units}
+        return table
 
     def _column(self, name: str, cells: Cells, as_text: bool) -> Any:
         if errors := [k for k, text in enumerate(cells.texts) if text in SHEET_ERRORS]:
@@ -54,22 +58,23 @@ class Typist:
         if cells.texts and (not cells.numeric or any(map(is_long_identifier, cells.texts))):
             return None
         present = np.array([not is_absent(text) for text in cells.texts], bool)
+        readings = cells.readings
+        if self._by_hand(cells):
+            readings = {a: np.where(np.isnan(readings[a]), readings[b], readings[a]) for a, b in (".,", ",.")}
         failures = {
-            mark: np.isnan(values) & present
-            for mark, values in cells.readings.items()
-            if self.layout.decimal in (None, mark)
+            mark: np.isnan(values) & present for mark, values in readings.items() if self.layout.decimal in (None, mark)
         }
         if not (marks := [mark for mark, failed in failures.items() if not failed.any()]):
             self._stays_text(name, cells, int(min(failures.values(), key=np.sum).argmax()), "number")
             return None
         if not self._one_unit(name, cells, present):
             return None
-        mark = marks[0] if len(marks) == 1 else self._settled(name, cells, present)
-        if mark == "," and any("," in text for text in cells.texts):
+        mark = self.layout.decimal or self._settled(name, cells, marks)
+        if any("," in cells.texts[k] for k in np.flatnonzero(readings[mark] == cells.readings[","])):
             self._with_commas.append(name)
         if any(found.bracketed for found in cells.numerals):
             self.notes.append(f"Numbers in brackets in {name!r} were read as negative.")
-        values = cells.spread(cells.readings[mark])
+        values = cells.spread(readings[mark])
         self._doubt(name, values)
         return values.astype(np.int64) if _whole(values[:100]) and _whole(values) else values
 
@@ -81,16 +86,25 @@ class Typist:
         if re.search(r"(?i)(\b|_)(date|datum|time)(\b|_)", name) and ((values > 20_000) & (values < 60_000)).all():
             self.notes.append(f"{name!r} was read as numbers. If they are a spreadsheet's dates, day 0 is 1899-12-30.")
 
-    def _settled(self, name: str, cells: Cells, present: Array) -> str:
-        """The decimal mark of a column in which both make sense."""
-        differ = present & (cells.readings["."] != cells.readings[","])
+    def _by_hand(self, cells: Cells) -> bool:
+        """Whether a sheet has texts among its numbers. Each was typed by itself, and says little about the others."""
+        return self.grid.sep is None and cells.stored > 0
+
+    def _settled(self, name: str, cells: Cells, marks: list[str]) -> str:
+        """The decimal mark, of those that fit the column. It matters for texts such as 1.234."""
+        point, comma = np.abs(cells.readings["."]), np.abs(cells.readings[","])
+        differ = (point < comma) | (point > comma)
         if not differ.any():
-            return "."
-        k = int(differ.argmax())
+            return marks[0]
         pointed = all("," not in text for text in cells.texts)
-        if pointed and self.grid.sep == "," and self.mark != ",":
+        if pointed and self.grid.sep == "," and self.mark != "," and "." in marks:
             return "."
-        if not (mark := self.mark or ("." if pointed and self.grid.sep != ";" else None)):
+        mark = marks[0] if len(marks) == 1 else self.mark or ("." if pointed and self.grid.sep != ";" else None)
+        thousands = point > comma if mark == "." else point < comma
+        k = int((thousands if thousands.any() else differ).argmax())
+        if len(marks) == 1 and not thousands.any():
+            return marks[0]
+        if not mark or (self._by_hand(cells) and thousands.any()):
             raise WilksError(
                 f"In column {name!r}, {self._example(cells, k)} could have a decimal mark or a thousands separator. "
                 "Say which mark is decimal with --decimal."
@@ -109,6 +123,7 @@ class Typist:
             self.notes.append(f"{name!r} stays text, because its units differ: {listing(named + ['none'] * bare)}.")
             return False
         if named:
+            self.units[name] = named[0]
             self.notes.append(f"{name!r} is in {named[0]}: 5 {named[0]} is read as 5.")
         return True
 

@@ -28,6 +28,7 @@ _FORMS = [
         rf"{_MONTH} (?P<day>\d\d?)(?:st|nd|rd|th)?,? {_YEAR}",
     )
 ]
+_TIME = re.compile(_CLOCK, re.IGNORECASE)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
 
 
@@ -40,22 +41,38 @@ def as_dates(texts: Sequence[str], name: str, order: str | None, notes: list[str
     """The date of each text, or NaT. ``order`` is "dmy", "mdy", or None to take the one that fits."""
     if all(map(_ISO.fullmatch, texts)):
         return _parsed(texts)
-    found = [next((match.groupdict() for form in _FORMS if (match := form.fullmatch(text))), {}) for text in texts]
-    readings = {way: _parsed([_iso(parts, way) for parts in found]) for way in ([order] if order else ["dmy", "mdy"])}
-    order = order or _order(readings, texts, found, name, notes)
-    if any(len(parts.get("year", "")) == 2 for parts in found):
+    # Days and times of day recur, so each is read once.
+    halves = [_halves(text) for text in texts]
+    days = {day: _parts(day) for day in {day for day, _ in halves}}
+    clocks = {clock: _iso_clock(clock) for clock in {clock for _, clock in halves}}
+    readings = {}
+    for way in [order] if order else ["dmy", "mdy"]:
+        iso = {day: _iso_day(parts, way) for day, parts in days.items()}
+        readings[way] = _parsed([iso[day] + clocks[clock] for day, clock in halves])
+    order = order or _order(readings, texts, name, notes)
+    if any(len(parts.get("year", "")) == 2 for parts in days.values()):
         notes.append(f"Years of two digits in {name!r} were read as 1969 to 2068.")
-    if any(parts.get("zone") for parts in found):
+    if any(re.search("(?i)[Z+-]|UTC", clock) for clock in clocks):
         notes.append(f"Times in {name!r} were converted to UTC.")
     return readings[order]
 
 
-def _order(readings: dict[str, Array], texts: Sequence[str], found: list[dict], name: str, notes: list[str]) -> str:
+def _halves(text: str) -> tuple[str, str]:
+    """The text with its time set to midnight, and that time."""
+    cut = text.find(":") - 2
+    return (text, "0:00") if cut < 0 else (text[:cut].rstrip(" ,Tt") + " 0:00", text[cut:].lstrip(" Tt"))
+
+
+def _parts(text: str) -> dict[str, str]:
+    return next((match.groupdict() for form in _FORMS if (match := form.fullmatch(text))), {})
+
+
+def _order(readings: dict[str, Array], texts: Sequence[str], name: str, notes: list[str]) -> str:
     fitting = {way: pd.notna(dates) for way, dates in readings.items()}
     differ = (readings["dmy"] != readings["mdy"]) & (fitting["dmy"] | fitting["mdy"])
     if not differ.any():
         return "dmy"
-    parts = found[differ.argmax()]
+    parts = _parts(_halves(texts[differ.argmax()])[0])
     possible = [way for way, fits in fitting.items() if fits[differ].all()]
     if "dmy" in possible and parts["by"] == ".":
         possible = ["dmy"]
@@ -71,20 +88,27 @@ def _order(readings: dict[str, Array], texts: Sequence[str], found: list[dict], 
     return possible[0]
 
 
-def _iso(parts: dict[str, str], order: str) -> str:
+def _iso_day(parts: dict[str, str], order: str) -> str:
     if not parts:
-        return ""
+        return "?"
     if "first" in parts:
         day, month = (parts["first"], parts["second"])[:: 1 if order == "dmy" else -1]
     else:
         day, month = parts["day"], str(_MONTHS.get(parts["month"].lower(), parts["month"]))
-    year, hour = parts["year"], int(parts["hour"] or 0)
+    year = parts["year"]
     if len(year) == 2:
         year = ("19" if year >= "69" else "20") + year
+    return f"{year}-{month:0>2}-{day:0>2}"
+
+
+def _iso_clock(text: str) -> str:
+    if not (parts := _TIME.fullmatch("T" + text)):
+        return "?"
+    hour = int(parts["hour"])
     if parts["half"]:
         hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
-    rest, zone = (parts["rest"] or ":00").replace(",", "."), (parts["zone"] or "Z").upper().replace("UTC", "Z")
-    return f"{year}-{month:0>2}-{day:0>2}T{hour:02}{rest}{zone}"
+    rest, zone = parts["rest"].replace(",", "."), (parts["zone"] or "Z").upper().replace("UTC", "Z")
+    return f"T{hour:02}{rest}{zone}"
 
 
 def _parsed(texts: Sequence[str]) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from wilks.data.files.dates import is_date
@@ -49,6 +49,8 @@ class Grid(NamedTuple):
     sep: str | None = None
     #: The ways to read the comment above the first row as names.
     commented: Sequence[Row] = ()
+    #: The lines that, unlike the others, have a space after each separator, as a sentence does.
+    prose: Collection[int] = ()
 
     def place(self, *lines: int) -> str:
         """Write 'line 3' or, of a sheet, 'rows 3 and 7'."""

@@ -22,6 +22,7 @@ class Layout:
     header: int | None = None
     dates: str | None = None
     keep_case: bool = False
+    footer: int | None = None
 
     def __post_init__(self) -> None:
         sep = self.separator
@@ -33,6 +34,8 @@ class Layout:
             raise WilksError(f"--dates must be 'dmy' or 'mdy', not {self.dates!r}.")
         if self.header is not None and not (isinstance(self.header, Integral) and self.header >= 0):
             raise WilksError(f"--header must be the line of the names, from 1, or 0 for none, not {self.header!r}.")
+        if self.footer is not None and not (isinstance(self.footer, Integral) and self.footer >= 0):
+            raise WilksError(f"--footer must be the number of lines under the data, or 0, not {self.footer!r}.")
 
     @property
     def separator(self) -> str | None:

@@ -20,10 +20,15 @@ _DIGITS = {
 _FOR_FLOAT = {mark: str.maketrans(mark + "dD", ".ee", group + _SPACES) for mark, group in (".,", ",.")}
 # Most cells are of this form, which no other mark could explain.
 _PLAIN = re.compile(r"[+-]?(?:\d+(?:\.(?:\d\d?|\d{4,}))?|0\.\d+)", re.ASCII)
+_THREE_PLACES = re.compile(r"[+-]?[1-9]\d?\d?\.\d{3}", re.ASCII)
 _CURRENCY = r"(?:US|[ACR])?[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|kr\.?|zł"
 UNIT = (
     r"%|‰|°[CF]?|ppm|ppb|[kmμµunc]?(?:g|m|[lL]|s|mol|Hz|Pa|eV)(?:/\w{1,3})?|[kmμµM][VAWM]|[MGT]eV|[MG]Hz"
     r"|lbs?|oz|ft|min|sec|h|hrs?|hours?|days?|weeks?|months?|years?|yrs?|mmHg|bar|kcal|kWh"
+)
+_UNITS_IN_HEADERS = (
+    r"[VAWKNJCFTSΩM]|.*[/°^²³%].*"
+    r"|(?i:a\.?u\.?|deg|rad|rpm|dB|(?:count|unit|degree|second|minute|volt|\w*met(?:er|re)|\w*gram)s?)"
 )
 # One capital letter is a unit only after a space: 1A and 2A are labels.
 _DRESSED = re.compile(
@@ -51,6 +56,8 @@ def numeral(text: str) -> Numeral:
     """
     if _PLAIN.fullmatch(text):
         return Numeral(value := float(text), math.nan if "." in text else value)
+    if _THREE_PLACES.fullmatch(text):
+        return Numeral(float(text), float(text.replace(".", "")))
     if not text.isascii():
         # Folding would turn 10² into 102.
         text = "".join(c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in text)
@@ -75,12 +82,17 @@ def marks_of(text: str) -> str:
 
 def is_number(text: str) -> bool:
     """Whether the text is a number with either decimal mark."""
-    return bool(marks_of(text))
+    return bool(_PLAIN.fullmatch(text) or _THREE_PLACES.fullmatch(text) or marks_of(text))
 
 
 def is_currency(unit: str) -> bool:
     """Whether a numeral's unit is money."""
     return bool(re.fullmatch(_CURRENCY, unit))
+
+
+def is_unit(text: str) -> bool:
+    """Whether a cell under a column's name can be a unit. Some, such as V and count, can be names too."""
+    return bool(re.fullmatch(rf"[(\[].*[)\]]|{UNIT}|{_CURRENCY}|{_UNITS_IN_HEADERS}", text))
 
 
 def shown_mark(texts: Iterable[str]) -> str | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from wilks.data.files.columnar import read_parquet, read_root
+from wilks.data.files.footer import sheet_above
 from wilks.data.files.grid import SPACES
 from wilks.data.files.header import Header
 from wilks.data.files.layout import Layout
@@ -24,7 +25,7 @@ __all__ = ["Layout", "Reading", "read", "reading"]
 class Reading(NamedTuple):
     """A file's table, and how it came about."""
 
-    #: Indexed by the line or the sheet's row.
+    #: Indexed by the line or the sheet's row. ``attrs["units"]`` has the units that the file gives, by column.
     table: pd.DataFrame
     #: All that was assumed, left out or changed.
     notes: list[Note]
@@ -42,6 +43,7 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     header: int | None = None,
+    footer: int | None = None,
     dates: str | None = None,
     keep_case: bool = False,
     columns: Collection[str] | None = None,
@@ -67,6 +69,9 @@ def read(
         The encoding of a text file.
     header
         The line or row of the names, from 1, or 0 if there are none. The columns are then c1, c2 and so on.
+    footer
+        How many lines or rows to leave out, up from the last that holds something. The table ends right above them,
+        so 0 keeps a last row that looks like a total.
     dates
         "dmy" or "mdy": the order in dates such as 01/02/2024.
     keep_case
@@ -81,7 +86,8 @@ def read(
     Returns
     -------
     pandas.DataFrame
-        Indexed by the file's line or the sheet's row.
+        Indexed by the file's line or the sheet's row. ``attrs["units"]`` has the unit of each column whose cells or
+        row of units give one, such as ``{"mass": "kg", "share": "%"}``.
 
     Examples
     --------
@@ -91,7 +97,7 @@ def read(
     """
     chosen = [columns] if isinstance(columns, str) else None if columns is None else list(columns)
     text = [text] if isinstance(text, str) else text
-    layout = Layout(sheet, sep, decimal, encoding, header, dates, keep_case)
+    layout = Layout(sheet, sep, decimal, encoding, header, dates, keep_case, footer)
     table, notes, _, names = reading(source, layout, None if chosen is None else chosen.__contains__, text)
     folded = {name.casefold() for name in names}
     for name in [
@@ -114,6 +120,7 @@ def reading(
     notes: list[str] = []
     if file.content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         grid, sheet = read_sheet(file, layout.sheet, notes)
+        grid = sheet_above(grid, layout.footer, notes) if layout.footer else grid
         table, header = find_table(grid, layout, wanted, text, notes)
         names, how = (
             list(header.names.values()),
@@ -121,14 +128,14 @@ def reading(
         )
     elif file.content.startswith(b"root\0"):
         table, names = read_root(file, layout.sheet, wanted, notes)
-        table, how = _numbered(table, text), "as a ROOT tree; see --sheet"
+        table, how = _numbered(table, text, layout), "as a ROOT tree; see --sheet"
     elif layout.sheet not in (None, 1, "1"):
         raise WilksError(f"{file.name} is no workbook or ROOT file, so it has no sheets. Leave out --sheet.")
     elif file.content.startswith(b"PAR1") and (file.content[4:5] < b"\x20" or file.content.endswith(b"PAR1")):
         table, names = read_parquet(file, wanted)
-        table, how = _numbered(table, text), "as Parquet"
+        table, how = _numbered(table, text, layout), "as Parquet"
     else:
-        lines = read_text(file, layout)
+        lines = read_text(file, layout, notes)
         table, header = find_table(lines, layout, wanted, text, notes)
         split = {ONE_COLUMN: "as one column", SPACES: "split at spaces"}.get(lines.grid.sep or "")
         how = f"as {lines.encoding}, {split or f'split at {lines.grid.sep!r}'}, {_with(header, 'line')}"
@@ -140,9 +147,12 @@ def _with(header: Header, word: str) -> str:
     return f"with its header in {word} {header.row.line}" if header.row else "with no header"
 
 
-def _numbered(table: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
+def _numbered(table: pd.DataFrame, text: Collection[str], layout: Layout) -> pd.DataFrame:
     """A table that came with types, with its rows counted from 1."""
+    if layout.footer:
+        raise WilksError("Parquet and ROOT files have no footer. Leave out --footer.")
     table.index = pd.RangeIndex(1, len(table) + 1, name="line")
+    table.attrs["units"] = {}
     for name in table:
         if name.casefold() in map(str.casefold, text):
             table[name] = table[name].astype(str).where(table[name].notna())

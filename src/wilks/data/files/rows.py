@@ -8,15 +8,16 @@ from collections import defaultdict
 
 from wilks.data.files.grid import SPACES, Grid, Row, is_absent, is_value, is_word, spelling
 from wilks.data.files.header import Header, is_wordy
+from wilks.data.files.layout import Layout
 from wilks.data.files.summaries import summary_kind
 from wilks.errors import WilksError, counted
 
 
-def data_rows(grid: Grid, rows: list[Row], header: Header, stated: bool, notes: list[str]) -> tuple[list[Row], float]:
-    """The rows that belong to the table, and the line of a second table, which needs a ``stated`` header."""
+def data_rows(grid: Grid, rows: list[Row], header: Header, layout: Layout, notes: list[str]) -> tuple[list[Row], float]:
+    """The rows that belong to the table, and the line of a second table, which needs a stated header."""
     rows = [row for row in rows if any(row.at(k) != "" for k in header.names) or _is_long(grid, row, header)]
     end = len(rows)
-    while end > 1 and _is_footnote(rows[end - 1], header):
+    while layout.footer is None and end > 1 and _is_footnote(rows[end - 1], header):
         end -= 1
     while end < len(rows) and not _starts_footnotes(rows[end], header):
         end += 1
@@ -25,7 +26,7 @@ def data_rows(grid: Grid, rows: list[Row], header: Header, stated: bool, notes: 
         if what := _intruder(grid, row, header):
             left_out[what].append(row.line)
         elif row.after_gap and k and _starts_table(row, header):
-            if not stated:
+            if layout.header is None:
                 raise WilksError(
                     f"{grid.name} seems to have a second table in {grid.place(row.line)}. Choose one with --header "
                     f"{header.row.line if header.row else 0} or --header {row.line}."
@@ -63,7 +64,7 @@ def _is_footnote(row: Row, header: Header) -> bool:
 def _is_captioned(row: Row, header: Header) -> bool:
     """Whether the row is a word and one more cell, such as a slope that was worked out under the table."""
     cells = [(k, row.at(k)) for k in header.names if row.at(k) != ""]
-    if len(cells) != 2 or not is_word(cells[0][1]) or len(header.names) < 3:
+    if len(cells) != 2 or not is_word(cells[0][1]):
         return False
     return cells[0][0] in header.valued or len(header.names) > 3
 

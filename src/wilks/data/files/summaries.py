@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.data.files.cells import Cells
+from wilks.data.files.chance import STATISTICS, chances, decimals, rounding
 from wilks.data.files.dates import is_date
 from wilks.data.files.grid import Grid
 
@@ -19,8 +20,9 @@ _TOTAL = (
 _KINDS = {
     "total": _TOTAL,
     "sum": rf"sum|summa|suma|somme|all|overall|σ|.*\b(?:{_TOTAL})\b.*|(?:sum of|all) .*",
-    "mean": r"(?:.* )?(?:mean|average|avg)|mittelwert|durchschnitt|moyenne",
-    "median": "median",
+    "mean": r"(?:.* )?(?:mean|average|avg)(?:s| ?\(.*| of .*| values?)?|mittel(?:wert)?|durchschnitt|moyenne|média"
+    r"|promedio|gemiddelde|medelvärde|среднее|平均[值値]?",
+    "median": "m[eé]dian[ae]?",
     "sd": r"sd|s\.d|std|st(?:d|andard)?\.? ?dev(?:iation)?",
     "count": "n|count",
     "min": "min|minimum",
@@ -28,10 +30,6 @@ _KINDS = {
     "other": r"se|sem|cv|var|variance|range|st(?:d|andard)\.? ?err(?:or)?",
 }
 _LABEL = re.compile("(?:" + "|".join(f"(?P<{kind}>{words})" for kind, words in _KINDS.items()) + r")\W*")
-_STATISTICS: dict[str, Callable[[Array], Any]] = {
-    "total": np.sum, "sum": np.sum, "mean": np.mean, "median": np.median,
-    "sd": lambda values: np.std(values, ddof=1), "count": len, "min": np.min, "max": np.max,
-}  # fmt: skip
 _SUMS = ("total", "sum")
 
 
@@ -48,34 +46,86 @@ def summary_kind(text: str) -> str | None:
     return match.lastgroup if len(text) < 60 and (match := _LABEL.fullmatch(text.lower())) else None
 
 
-def summary_rows(grid: Grid, lines: Array, columns: dict[int, Cells], mark: str | None, notes: list[str]) -> Array:
-    """Which rows are totals, subtotals, means and the like."""
+def sounds_like_summary(text: str) -> bool:
+    """Whether a label is seldom anything else. Max, SD and Total Recall often are."""
+    if (kind := summary_kind(text)) == "sum":
+        return not re.search(r"\w \w", text)
+    return kind in ("total", "mean") or (kind is not None and len(text) > 3)
+
+
+def summary_rows(
+    grid: Grid, lines: Array, columns: dict[int, Cells], mark: str | None, keep_end: bool, notes: list[str]
+) -> tuple[Array, Array]:
+    """Which rows are totals, subtotals, means and the like, and which of the last rows may be."""
     numbers = [cells.rough_numbers(mark) for cells in columns.values() if cells.numeric]
     for values in numbers:
         values[np.abs(values) > 1e150] = np.nan  # their squares would overflow
     labels = [cells for cells in columns.values() if not cells.numeric and cells.texts]
     suspects = _suspects(columns)
-    found, base = np.zeros(len(lines), bool), np.ones(len(lines), bool)
+    found, doubtful, base = np.zeros(len(lines), bool), np.zeros(len(lines), bool), np.ones(len(lines), bool)
     for group in suspects:
         base[group.rows] = False
     for column, kind, rows in suspects if base.any() else []:
         cells = columns[column]
         label, last = cells.texts[cells.codes[rows[0]]], _in_footer(rows, cells, base)
-        evident = _adds_up(kind, rows, base, numbers) | _out_of_place(rows, cells, base, labels)
-        # At the end, these words are enough. So is a place under another summary, as for SD under Mean.
-        evident |= last and bool(numbers) and (kind == "total" or label.lower().startswith(("mean", "mittelwert")))
+        plain, place = sounds_like_summary(label), grid.place(*lines[rows].tolist())
+        if keep_end and not base[rows[0] :].any():
+            notes += [f"Kept {place} ({label!r}) as data, as --footer says."] * plain
+            continue
+        chance = _chance(kind, rows[0], base, numbers) if len(rows) == 1 else math.inf
+        evident = np.full(len(rows), chance < (0.1 if plain and _outer(rows, base).all() else 0.002))
+        evident |= _out_of_place(rows, cells, base, labels)
+        if len(rows) > 1 or kind not in ("mean", "median"):
+            evident |= _adds_up(kind, rows, base, numbers)
+        evident |= last and plain and len(rows) == 1 and _speaks_for_itself(kind, rows[0], cells, base, numbers)
+        # A place under another summary is enough, as for SD under Mean.
         evident |= kind not in _SUMS and (last or len(rows) > 1) and found[np.maximum(rows - 1, 0)].all()
         if evident.mean() > 0.5:
             found[rows[evident] if kind == "sum" else rows] = True
-        elif not found[rows].all() and (kind == "total" or (kind == "mean" and last)):
-            place = grid.place(*lines[rows].tolist())
-            notes.append(f"Kept {place} as data: the numbers beside {label!r} do not summarise the other rows.")
+        elif last and numbers and (plain or chance <= 1):
+            doubtful[rows] = True
+        elif not found[rows].all() and (kind == "total" or (plain and len(rows) == 1)):
+            notes.append(f"Kept {place} as data: the numbers beside {label!r} do not clearly summarise the other rows.")
     if found.any():
         notes.append(f"Left out {grid.place(*lines[found].tolist())}: totals or other summaries.")
-    if len(rows := _unlabelled(~found, numbers, labels)):
+    rows = _unlabelled(~found, numbers, labels)
+    if len(rows) and not (keep_end and rows[0] == len(lines) - 1):
         found[rows] = True
         notes.append(f"Left out {grid.place(*lines[rows].tolist())}: the sum or mean of other rows.")
-    return found
+    doubtful[-1] |= _ends_in_statistics(base & ~found, numbers, labels)
+    return found, doubtful
+
+
+def _chance(kind: str, row: int, base: Array, numbers: list[Array]) -> float:
+    """How easily data would match the row's statistic as well; infinite unless most of its numbers do match."""
+    kinds, least = ["sum", "mean"] if kind in _SUMS else [kind], math.inf
+    # The other suspects above it may be data that the statistic includes.
+    for rows in (base, base | (np.arange(len(base)) < row)) if kind in STATISTICS else ():
+        found = list(chances(kinds, row, rows, numbers))
+        if len(hits := [chance for chance in found if chance is not None]) > len(found) / 2:
+            least = min(least, math.prod(hits))
+    return least
+
+
+def _speaks_for_itself(kind: str, row: int, cells: Cells, base: Array, numbers: list[Array]) -> bool:
+    """Whether a last row leads others such as SD, has no numbers, or is a total far above the data."""
+    filled = [values for values in numbers if not np.isnan(values[row])]
+    under = {summary_kind(cells.texts[code]) for code in cells.codes[row + 1 :] if code >= 0} - {*_SUMS}
+    if (under and kind in (*_SUMS, "mean", "median") and base.sum() > 3) or (numbers and not filled):
+        return True
+    return kind in _SUMS and any(abs(x[row]) > 2 * np.fmax.reduce(np.abs(x[base])) > 0 for x in filled)
+
+
+def _ends_in_statistics(base: Array, numbers: list[Array], labels: list[Cells]) -> bool:
+    """Whether the last row, under a word that we do not know or none, has only means or sums, hardly by chance."""
+    product, row = 1.0, len(base) - 1
+    for chance in chances(["mean", "sum"], row, np.r_[base[:-1], False], numbers) if base[row] else ():
+        if chance is None:
+            return False
+        product *= chance
+    empty = [*(cells.codes < 0 for cells in labels), *map(np.isnan, numbers)] if product < 0.1 else []
+    lacking = any(cells[row] and not cells[:row].any() for cells in empty)
+    return lacking or product < (0.002 if labels else 1e-4)
 
 
 def _suspects(columns: dict[int, Cells]) -> list[_Suspects]:
@@ -136,9 +186,10 @@ def _matches(kind: str, rows: Array, base: Array, values: Array) -> Array:
     slack = np.minimum(0.02 * data.std(), (0.001 if kind in _SUMS else 0.006) * np.abs(claimed))
     # Small counts add up by chance, and then to a number that the data have too.
     novel = ~np.isin(claimed, data)
-    whole = (np.abs(claimed - _STATISTICS[kind](data)) <= slack) & _outer(rows, base) & (novel | (kind not in _SUMS))
+    whole = (np.abs(claimed - STATISTICS[kind](data)) <= slack) & _outer(rows, base) & (novel | (kind not in _SUMS))
     if kind not in (*_SUMS, "mean") or (~whole).sum() < 2:
         return whole
+    slack = np.maximum(slack, min(rounding(decimals(claimed)), 0.1 * data.std()))
     run = np.searchsorted(rows, np.flatnonzero(usable))
     sums, sizes = np.bincount(run, data, len(rows) + 1), np.bincount(run, minlength=len(rows) + 1)
     for total, size in ((sums[:-1], sizes[:-1]), (sums[1:], sizes[1:])):

@@ -13,6 +13,7 @@ import pandas as pd
 from wilks.data.files.bulk import Block, Plan, read_rest
 from wilks.data.files.cells import Cells
 from wilks.data.files.columns import Typist, is_long_identifier
+from wilks.data.files.footer import last_line, set_apart, unclear_end
 from wilks.data.files.grid import HEAD, Grid, Row, is_absent
 from wilks.data.files.header import Header, find_header
 from wilks.data.files.layout import Layout
@@ -40,7 +41,7 @@ def find_table(
         plan = _plan(cells, rows, header, used, as_text, mark)
         blocks, more = read_rest(cells, plan)
         rows += more
-    rows, stop = data_rows(grid, rows, header, layout.header is not None, notes)
+    rows, stop = data_rows(grid, rows, header, layout, notes)
     blocks = [block for block in blocks if block.lines[0] < stop]
     if not rows:
         raise WilksError(f"{grid.name} has a header but no data rows.")
@@ -48,11 +49,23 @@ def find_table(
         notes += cut_off_note(grid, rows, max(header.names))
 
     lines, columns = _gathered(rows, blocks, blocks[0].columns if blocks else header.names)
-    summaries = summary_rows(grid, lines, columns, mark, notes)
+    summaries, doubtful = summary_rows(grid, lines, columns, mark, layout.footer is not None, notes)
+    if layout.footer is None:
+        _require_clear_end(cells, rows, set(lines[summaries].tolist()), set(lines[doubtful].tolist()))
     named = {name: columns[k] for k, name in used.items()}
     if summaries.any():
         lines, named = lines[~summaries], {name: column.take(~summaries) for name, column in named.items()}
-    return Typist(grid, lines, layout, mark, notes).table(named, as_text), header
+    units = {used[k]: unit for k, unit in header.units.items() if k in used}
+    return Typist(grid, lines, layout, mark, notes, units).table(named, as_text), header
+
+
+def _require_clear_end(cells: Grid | Text, rows: list[Row], summaries: set[int], doubtful: set[int]) -> None:
+    """Ask about last rows that are set apart or have ``doubtful`` numbers, unless they are known summaries."""
+    grid, content = (cells.grid, cells.content) if isinstance(cells, Text) else (cells, cells)
+    rows = rows[-HEAD:]
+    doubtful = (doubtful | {row.line for row in set_apart(rows, summaries)}) - summaries
+    if asked := [row for row in rows if row.line in doubtful]:
+        raise unclear_end(grid, asked, last_line(content))
 
 
 def _without_row_names(header: Header, rows: list[Row]) -> Header:

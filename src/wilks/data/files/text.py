@@ -8,7 +8,9 @@ from collections import Counter
 from typing import NamedTuple
 
 import chardet
+import numpy as np
 
+from wilks.data.files.footer import text_above
 from wilks.data.files.grid import HEAD, SPACES, Grid, Row, is_value
 from wilks.data.files.layout import Layout
 from wilks.data.files.numbers import is_number, marks_of
@@ -19,8 +21,8 @@ ONE_COLUMN = "\x1f"
 _TAIL = 100
 # Of a wide file, fewer lines are split at each end.
 _FEWEST, _END_BYTES = 20, 100_000
-# A few accented letters fit these as well as any other encoding, and far fewer files use them.
-_UNLIKELY = ("big5", "big5hkscs", "cp874", "tis-620", "gb18030", "euc-kr", "cp949", "euc-jp", "shift_jis", "cp932")
+# A table has too few words to tell one code page from another, so the commonest is the only candidate.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _COMMENTS = re.compile(rb"(?:[ \t]*+(?:(?:#(?![,;|]|N/A)|%|//|!|sep=.(?=\n))[^\n]*+)?\n)*+")
 _COMMENT = re.compile(r"^(#(?!N/A)|%|//|!).*|\s#(\s.*|$)")
 _RULER = re.compile(r"[:+]?[-=_*]{3}[-=_*+:]*|")
@@ -37,9 +39,15 @@ class Text(NamedTuple):
     middle: tuple[int, int, int]
 
 
-def read_text(file: File, layout: Layout) -> Text:
+def read_text(file: File, layout: Layout, notes: list[str]) -> Text:
     """Decode a file, and split its first lines."""
     content, encoding = _decoded(file, file.encoding or layout.encoding)
+    if encoding == "Windows-1252" and not layout.encoding:
+        notes.append(
+            f"The file is not in UTF-8, and was read as {encoding}. If {_accented_word(content)!r} is misspelled, "
+            "give --encoding, such as cp1250 (Central European) or cp1251 (Cyrillic)."
+        )
+    content = text_above(content, layout.footer, file.name, notes) if layout.footer else content
     start = 0 if layout.header else len(_COMMENTS.match(content)[0])  # type: ignore[index]
     comments = content[:start].decode().split("\n")[:-1]
     stop = _head(content, start, layout.header or 0)
@@ -52,8 +60,15 @@ def read_text(file: File, layout: Layout) -> Text:
     rows = split(top, len(comments) + 1, sep, file.name)
     if layout.header:
         rows = [_uncommented(lines[0], layout.header, sep, rows), *(row for row in rows if row.line > layout.header)]
-    grid = Grid(file.name, [row for row in rows if row.filled()], sep, _commented_names(comments, sep))
+    prose = _prose(top.split("\n"), len(comments) + 1, sep)
+    grid = Grid(file.name, [row for row in rows if row.filled()], sep, _commented_names(comments, sep), prose)
     return Text(grid, encoding, content, (stop, _tail(content, stop), content.count(b"\n", 0, stop) + 1))
+
+
+def _prose(lines: list[str], first: int, sep: str) -> set[int]:
+    """The few lines that have a space after each comma or semicolon."""
+    spaced = {k for k, line in enumerate(lines, first) if 0 < line.count(sep) == line.count(sep + " ")}
+    return spaced if sep in ",;" and len(spaced) < len(lines) / 3 else set()
 
 
 def _tail(content: bytes, start: int) -> int:
@@ -130,12 +145,8 @@ def _decoded(file: File, encoding: str | None) -> tuple[bytes, str]:
     raw, plain = file.content, file.content.isascii()
     if not raw or raw.isspace():
         raise WilksError(f"{file.name} is empty.")
-    encoding = encoding or chardet.detect(
-        raw,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
-        max_bytes=4096 if plain else len(raw) + 1,
-        exclude_encodings=_UNLIKELY,
-    )["encoding"]  # fmt: skip
+    sample = 4096 if plain else len(raw) + 1
+    encoding = encoding or chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=sample)["encoding"]
     if encoding is None:
         raise WilksError(f"{file.name} is not a text file, a workbook, Parquet or ROOT. Save the table as CSV.")
     try:
@@ -147,6 +158,13 @@ def _decoded(file: File, encoding: str | None) -> tuple[bytes, str]:
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return (content.replace(b"\0", b"") if b"\0" in content else content), encoding
+
+
+def _accented_word(content: bytes) -> str:
+    """The first word with a character beyond ASCII."""
+    first = int((np.frombuffer(content, np.uint8) > 127).argmax())
+    around = content[max(first - 20, 0) : first + 40].decode(errors="ignore")
+    return next((word for word in re.split(r'[ \t\n,;|"]', around) if not word.isascii()), around)
 
 
 def _separator(lines: list[str]) -> str:

@@ -94,3 +94,8 @@ def test_a_remark_under_two_columns_of_numbers():
 )
 def test_data_after_an_empty_line_or_a_subtotal(content, n):
     assert len(table(content)) == n
+
+
+def test_an_early_outlier_that_adds_up_by_chance_stays():
+    y = [1.5] * 10 + [15] + [1.25] * 50
+    assert table(pd.DataFrame({"x": range(61), "y": y}).to_csv(index=False))["y"].tolist() == y

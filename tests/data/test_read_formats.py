@@ -85,6 +85,11 @@ def test_texts_among_numbers_do_not_settle_each_other(first, last):
     assert read(workbook(data=rows), decimal=last[1], quiet=True)["y"].tolist() == [1234, 2.5, 3.5]
 
 
+def test_a_text_that_shows_its_thousands_separator_settles_the_others():
+    book = workbook(data=[["x", "y"], [1, "2,204"], [2, 2.5], [3, "1,234.5"]])
+    assert read(book, quiet=True)["y"].tolist() == [2204, 2.5, 1234.5]
+
+
 def test_the_footer_of_a_sheet():
     rows = [["g", "y"], *[["a", 1], ["b", 2]] * 3, [], ["Temperature", 21.5]]
     with pytest.raises(wilks.WilksError, match=r"row 9.*--footer 1.*--footer 0"):

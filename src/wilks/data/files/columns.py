@@ -15,7 +15,7 @@ from wilks.data.files.dates import as_dates, is_date
 from wilks.data.files.grid import SHEET_ERRORS, Grid, is_absent, spelling
 from wilks.data.files.labels import usual_spellings
 from wilks.data.files.layout import Layout
-from wilks.data.files.numbers import is_currency
+from wilks.data.files.numbers import is_currency, shown_mark
 from wilks.errors import WilksError, counted, listing
 
 _TRUTHS = {"true": True, "false": False}
@@ -83,7 +83,7 @@ class Typist:
         least = np.fmin.reduce(values)
         if least in (-99, -999, -9999, -99999) and not ((values > least) & (values < least / 2)).any():
             self.notes.append(f"{least:.0f} in {name!r} was read as a number. If it means missing, write NA instead.")
-        if re.search(r"(?i)(\b|_)(date|datum|time)(\b|_)", name) and ((values > 20_000) & (values < 60_000)).all():
+        if re.search(r"(?i)(\b|_)(date|day|datum|time)(\b|_)", name) and ((values > 20_000) & (values < 60_000)).all():
             self.notes.append(f"{name!r} was read as numbers. If they are a spreadsheet's dates, day 0 is 1899-12-30.")
 
     def _by_hand(self, cells: Cells) -> bool:
@@ -104,7 +104,8 @@ class Typist:
         k = int((thousands if thousands.any() else differ).argmax())
         if len(marks) == 1 and not thousands.any():
             return marks[0]
-        if not mark or (self._by_hand(cells) and thousands.any()):
+        grouped = (text for text in cells.texts if text.count(",") + text.count(".") > 1)
+        if not mark or (self._by_hand(cells) and thousands.any() and shown_mark(grouped) != mark):
             raise WilksError(
                 f"In column {name!r}, {self._example(cells, k)} could have a decimal mark or a thousands separator. "
                 "Say which mark is decimal with --decimal."

@@ -229,7 +229,8 @@ def _sum_of_the_rest(values: Array, base: Array) -> tuple[int, bool] | None:
         values = np.where(base & ~np.isnan(values), values, 0)
     row = max(int(values.argmax()), int(values.argmin()), key=lambda k: abs(values[k]))
     above, below = values[:row], values[row + 1 :]
-    for parts in ([above, below], [above]):
+    # Early in a table, an outlier is too easily the sum of the few rows above it.
+    for parts in [[above, below]] + [[above]] * (len(above) > len(below)):
         if values[row] and np.isclose(sum(part.sum() for part in parts), values[row], rtol=1e-4, atol=0):
             others = np.abs(np.concatenate(parts)) / abs(values[row])
             # In 1, 1, 2, 4, 8 every number is the sum of those above it.

@@ -72,6 +72,19 @@ def test_units_origin_and_row_order_change_nothing(power, term, random):
     assert_allclose(np.log(second.smooths()["p_value"]), np.log(first.smooths()["p_value"]), 1e-2)
 
 
+@pytest.mark.parametrize("options", [{}, dict(family="poisson", cluster="site", weights="w")])
+def test_curves_kept_in_pieces_give_the_fit_of_plain_columns(options, monkeypatch):
+    table = sample(12_000).assign(site=np.arange(12_000) % 40, w=np.arange(12_000) % 3 + 1)
+    table = table.assign(y=np.round(np.abs(3 * table.y)), u=table.x + table.z / 4)
+    quick = quiet("y ~ s(x) + s(u) + g", table, **options)
+    monkeypatch.setattr("wilks.models.shrinkage.regression._MANY_ROWS", np.inf)
+    plain = quiet("y ~ s(x) + s(u) + g", table, **options)
+    assert type(quick._state.problem.design) is not type(plain._state.problem.design)
+    assert_allclose(quick.smooths()["edf"], plain.smooths()["edf"], atol=0.1)
+    first, second = (fit.predict(table[:50], "mean") for fit in (quick, plain))
+    assert (np.abs(first - second).max(axis=1) < 0.01 * (second.upper - second.lower)).all()
+
+
 def test_a_cyclic_curve_joins_smoothly():
     fit = wilks.fit("y ~ s(hour, cyclic=(0, 24)) + z", TABLE.assign(hour=24 * TABLE.x))
     values = fit.effect("hour", [-0.01, 0, 0.01, 23.99, 24, 24.01, 6], uniform=False)["estimate"].to_numpy()

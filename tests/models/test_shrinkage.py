@@ -198,6 +198,17 @@ def test_the_set_and_intervals_cover_the_penalised_target_and_not_the_truth(opti
     assert (truth.any(), widened.all()) == (False, True)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("penalty", [wilks.Ridge(), wilks.Ridge(100.0), wilks.Spectral(keep=2)], ids=repr)
+def test_true_coefficients_are_covered_on_average_with_more_columns_than_rows(penalty):
+    shares = []
+    for seed in range(40):
+        table, _, beta = design(30, 45, seed, size=0.15)
+        found = wilks.fit("y ~ .", table, penalty=penalty).table()
+        shares.append(((found.lower <= beta) & (beta <= found.upper)).mean())
+    assert np.mean(shares) > 0.95 - 3 * stats.sem(shares)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [

@@ -121,7 +121,7 @@ def columns(
     table = pd.DataFrame(
         {spelled(name): found.table.get(name, empty) for name in found.names}, found.table.index, copy=False
     )
-    units = {spelled(name): unit for name, unit in found.table.attrs.get("units", {}).items()}
+    units = {spelled(name): unit for name, unit in found.table.attrs["units"].items()}
     table.attrs = {"notes": list(found.notes), "units": units}
     return table, found.layout
 

@@ -132,6 +132,10 @@ class Design:
         with np.errstate(all="ignore"):
             return total(part, self.blocks)[0]
 
+    def sketch(self, weights: Array) -> Array:
+        """``gram``, or something close to it that is quicker."""
+        return self.gram(weights)
+
     def subset(self, rows: Array) -> Design:
         """A design of some of the rows."""
         return Design.of(*self.block(rows))

@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,8 @@ class Matrix(NamedTuple):
     order: Array
     offset: Array | None
     notes: tuple[Note, ...] = ()
+    #: If they were asked for apart, the smooth terms, whose coefficients are the last.
+    curves: Sequence[Columns] = ()
 
 
 class _Part(NamedTuple):
@@ -47,6 +49,7 @@ class _Part(NamedTuple):
     names: list[str]
     columns: list[Array]
     codes: Array | None = None
+    curve: Columns | None = None
 
 
 class Encoder:
@@ -67,14 +70,20 @@ class Encoder:
         factors = (factor for term in self.formula.terms for factor in term if factor.function in CURVES)
         return {factor.label: self.state.setdefault(factor.key, {}) for factor in factors}
 
-    def __call__(self, columns: Mapping[str, Column], n: int, row_names: RowNames, *, offset: bool = True) -> Matrix:
-        """The design for these rows, in which no value is missing."""
+    def __call__(
+        self, columns: Mapping[str, Column], n: int, row_names: RowNames, *, offset: bool = True, apart: bool = False
+    ) -> Matrix:
+        """The design for these rows, in which no value is missing. Smooth terms can be left ``apart``, as they are."""
         factors = {factor.label: factor for term in self.formula.terms for factor in term}
         values = {label: self._values(factor, columns, n, row_names) for label, factor in factors.items()}
         dense: dict[int, Array] = {}
         sparse: list[tuple[range, Any]] = []
+        curves: list[Columns] = []
         for places, parts, thin in self._plan(values, n):
-            if thin:
+            if parts and (curve := parts[0].curve):
+                curves.append(curve)
+                dense.update(() if apart else zip(places, curve.values))
+            elif thin:
                 sparse.append((places, _sparse_product(parts, n, len(places))))
             else:
                 dense.update(zip(places, _dense_product(parts, n)))
@@ -87,7 +96,9 @@ class Encoder:
             from scipy.sparse import hstack
 
             joined = hstack([matrix for _, matrix in sparse], format="csr")
-        return Matrix(list(dense.values()), joined, order, np.sum(offsets, axis=0) if offsets else None, notes)
+        return Matrix(
+            list(dense.values()), joined, order, np.sum(offsets, axis=0) if offsets else None, notes, curves * apart
+        )
 
     def _plan(self, values: Mapping[str, Any], n: int) -> list[tuple[range, list[_Part], bool]]:
         """Name the columns, and refuse too many before any is made: each product's places, parts and sparseness."""
@@ -138,7 +149,8 @@ class Encoder:
             labels, contrasts = value if isinstance(value, Factor) else (value, TreatmentContrasts())
             return _codes(labels, known, label, row_names), contrasts
         if isinstance(value, Columns):
-            require_finite(value.values.T, repr(label), row_names)
+            if isinstance(value.given, np.ndarray):
+                require_finite(value.given.T, repr(label), row_names)
             return value
         if isinstance(value, dict) or getattr(value, "ndim", 1) == 2:
             return {
@@ -149,7 +161,7 @@ class Encoder:
 
     def _part(self, label: str, values: Any, reduced: bool) -> _Part:
         if isinstance(values, Columns):
-            return _Part([label + suffix for suffix in values.suffixes], list(values.values))
+            return _Part([label + suffix for suffix in values.suffixes], [], curve=values)
         if not (levels := self.levels[label]):
             return _Part(list(values), list(values.values()))
         codes, contrasts = values

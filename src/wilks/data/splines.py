@@ -6,11 +6,13 @@ centred on the fitted rows, and ``root`` is a matrix G such that ``‖Gβ‖² =
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import Array, blocks, total
+from wilks.core.arrays import Array, all_finite
+from wilks.core.piecewise import Pieces
 from wilks.data.table import Categories, categories
 
 USUAL_SIZE, MOST_SIZE, MOST_LEVELS = 20, 200, 50
@@ -21,9 +23,14 @@ class Columns(NamedTuple):
     """Several columns of one term, each with what follows the term's label in its name."""
 
     suffixes: list[str]
-    values: Array
+    given: Array | Pieces
     #: How many rows lie beyond those that were fitted.
     outside: int
+
+    @property
+    def values(self) -> Array:
+        """The columns, as (columns, rows)."""
+        return self.given.dense() if isinstance(self.given, Pieces) else self.given
 
 
 def smooth(
@@ -41,12 +48,15 @@ def smooth(
     learning = "pieces" not in state
     if learning:
         state.update(_learnt(x, k, cyclic, monotone, state.get("size"), centred=not isinstance(by, np.ndarray)))
-    values, outside = _evaluated(x, state), _outside(x, state)
-    if by is not None and not isinstance(by, Categories):
-        return Columns(_numbered(len(values)), values * np.asarray(by, float), outside)
+    pieces, outside = _pieces(x, state), _outside(x, state)
     if by is None:
-        values -= state.setdefault("centre", values.mean(1))[:, None]
-        return Columns(_numbered(len(values)), values, outside)
+        if learning:
+            state["centre"] = pieces.back(np.full(len(x), 1 / len(x)))
+        centred = replace(pieces, table=pieces.table - np.outer([1, 0, 0, 0], state["centre"]))
+        return Columns(_numbered(len(state["centre"])), centred, outside)
+    values = pieces.dense()
+    if not isinstance(by, Categories):
+        return Columns(_numbered(len(values)), values * np.asarray(by, float), outside)
     if len(levels := state.setdefault("levels", by.levels)) > MOST_LEVELS:
         raise ValueError(f"by= takes a factor of up to {MOST_LEVELS} levels")
     known = {str(level): code for code, level in enumerate(levels)}
@@ -79,7 +89,7 @@ def sieve(x: Array, basis: str = "spline", size: int | None = None, *, state: di
         # A line, then sines: their sum need not repeat, nor be flat at the ends.
         values = np.vstack([u, np.sin(np.pi * np.arange(1, count)[:, None] * u)])
     else:
-        values = _evaluated(x, state)
+        values = _pieces(x, state).dense()
     return Columns(_numbered(count), values - state.setdefault("centre", values.mean(1))[:, None], _outside(x, state))
 
 
@@ -99,16 +109,23 @@ def _size(given: Any, least: int) -> int | None:
     return given
 
 
+def _finite(x: Array) -> Array:
+    if not all_finite(x):
+        raise ValueError("its input is not finite in every row")
+    return x
+
+
 def _distinct(x: Array) -> Array:
-    if not np.isfinite(x).all():
-        raise ValueError("it is not finite in every row")
-    if len(distinct := np.unique(x)) < 3:
+    ordered = np.sort(_finite(x))
+    if len(distinct := ordered[np.r_[True, ordered[1:] > ordered[:-1]]]) < 3:
         raise ValueError(f"a curve needs 3 distinct values, and there are {len(distinct)}. Use the column as it is")
     return distinct
 
 
 def _knots(distinct: Array, count: int) -> Array:
-    places = np.interp(np.linspace(0, len(distinct) - 1, count), np.arange(len(distinct)), distinct)
+    ranks = np.linspace(0, len(distinct) - 1, count)
+    below = np.minimum(ranks.astype(int), len(distinct) - 2)
+    places = distinct[below] + (ranks - below) * (distinct[below + 1] - distinct[below])
     return (places - places[0]) / (places[-1] - places[0])
 
 
@@ -129,7 +146,7 @@ def _learnt(x: Array, k: Any, cyclic: Any, monotone: Any, size: int | None, *, c
             raise ValueError("cyclic= takes the two ends of one period, such as (0, 24)")
         distinct = np.r_[np.union1d(low, low + (distinct - low) % (high - low)), high]
     most = min(len(distinct), MOST_SIZE)
-    knots = _knots(distinct, min(_size(k, 3) or size or USUAL_SIZE, most))
+    knots = _knots(distinct, min(_size(k, 3) or size or max(USUAL_SIZE, round(3 * len(x) ** 0.2)), most))
     if monotone:
         pieces, root = _rising(knots)
         pieces = pieces if monotone == "increasing" else -pieces
@@ -190,22 +207,7 @@ def _rising(knots: Array) -> tuple[Array, Array]:
     return np.concatenate([inner[:1] * np.array([1, 1, 0, 0])[:, None], inner]), np.diff(slopes, axis=0) / np.sqrt(h)
 
 
-def _evaluated(x: Array, state: dict[str, Any]) -> Array:
-    from scipy.sparse import csr_array
-
-    knots, pieces = state["knots"], state["pieces"]
-    u, table, found = _unit(x, state), pieces.reshape(-1, pieces.shape[2]), np.empty((pieces.shape[2], len(x)))
-
-    def fill(rows: slice) -> tuple[()]:
-        piece = np.searchsorted(knots, u[rows], "right").astype(np.int32)
-        t, m = u[rows] - knots[np.maximum(piece - 1, 0)], len(piece)
-        powers, places = (
-            np.stack([np.ones(m), t, t * t, t * t * t], 1),
-            4 * piece[:, None] + np.arange(4, dtype=np.int32),
-        )
-        starts = np.arange(0, 4 * m + 1, 4, dtype=np.int32)
-        found[:, rows] = (csr_array((powers.ravel(), places.ravel(), starts), (m, len(table))) @ table).T
-        return ()
-
-    total(fill, blocks(len(x)))
-    return found
+def _pieces(x: Array, state: dict[str, Any]) -> Pieces:
+    knots, u = state["knots"], _unit(_finite(x), state)
+    piece = np.searchsorted(knots, u, "right")
+    return Pieces(piece, u - np.r_[0, knots].take(piece), state["pieces"], np.r_[1, np.diff(knots), 1])

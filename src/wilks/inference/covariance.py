@@ -142,7 +142,7 @@ def _with_outside(found: Covariance, kind: str) -> Covariance:
     if whitener is None or kind in ("model", "observed"):
         return found
     if analysis.shrinkage and kind == "jackknife":
-        bias = analysis.dispersion.value * whitener @ analysis.shrinkage.matrix @ whitener.T
+        bias = analysis.dispersion.value * whitener @ analysis.shrinkage.pull @ whitener.T
         found = replace(found, meat=found.meat + bias)
     if analysis.outside is None:
         return found

@@ -255,10 +255,10 @@ def guarantee(analysis: Analysis, targets: Targets, used: str, method: Method) -
     if analysis.shrinkage and analysis.shrinkage.matrix.any():
         if used == "wald" and cov not in ("model", "observed"):
             return "asymptotic, for the penalised target (the fit to noiseless data), not for the true value"
-        given = "" if used == "jackknife" else " and the model is right"
+        given = "" if used == "jackknife" else ", if the model is right and they are as large as the penalty expects"
         return (
             "asymptotic, for the penalised target (the fit to noiseless data); for true values only on average over "
-            f"parameters or along a curve, if they are about as large as the penalty expects{given}"
+            f"parameters or along a curve{given}"
         )
     if used in ("jackknife", "rank") or (used == "wald" and cov not in ("model", "observed")):
         serial = cov == "hac" or (used != "wald" and sampling.serial is not None)

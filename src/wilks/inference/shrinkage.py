@@ -44,6 +44,8 @@ class Shrinkage(NamedTuple):
     edf: Array
     #: How the strengths were chosen, or "" if the user gave them.
     rule: str
+    #: ``S Σ S`` over the dispersion, for the spread Σ of true values that the fit allows for. That is its bias.
+    pull: Array
 
     @property
     def unpenalised(self) -> int:

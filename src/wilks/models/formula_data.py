@@ -35,7 +35,7 @@ class FormulaData:
                 )
             state["size"] = sizes.get(label, 0)
         self.response = formula.response.evaluate(rows.columns, {}, rows.sampling.row_names)
-        matrix = self.encoder(rows.columns, rows.sampling.n, rows.sampling.row_names)
+        matrix = self.encoder(rows.columns, rows.sampling.n, rows.sampling.row_names, apart=True)
         if not self.encoder.names:
             raise WilksError(f"{text!r} has no coefficient to fit. Add a predictor, or keep the intercept.")
         if repeated := [name for name, count in Counter(self.encoder.names).items() if count > 1]:

@@ -47,10 +47,11 @@ class FormulaProblem(FormulaData, ResponseProblem):
             _check_size(named.named(np.ones(len(matrix.order), bool)), self.rows.sampling.rows)
 
         self.design, basis, aliases = self._conditioned(matrix)
+        order = np.r_[matrix.order, len(matrix.order) : named.basis.shape[1]]
         if not self.design.p:
             raise WilksError(f"{listing(names)} is zero in every row, so there is nothing to fit.")
-        turn, owners = named.basis[:, matrix.order], np.flatnonzero(named.own)[matrix.order]
-        basis = turn @ basis if constraints is not None else basis[np.argsort(matrix.order)]
+        turn, owners = named.basis[:, order], np.flatnonzero(named.own)[order]
+        basis = turn @ basis if constraints is not None else basis[np.argsort(order)]
         origin = np.where(np.isin(np.arange(len(names)), owners[list(aliases)]), np.nan, named.origin)
         self.parameters = replace(named, origin=origin, basis=basis)
         aliases = {

@@ -42,7 +42,7 @@ def first_guess(objective: LinearIndex, family: Family, ridge: Array | float = 0
     weights = weighted(family.expected(eta), objective.weights)
     goals = np.array([eta, np.full(len(eta), family.link.linked(means.mean()))])
     goals -= 0 if objective.offset is None else objective.offset
-    gram = objective.design.gram(weights)
+    gram = objective.design.sketch(weights)
     starts = equilibrated_solve(gram + np.diag(ridge * gram.diagonal()), objective.design.back(weights * goals))
     if family.canonical and not family.dispersed:
         return starts[:1]

@@ -30,7 +30,7 @@ class Working:
         centre: Array,
         sampling: Sampling,
         dispersed: bool,
-        keys: Sequence[Array],
+        keys: Callable[[], Sequence[Array]],
     ) -> None:
         self.plain, self.theta, self.at, self.centre = plain, theta, at, centre
         self.sampling, self.dispersed, self.keys = sampling, dispersed, keys
@@ -101,7 +101,7 @@ class Working:
     @functools.cached_property
     def _folds(self) -> tuple[Array, Array]:
         """Each fold's gradient and curvature."""
-        fold = folds(self.sampling, self.keys)
+        fold = folds(self.sampling, self.keys())
         members = 1.0 * (fold == np.unique(fold)[:, None])
         at = self.plain.expand(np.tile(self.theta, (len(members), 1)), members)
         gradients, curvatures = at.gradient, self.plain.hessian(at)

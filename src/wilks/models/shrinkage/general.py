@@ -85,7 +85,7 @@ def penalised_fit(problem: Problem, penalty: QuadraticPenalty) -> Fitted:
     term, rule = as_term(penalty, root @ named.basis[places], sampling.rows), rule_for(penalty, sampling)
     centre, keys = named.locate(np.zeros(len(named.names))), [v for v in problem.observed() if v.shape == (plain.n,)]
     tuner = Tuner(
-        plain, [term], sampling, np.isfinite(first.analysis.dispersion.df), keys or [np.arange(plain.n)], centre
+        plain, [term], sampling, np.isfinite(first.analysis.dispersion.df), lambda: keys or [np.arange(plain.n)], centre
     )
     with np.errstate(all="ignore"):
         working, strengths, matrix = tuner.tuned(start, rule)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -16,8 +16,10 @@ from wilks.core.dispersed_index import DispersedIndex
 from wilks.core.linear_index import LinearIndex
 from wilks.core.optimum import Optimum
 from wilks.core.penalised import Penalised
+from wilks.core.piecewise import Pieces, PiecewiseDesign, PiecewiseIndex
 from wilks.core.solver import solve
 from wilks.data.matrix import Matrix
+from wilks.data.splines import Columns
 from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
 from wilks.inference.dispersion import Known
@@ -33,6 +35,8 @@ from wilks.models.separation import with_separation
 from wilks.models.shrinkage import spectral
 from wilks.models.shrinkage.general import as_term, rule_for, with_shrinkage
 from wilks.models.shrinkage.tuning import Tuner
+
+_MANY_ROWS = 10_000
 
 
 class PenalisedRegression(Regression):
@@ -69,42 +73,43 @@ class PenalisedRegression(Regression):
             raise WilksError("Smooth terms are centred, so they need the intercept. Remove the 0 or -1.")
 
     def _conditioned(self, matrix: Matrix) -> Conditioned:
-        n, names = self.rows.sampling.n, self.encoder.names
+        n, names, weights = self.rows.sampling.n, self.encoder.names, self.rows.weights
         x = np.array(matrix.dense, float).reshape(-1, n)
         x = x if matrix.sparse is None else Block(x, matrix.sparse).full()[np.argsort(matrix.order)]
-        intercept, weights = names[0] == "Intercept", self.rows.weights
         weights = np.full(n, 1 / n) if weights is None else weights / weights.sum()
-        basis, centre = np.eye(len(x)), np.zeros(len(x))
+        basis, d, intercept = np.eye(len(names)), len(x), names[0] == "Intercept"
         if intercept:
-            centre[1:] = np.where((x[1:] == x[1:, :1]).all(1), x[1:, 0], x[1:] @ weights)
-            x -= centre[:, None]
-            basis[0] -= centre
-        gram = Design.of(x).gram(weights)
-        sizes, smooth = (
-            np.sqrt(gram.diagonal()),
-            [k for label in self.encoder.curves for k in self.encoder.terms[label]],
-        )
-        terms, self._lower = self._smooth_terms()
+            centre = np.where((x[1:] == x[1:, :1]).all(1), x[1:, 0], x[1:] @ weights)
+            x[1:] -= centre[:, None]
+            basis[0, 1:d] = -centre
+        design, gram = _design(x, matrix.curves, weights, quick=not isinstance(self.quadratic, Spectral))
+        terms, lower = self._smooth_terms()
         if self.quadratic:
-            usual = [k for k in range(intercept, len(x)) if k not in smooth]
-            places = penalised_names(self.quadratic, names[: len(names) - len(smooth)], self.encoder.terms, usual)
+            places = penalised_names(self.quadratic, names[:d], self.encoder.terms, range(intercept, d))
+            sizes = np.sqrt(gram.diagonal())
             if isinstance(self.quadratic, Spectral):
                 places, turn, empty = spectral.components(gram, [k for k in places if k >= intercept and sizes[k]])
-                x, basis, gram = turn.T @ x, basis @ turn, turn.T @ gram @ turn
+                x, basis, gram = turn.T @ design.block(slice(0, n)).dense, basis @ turn, turn.T @ gram @ turn
                 x[empty] = gram[empty] = gram[:, empty] = 0.0
+                design = Design.of(x)
                 terms.insert(0, Term("Spectral", np.array(places, int), np.eye(len(places)), len(places)))
             elif places:
                 root = self.quadratic.root([names[k] for k in places], sizes[places])
                 terms.insert(0, as_term(self.quadratic, root @ basis[places], self.rows.sampling.rows))
+
         kept, collinear = _determined(gram, terms)
-        # In the user's columns, which are not centred.
-        collinear = {j: basis @ weights - basis[:, j] * (np.arange(len(x)) != j) for j, weights in collinear.items()}
-        collinear = {j: weights * (np.abs(weights) > 1e-9 * np.abs(weights).max()) for j, weights in collinear.items()}
-        place = np.cumsum(kept) - 1
-        self._terms = [_on(term, kept, place) for term in terms]
-        self._lower, order = self._lower[kept], matrix.order
-        aliases = {int(np.argsort(order)[j]): weights[order] for j, weights in collinear.items()}
-        return Conditioned(Design.of(x if kept.all() else x[kept]), basis[order][:, kept], aliases)
+        self._terms, self._lower = [_on(term, kept) for term in terms], lower[kept]
+        self._sizes, order, aliases = np.sqrt(nonzero(gram.diagonal()[kept])), np.r_[matrix.order, d : len(names)], {}
+        for j, others in collinear.items():
+            others = basis @ others - basis[:, j] * (np.arange(len(names)) != j)  # in the user's columns
+            aliases[int(np.argsort(order)[j])] = (others * (np.abs(others) > 1e-9 * np.abs(others).max()))[order]
+        design = design if kept.all() else Design.of(design.block(slice(0, n)).dense[kept])
+        return Conditioned(design, basis[order][:, kept], aliases)
+
+    def _objective(self, family: Family) -> LinearIndex:
+        plain = super()._objective(family)
+        quick = isinstance(plain.design, PiecewiseDesign)
+        return PiecewiseIndex(plain.design, family, plain.y, plain.offset, plain.weights) if quick else plain
 
     def _smooth_terms(self) -> tuple[list[Term], Array]:
         """A term for each curve, and the coordinates' lower bounds, which keep a curve monotone."""
@@ -134,8 +139,7 @@ class PenalisedRegression(Regression):
         """The tuned fit as the plain objective sees it. The penalised view is kept for ``fit``."""
         plain, rule = self._objective(family), rule_for(self.quadratic, self.rows.sampling)
         dispersed = family.dispersed and not (self.noise and self.noise.stated)
-        keys = [self.design.times(np.cos(np.arange(self.design.p)) / np.sqrt(nonzero(self._gram))), self.y]
-        tuner = Tuner(plain, self._terms, self.rows.sampling, dispersed, keys, np.zeros(plain.p))
+        tuner = Tuner(plain, self._terms, self.rows.sampling, dispersed, self._keys, np.zeros(plain.p))
         if start is None:
             start = first_guess(
                 plain, family, ridge=0.1 * (summed(self._terms, np.ones(len(self._terms)), plain.p).diagonal() > 0)
@@ -163,20 +167,18 @@ class PenalisedRegression(Regression):
             raise WilksError("The fit passes through every row, so it cannot tell the noise. Raise the strength.")
         return replace(optimum, objective=plain, at=working.at, edf=edf)
 
-    @property
-    def _gram(self) -> Array:
-        x = self.design.block(slice(0, self.design.n)).dense
-        return np.vecdot(x, x)
+    def _keys(self) -> list[Array]:
+        return [self.design.times(np.cos(np.arange(self.design.p)) / self._sizes), self.y]
 
     def _separation(self, optimum: Optimum, plain: LinearIndex, family: Family) -> Optimum:
         """Coefficients can run off only where the penalty leaves them alone, so its rows join the design's."""
-        if not (escapes := family.escaped(self.y, plain.index(optimum.theta))).any():
+        if family.quadratic or not (escapes := family.escaped(self.y, plain.index(optimum.theta))).any():
             return optimum
         held = cast(Penalised, optimum.objective).matrix
         size = np.sqrt(nonzero(held.diagonal()))
         values, axes = np.linalg.eigh(held / size / size[:, None])
         rows = (axes[:, values > 1e-12].T * size).T
-        rows = rows / np.linalg.norm(rows / np.sqrt(nonzero(self._gram))[:, None], axis=0)
+        rows = rows / np.linalg.norm(rows / self._sizes[:, None], axis=0)
         design = Design.of(np.hstack([self.design.block(slice(0, self.design.n)).dense, rows]))
         return with_separation(optimum, design, np.pad(escapes, (0, rows.shape[1])), self.design.n)
 
@@ -199,6 +201,18 @@ class PenalisedRegression(Regression):
         return joint, False
 
 
+def _design(x: Array, curves: Sequence[Columns], weights: Array, *, quick: bool) -> tuple[Design, Array]:
+    """The design and its Gram matrix. On many rows curves stay in pieces, if a sketch of that is far from singular."""
+    pieces = [curve.given for curve in curves if isinstance(curve.given, Pieces)]
+    if quick and len(weights) > _MANY_ROWS and len(pieces) == len(curves) > 0 < len(x):
+        gram = (design := PiecewiseDesign(x, pieces)).sketch(weights)
+        size = np.sqrt(nonzero(gram.diagonal()))
+        if np.linalg.eigvalsh(gram / size / size[:, None])[0] > 1e-3:
+            return design, gram
+    dense = Design.of(np.vstack([x, *(curve.values for curve in curves)]) if curves else x)
+    return dense, dense.gram(weights)
+
+
 def _determined(gram: Array, terms: list[Term]) -> tuple[Array, dict[int, Array]]:
     """Which columns the data or the penalty determine; and each of the others as a combination of those."""
     whole = gram.copy()
@@ -210,8 +224,10 @@ def _determined(gram: Array, terms: list[Term]) -> tuple[Array, dict[int, Array]
     return independent_in_gram(whole)
 
 
-def _on(term: Term, kept: Array, place: Array) -> Term:
+def _on(term: Term, kept: Array) -> Term:
     """The term on the columns that are kept."""
     mine = kept[term.columns]
     matrix = term.matrix[np.ix_(mine, mine)]
-    return term._replace(columns=place[term.columns[mine]], matrix=matrix, rank=min(term.rank, int(mine.sum())))
+    return term._replace(
+        columns=(np.cumsum(kept) - 1)[term.columns[mine]], matrix=matrix, rank=min(term.rank, int(mine.sum()))
+    )

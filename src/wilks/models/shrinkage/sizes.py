@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from wilks.core.arrays import Array
 from wilks.errors import WilksError
+from wilks.inference.analysis import Analysis
 from wilks.models.problem import Fitted
 from wilks.models.shrinkage.criteria import Working
 from wilks.models.shrinkage.regression import PenalisedRegression
@@ -38,11 +40,19 @@ def _cramped(problem: PenalisedRegression, fitted: Fitted) -> dict[str, int]:
     assert shrinkage is not None
     for label, state in problem.encoder.curves.items():
         mine = [term for term in shrinkage.terms if term.name == label or term.name.startswith(f"{label}[")]
-        used = max(shrinkage.edf[term.columns].mean() for term in mine if len(term.columns)) if "root" in state else 0
+        used = "root" in state and any(_is_full(fitted.analysis, term.columns) for term in mine if len(term.columns))
         most = min(state["most"], problem.rows.sampling.units // (3 * len(mine)))
-        if state["free"] and used > _CRAMPED and state["size"] < most and fitted.analysis.optimum.found:
+        if state["free"] and used and state["size"] < most and fitted.analysis.optimum.found:
             more[label] = min(2 * state["size"], most)
     return more
+
+
+def _is_full(analysis: Analysis, columns: Array) -> bool:
+    """Whether the penalty leaves most of a curve's functions, and even the roughest stand out from the noise."""
+    shrinkage, last = analysis.shrinkage, columns[-max(len(columns) // 4, 1) :]
+    assert shrinkage is not None
+    strength = analysis.optimum.theta[last] ** 2 * shrinkage.curvature.diagonal()[last] / analysis.dispersion.value
+    return bool(shrinkage.edf[columns].mean() > _CRAMPED and strength.mean() > 1)
 
 
 def _best_size(build: Build, sizes: Mapping[str, int], label: str, most: int) -> int:
@@ -64,7 +74,7 @@ def _held_out_loss(fitted: Fitted) -> float:
     if not optimum.found or optimum.limits or shrinkage.edf.sum() > analysis.sampling.rows / 2:
         return np.inf
     plain, theta = optimum.objective.plain, optimum.theta  # type: ignore[attr-defined]
-    working = Working(plain, theta, plain.expand(theta[None]), 0 * theta, analysis.sampling, False, [])
+    working = Working(plain, theta, plain.expand(theta[None]), 0 * theta, analysis.sampling, False, list)
     if analysis.sampling.dependent:
         return working.criterion("cv")(shrinkage.matrix) + working.deviance(0 * theta)
     return float(np.nan_to_num(working.leave_one_out(shrinkage.matrix), nan=np.inf))

@@ -50,13 +50,13 @@ class Spectrum(NamedTuple):
 
 @dataclass
 class Tuner:
-    """A plain objective and its penalties. ``keys`` put the rows in an order of their own."""
+    """A plain objective and its penalties. ``keys`` gives what puts the rows in an order of their own."""
 
     plain: Objective
     terms: Sequence[Term]
     sampling: Sampling
     dispersed: bool
-    keys: Sequence[Array]
+    keys: Callable[[], Sequence[Array]]
     centre: Array
 
     def at(self, theta: Array, at: Expansion | None = None) -> Working:
@@ -79,8 +79,10 @@ class Tuner:
         free = [k for k, term in enumerate(self.terms) if term.strength is None and term.rank]
         if not free:
             return working, strengths, self._penalty(strengths)
-        if not self.plain.quadratic:
-            working = self.at(self.solution(working.theta, self._penalty(strengths), 1e-2).theta[0])
+        for _ in range(_ROUNDS):
+            working, gain = self._advanced(working, self._penalty(strengths))
+            if self.plain.quadratic or gain < 1e-2 * self.plain.n:
+                break
         for each in dict.fromkeys(("marginal", "marginal" if rule == "average" else rule)):
             for count in range(_ROUNDS):
                 slopes = self._drift(working, strengths) if each == "marginal" and count else 0 * strengths
@@ -91,7 +93,9 @@ class Tuner:
                     if moved < _SETTLED or len(free) == 1:
                         break
                 working, gain = self._advanced(working, self._penalty(strengths))
-                if self.plain.quadratic or (count and moved < _SETTLED and gain < 1e-4):
+                if self.plain.quadratic or (
+                    count and moved < _SETTLED * (1 + self.plain.n / 1000) and gain < 1e-4 + 1e-7 * self.plain.n
+                ):
                     break
         penalty = self._averaged(working, strengths, free) if rule == "average" else self._penalty(strengths)
         return working, strengths, penalty
@@ -105,7 +109,38 @@ class Tuner:
 
     def shrinkage(self, working: Working, strengths: Array, penalty: Array, rule: str) -> Shrinkage:
         """The record of a fit."""
-        return Shrinkage(self.terms, strengths, penalty, working.curvature, working.edf(penalty), rule)
+        edf, pull = working.edf(penalty), penalty.copy()
+        if (
+            self.terms
+            and not (term := self.terms[0]).smooth
+            and penalty[block := np.ix_(term.columns, term.columns)].any()
+        ):
+            variance = working.deviance(0 * edf) / (self.sampling.rows - edf.sum()) if self.dispersed else 1.0
+            pull[block] = (
+                penalty[block] @ _inverse(term.matrix) @ penalty[block] * self._spread(working, strengths) / variance
+            )
+        return Shrinkage(self.terms, strengths, penalty, working.curvature, edf, rule, pull)
+
+    def _spread(self, working: Working, strengths: Array) -> float:
+        """How widely the first term's true values may spread, whatever strength was used.
+
+        It is the marginal likelihood's estimate plus one standard error, since the estimate alone is often zero.
+        """
+        spectrum = self._spectrum(working, strengths, 0)
+        logs = np.arange(*spectrum.range(), 0.05)
+        scores, costs = self._marginal(working, spectrum, logs)
+        weakest = np.flatnonzero(scores <= np.nanmin(scores) + 1)[0]
+        return (costs[weakest] / self._df if self.dispersed else 1.0) / (spectrum.reference * np.exp(logs[weakest]))
+
+    @property
+    def _df(self) -> float:
+        return self.sampling.rows - self.plain.p + sum(term.rank for term in self.terms)
+
+    def _marginal(self, working: Working, spectrum: Spectrum, logs: Array) -> tuple[Array, Array]:
+        """Minus twice the log marginal likelihood, and the deviance plus penalty."""
+        sizes = spectrum.sizes(logs)
+        costs = spectrum.cost + np.expm1(logs) * (spectrum.place**2 * spectrum.shares / sizes).sum(1)
+        return working.misfit(costs, self._df) + np.log(sizes).sum(1) - len(spectrum.shares) * logs, costs
 
     def _advanced(self, working: Working, penalty: Array) -> tuple[Working, float]:
         """One Newton step if that gains, else a whole fit; and the step's squared length in standard errors."""
@@ -134,17 +169,9 @@ class Tuner:
         """Set one strength to its best, and return by how much that moved the effective dimension."""
         spectrum = self._spectrum(working, strengths, k)
         now, (low, high) = np.log(strengths[k] / spectrum.reference), spectrum.range()
-        df = self.sampling.rows - self.plain.p + sum(term.rank for term in self.terms)
 
         def marginal(logs: Array) -> Array:
-            sizes = spectrum.sizes(logs)
-            cost = spectrum.cost + np.expm1(logs) * (spectrum.place**2 * spectrum.shares / sizes).sum(1)
-            return (
-                working.misfit(cost, df)
-                + np.log(sizes).sum(1)
-                - len(spectrum.shares) * logs
-                + slope * np.tanh(logs - now)
-            )
+            return self._marginal(working, spectrum, logs)[0] + slope * np.tanh(logs - now)
 
         def other(logs: Array) -> Array:
             trials = np.where(np.arange(len(strengths)) == k, spectrum.reference * np.exp(logs)[:, None], strengths)
@@ -193,6 +220,11 @@ def _reference(term: Term, working: Working) -> float:
     data, penalty = working.curvature.diagonal()[term.columns], term.matrix.diagonal()
     both = (data > 0) & (penalty > 0)
     return float(np.exp(np.log(data[both] / penalty[both]).mean())) if both.any() else 1.0
+
+
+def _inverse(matrix: Array) -> Array:
+    diagonal = np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
+    return np.diag(1 / matrix.diagonal()) if diagonal else np.linalg.pinv(matrix, 1e-13, hermitian=True)
 
 
 def _least(function: Callable[[Array], Array], low: float, high: float, step: float, points: int, zooms: int) -> float:

@@ -116,7 +116,8 @@ def _edges(x: Array, weights: Array, model: Distribution, v: Sequence[float], st
     low, high = first if bounded[0] else low, last if bounded[1] else high
     narrowest = (0.6 if len(fitted) > 1 else 0.35) * spreads[1:].min(initial=np.inf)
     width = max(min((high - low) / count, narrowest), (high - low) / np.clip(n / 5, count, _MOST_BINS))
-    if step:
+    # Bins follow the rounding of the values, unless it is too fine to show.
+    if model.discrete or width < 50 * step:
         origin = 0.0 if model.discrete else x[0]
         low, high = np.ceil((low - origin) / step - 1e-6), np.floor((high - origin) / step + 1e-6)
         stride = 1 if high - low < 40 else max(round(width / step), 1)

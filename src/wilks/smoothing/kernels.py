@@ -25,10 +25,34 @@ class Kernel:
     roughness: float
     #: Its value at a distance from 0.
     profile: Callable[[Array], Array] = field(repr=False, compare=False)
+    #: A compact kernel is proportional to (1 - |u|^inner)^outer. These are inner and outer.
+    powers: tuple[int, int] | None = None
 
     def __call__(self, u: Any) -> Array:
         """Its value at each u."""
         return self.profile(np.abs(u))
+
+    @property
+    def gaussian_width(self) -> float:
+        """The bandwidth at which it smooths as much as a gaussian of sd 1 (Marron and Nolan 1988)."""
+        return float((self.roughness / self.variance**2 / GAUSSIAN.roughness) ** 0.2)
+
+    def cdf(self, u: Array) -> Array:
+        """Its integral up to each u."""
+        from scipy import special
+
+        if self.powers is None:
+            return np.asarray(special.ndtr(u))
+        inner, outer = self.powers
+        tail = special.betainc(outer + 1, 1 / inner, 1 - np.minimum(np.abs(u), 1.0) ** inner) / 2
+        return np.where(u > 0, 1 - tail, tail)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """Random values that have this density."""
+        if self.powers is None:
+            return rng.standard_normal(shape)
+        inner, outer = self.powers
+        return np.asarray(rng.beta(1 / inner, outer + 1, shape) ** (1 / inner) * rng.choice([-1.0, 1.0], shape))
 
     def __reduce__(self) -> tuple[Callable[[str], Kernel], tuple[str]]:
         return kernel_named, (self.name,)
@@ -49,7 +73,7 @@ def _compact(name: str, inner: int, outer: int) -> Kernel:
     def profile(distance: Array) -> Array:
         return ((1 - np.minimum(distance, 1.0) ** inner) ** outer if outer else distance <= 1) / area
 
-    return Kernel(name, 1.0, integral(2, outer) / area, integral(0, 2 * outer) / area**2, profile)
+    return Kernel(name, 1.0, integral(2, outer) / area, integral(0, 2 * outer) / area**2, profile, (inner, outer))
 
 
 GAUSSIAN = Kernel("gaussian", 8.5, 1.0, 0.5 / math.sqrt(math.pi), _gaussian)

@@ -1,0 +1,104 @@
+"""The command that estimates a density. It imports what it needs only when it runs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import wilks
+from wilks.cli.options import File, Output, Several, Source
+from wilks.errors import WilksError, unknown
+
+
+def density(
+    file: Source,
+    /,
+    *column: str,
+    bandwidth: Several = (),
+    bounds: Several = (),
+    kernel: str = "gaussian",
+    weights: str | None = None,
+    frequency: str | None = None,
+    at: Several = (),
+    level: float = 0.95,
+    output: Output = Output(),
+    layout: File = File(),
+) -> int:
+    """Estimate the density of one or more columns, without assuming its shape.
+
+    Example: wilks density masses.csv mass --bounds 100:160 --plot mass.png
+
+    Parameters
+    ----------
+    file
+        A text, Excel, Parquet or ROOT file, or - for standard input.
+    column
+        A column's name. Several give their joint density.
+    bandwidth
+        A number, one for each column, or a rule: lscv (the default), plugin or normal.
+    bounds
+        The ends that no value can pass, as in 0: or 0:1 or --bounds=-1:1, once or for each column.
+    kernel
+        gaussian, epanechnikov, biweight, triweight, tricube, triangular or uniform.
+    weights
+        The column of relative weights.
+    frequency
+        The column that says how many identical rows each stands for.
+    at
+        Print the estimate and its band at these values of one column.
+    level
+        The confidence level of the band.
+    """
+    from wilks.cli.answer import Answer, give
+    from wilks.cli.models import columns
+    from wilks.display.grid import Grid
+    from wilks.smoothing.density_report import page
+
+    def work() -> Answer:
+        names = [*column, *filter(None, (weights, frequency))]
+        if not column or len(set(names)) < len(names):
+            raise WilksError("Name one or more columns after the file, each once, as in: wilks density data.csv mass")
+        table, split = columns(file, layout, names)
+        if absent := [name for name in names if name not in table]:
+            raise WilksError(f"{unknown('column', absent[0], table.columns)} {split}")
+        estimate = wilks.density(
+            table[names], _bandwidth(bandwidth), _bounds(bounds), kernel=kernel, weights=weights, frequency=frequency
+        )
+        values = estimate.to_dict(level)
+        if at:
+            grid = Grid(estimate.band(_numbers("at", at), level), f"With a {100 * level:.6g}% uniform band", False)
+        else:
+            grid = Grid(estimate.table(level) if values["table"] or output.export else table[:0], indexed=False)
+        return Answer(
+            [replace(estimate, notes=()), *[grid] * bool(at)],
+            values | ({"table": grid.to_dict()["rows"]} if at else {}),
+            grid,
+            [*table.attrs["notes"], *estimate.notes],
+            draw=lambda ax: estimate.plot(level=level, ax=ax),
+            page=lambda: page(replace(estimate, notes=(*table.attrs["notes"], *estimate.notes)), level),
+        )
+
+    return give(work, output, file)
+
+
+def _numbers(option: str, texts: Sequence[str]) -> list[float]:
+    try:
+        return [float(text) for text in texts]
+    except ValueError:
+        raise WilksError(f"--{option} takes numbers; got {' '.join(texts)!r}.") from None
+
+
+def _bandwidth(texts: Sequence[str]) -> str | list[float] | None:
+    return texts[0] if len(texts) == 1 and texts[0].isalpha() else _numbers("bandwidth", texts) or None
+
+
+def _bounds(texts: Sequence[str]) -> Any:
+    from wilks.cli.models import _ends
+
+    try:
+        pairs = [_ends(text) for text in texts]
+    except ValueError:
+        raise WilksError(f"--bounds takes ends such as 0: or 0:1; got {' '.join(texts)!r}.") from None
+    return pairs[0] if len(pairs) == 1 else pairs or None
+
+
+COMMANDS = (density,)

@@ -13,7 +13,7 @@ from scipy import optimize
 
 import wilks
 from wilks import dist
-from wilks.cli import fits, main, questions
+from wilks.cli import COMMANDS, main
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 FORMULA = "visits ~ treated + age + offset(log(years))"
@@ -244,7 +244,7 @@ def test_bad_input_is_one_line_and_writes_nothing(arguments, message, capsys):
     assert {name: os.stat(name).st_mtime_ns for name in os.listdir()} == before
 
 
-@pytest.mark.parametrize("command", [*fits.COMMANDS, *questions.COMMANDS], ids=lambda command: command.__name__)
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.__name__)
 def test_every_command_has_help_with_an_example(command, capsys):
     assert main([command.__name__, "--help"]) == 0
     printed = capsys.readouterr().out

@@ -145,6 +145,7 @@ def test_a_curve_and_a_likelihood_take_the_same_penalty():
 
 
 def test_a_distribution_takes_a_penalty():
+    assert "bias" in wilks.fit(dist.Normal(), Y, penalty=wilks.Ridge(0.01)).check().unavailable
     fit = wilks.fit(dist.Normal(sd=1), Y, penalty=wilks.Quadratic([[1]], 0.25))
     assert_allclose(
         [fit.params["mean"], fit.loglik], [Y.mean() / 1.25, stats.norm.logpdf(Y, Y.mean() / 1.25).sum()], 1e-6

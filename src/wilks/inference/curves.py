@@ -29,6 +29,7 @@ class Expanded(NamedTuple):
     dispersion: float
 
 
+@np.errstate(all="ignore")
 def expanded(analysis: Analysis) -> Expanded:
     """The parts of a penalised fit that do not depend on its penalty."""
 
@@ -84,6 +85,7 @@ def _strength_for(penalties: Array, size: float) -> float:
     return float(np.exp(np.interp(-size, -(1 / (1 + grid[:, None] * penalties)).sum(1), np.log(grid))))
 
 
+@np.errstate(all="ignore")
 def term_test(analysis: Analysis, term: Term) -> float:
     """The p-value of a smooth term being zero: score tests at several fixed smoothnesses, joined by Cauchy's rule."""
     score, spread, curvature = _alone(expanded(analysis), term)
@@ -109,6 +111,7 @@ def _freedom(analysis: Analysis, slopes: Array) -> Array:
     return covariance(analysis, "jackknife").df(slopes)
 
 
+@np.errstate(all="ignore")
 def band(analysis: Analysis, slopes: Array, alpha: float, seed: int) -> Array:
     """(2, m) ends that cover every ``slopes @ θ`` at once.
 
@@ -133,6 +136,7 @@ def band(analysis: Analysis, slopes: Array, alpha: float, seed: int) -> Array:
     return np.array([np.minimum(centre - arms, estimate), np.maximum(centre + arms, estimate)])
 
 
+@np.errstate(all="ignore")
 def region_cutoff(analysis: Analysis, alpha: float) -> float:
     """The quantile of ``2 (L_S(estimate) - L_S(target))``, a weighted sum of chi-squares."""
     from scipy.optimize import brentq

@@ -115,6 +115,8 @@ class Diagnostics:
             if not (self.likelihood and full.optimum.objective.smooth):
                 raise WilksError("It needs a smooth likelihood. fit.bootstrap() shows this estimator's bias.")
             whitener = self._whitener(full, expected=True)
+            if full.shrinkage:
+                raise WilksError("A penalised fit is biased by design. See bias_variance(), toys() and coverage().")
             if full.held.any() or full.optimum.at_edge.any():
                 raise WilksError("It needs every parameter to be identified and away from its bounds.")
             return expansions(full, whitener, self.draws or affordable_draws(full), self.seed)

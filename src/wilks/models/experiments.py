@@ -23,12 +23,6 @@ from wilks.models.problem import Fitted, Problem, ResponseProblem
 Estimator = Callable[[Problem], Fitted]
 
 
-def _unshrunk(analysis: Analysis) -> Analysis:
-    if analysis.shrinkage:
-        raise WilksError("A penalised fit is biased by design, and has no such simulation. Use toys() or coverage().")
-    return analysis
-
-
 class Experiments:
     """What every problem can do. It has no way to simulate."""
 
@@ -45,7 +39,7 @@ class Experiments:
 
     def simulated(self, analysis: Analysis, theta: Array, rngs: Sequence[np.random.Generator]) -> Trials:
         """See ``Source``."""
-        optimum = _unshrunk(analysis).optimum
+        optimum = analysis.optimum
         others = [self.problem.with_data(self.data(analysis, theta, rng)) for rng in rngs]
         return Trials(Separate([other.like(optimum.objective) for other in others]))
 
@@ -137,7 +131,6 @@ class ResponseExperiments(Experiments):
 
     def simulated(self, analysis: Analysis, theta: Array, rngs: Sequence[np.random.Generator]) -> Trials:
         self.require_independent()
-        _unshrunk(analysis)
         draw = self.problem.sampler(analysis.optimum.parameters(theta), analysis)
         return self._stacked(analysis.optimum.objective, np.array([draw(rng) for rng in rngs]))
 

@@ -52,6 +52,7 @@ def _grid(state: dict[str, Any]) -> Array:
     return low + (high - low) * np.union1d(np.linspace(0, 1, _GRID), uneven.round(6))
 
 
+@np.errstate(all="ignore")
 def effect(state: State, term: str, at: Any, alpha: float, uniform: bool, seed: int) -> pd.DataFrame:
     """See `Fit.effect`."""
     problem = additive(state)
@@ -92,8 +93,7 @@ def _columns(learnt: dict[str, Any], x: Array, by: Categories | None) -> Array:
 def _uniform(analysis: Analysis, slopes: Array, alpha: float, seed: int) -> Array:
     if len(slopes) > MOST_PLACES:
         raise WilksError(f"A band takes up to {MOST_PLACES:,} places. Give a grid, or use predict() for each row.")
-    with np.errstate(all="ignore"):
-        return curves.band(analysis, slopes, alpha, seed)
+    return curves.band(analysis, slopes, alpha, seed)
 
 
 def _sieve_ends(state: State, slopes: Any, estimate: Array, alpha: float, seed: int, offset: Any = 0.0) -> Array:

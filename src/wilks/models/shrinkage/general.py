@@ -66,6 +66,7 @@ def with_shrinkage(fitted: Fitted, optimum: Optimum, shrinkage: Shrinkage) -> Fi
     return fitted._replace(analysis=analysis, estimator=", ".join(words), statistics={**fitted.statistics, "edf": edf})
 
 
+@np.errstate(all="ignore")
 def penalised_fit(problem: Problem, penalty: QuadraticPenalty) -> Fitted:
     """From the plain fit, or from where its search began if it ran off."""
     first = problem.fit()
@@ -87,10 +88,9 @@ def penalised_fit(problem: Problem, penalty: QuadraticPenalty) -> Fitted:
     tuner = Tuner(
         plain, [term], sampling, np.isfinite(first.analysis.dispersion.df), lambda: keys or [np.arange(plain.n)], centre
     )
-    with np.errstate(all="ignore"):
-        working, strengths, matrix = tuner.tuned(start, rule)
-        optimum = settled(Penalised(plain, matrix, centre), named, tuner.solution(working.theta, matrix))
-        working = tuner.at(optimum.theta)
-        shrinkage = tuner.shrinkage(working, strengths, matrix, rule * (term.strength is None))
-        view = replace(optimum, objective=plain, at=working.at, edf=float(shrinkage.edf.sum()))
-        return with_shrinkage(problem.described(view, first), optimum, shrinkage)
+    working, strengths, matrix = tuner.tuned(start, rule)
+    optimum = settled(Penalised(plain, matrix, centre), named, tuner.solution(working.theta, matrix))
+    working = tuner.at(optimum.theta)
+    shrinkage = tuner.shrinkage(working, strengths, matrix, rule * (term.strength is None))
+    view = replace(optimum, objective=plain, at=working.at, edf=float(shrinkage.edf.sum()))
+    return with_shrinkage(problem.described(view, first), optimum, shrinkage)

@@ -31,7 +31,14 @@ def effects(state: State, terms: Sequence[str] | None, level: float, ax: Axes | 
         found, entries = effect(state, label, None, alpha, True, 0), list[Any]()
         for k, (name, curve) in enumerate(found.groupby("by", sort=False) if "by" in found else [(None, found)]):
             x, colour = curve["x"].to_numpy(), canvas.colour(k)
-            line = marks.line(panel, x, curve["estimate"].to_numpy(), "effect", colour=colour, dashes=canvas.dashes(k))
+            line = marks.line(
+                panel,
+                x,
+                curve["estimate"].to_numpy(),
+                "effect",
+                colour=colour,
+                dashes=canvas.dashes(k - 1) if k else "-",
+            )
             band = marks.band(panel, x, curve["lower"].to_numpy(), curve["upper"].to_numpy(), "band", colour=colour)
             entries += (
                 [(band, f"{canvas.percent(level)} uniform band")] if name is None else [(line, canvas.plain(name))]

@@ -136,8 +136,8 @@ def test_a_dot_leaves_out_the_columns_of_options():
         ("__import__('os').getcwd() ~ x", "cannot be used"),
         ("amount ~ I(9**9**9 * x)", "not finite"),
         ("amount ~ poly(x, 100000)", "200 columns at most"),
-        ("amount ~ " + " * ".join(f"I(x + {k})" for k in range(30)), "more than 5,000 terms"),
-        ("amount ~ (" + " + ".join(f"I(x + {k})" for k in range(30)) + ")**9", "more than 5,000 terms"),
+        ("amount ~ " + " * ".join(f"I(x + {k})" for k in range(30)), "more than 10,000 terms"),
+        ("amount ~ (" + " + ".join(f"I(x + {k})" for k in range(30)) + ")**9", "more than 10,000 terms"),
         ("amount ~ I(" + "-" * 500 + "x)", "deep|could not be read"),
         ("amount ~ x" + " + x" * 30_000, "characters at most"),
     ],
@@ -149,3 +149,11 @@ def test_refusals_are_quick_and_clear(formula, message):
     with pytest.raises(wilks.WilksError, match=message):
         wilks.fit(formula, data)
     assert time.process_time() - begin < 5
+
+
+def test_a_dot_reaches_the_limit_on_columns():
+    from wilks.data.formula import parse
+
+    names = [f"X{k}" for k in range(9999)]
+    assert len(parse("y ~ .", ["y", *names]).terms) == 10_000
+    assert len(parse("y ~ (.)**2", ["y", *names[:110]]).terms) == 1 + 110 * 111 // 2

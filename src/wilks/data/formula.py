@@ -16,7 +16,7 @@ from wilks.data.expression import Expression
 from wilks.errors import WilksError, unknown
 
 MOST_CHARACTERS = 100_000
-MOST_TERMS = 5000
+MOST_TERMS = 10_000
 MOST_NESTING = 50
 
 _PIECE = re.compile(
@@ -50,9 +50,11 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
         raise WilksError(f"A formula may have {MOST_CHARACTERS:,} characters at most. Write 'y ~ .' for all columns.")
     aliases: dict[str, str] = {}
     spellings: dict[str, str] = {}
+    keys: dict[str, str] = {}
+    known = dict.fromkeys(names)
 
     def alias(name: str, spelling: str) -> str:
-        key = next((key for key, known in aliases.items() if known == name), f"_wilks{len(aliases)}_")
+        key = keys.setdefault(name, f"_wilks{len(keys)}_")
         aliases[key], spellings[key] = name, spellings.get(key, spelling)
         return key
 
@@ -62,7 +64,7 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
     def substitute(match: re.Match[str]) -> str:
         if (name := match["q"] or match["ticked"]) is not None:
             return alias(name, match[0])
-        if match["name"] in names and not plain(match["name"]):
+        if match["name"] in known and not plain(match["name"]):
             return alias(match["name"], match[0])
         return "**" if match[0] == "^" else match[0]
 
@@ -85,7 +87,7 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
     )
     try:
         context = {"__formulaic_variables_available__": dot}
-        _check_size(_PARSER.get_ast(right, context=context), len(dot), expression, names)
+        _check_size(_PARSER.get_ast(right, context=context), len(dot), expression, known)
         parsed = sorted(_PARSER.get_terms(right, context=context).root, key=lambda term: term.degree)
     except (FormulaicError, SyntaxError, RecursionError, MemoryError) as error:
         reason = _ALIAS.sub(lambda m: spellings.get(m[0], m[0]), str(error).split("\n")[0])
@@ -108,11 +110,12 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
             raise WilksError(f"{response.label!r} is on both sides of the formula. Remove it from the right.")
         else:
             terms.append(factors)
-    mentioned = [name for name in names if name in text or (dot and name in others)]
+    dotted = set(others if dot else ())
+    mentioned = [name for name in names if name in dotted or name in text]
     return Formula(text, response, terms, offsets, mentioned, list(reserved))
 
 
-def _check_size(tree: Any, dot: int, expression: Callable[[str], Expression], names: Sequence[str]) -> None:
+def _check_size(tree: Any, dot: int, expression: Callable[[str], Expression], names: Collection[str]) -> None:
     """Bound the number of terms before any are made, and refuse operators that would silently do nothing."""
     nodes, counts = [(tree, 0)], {}
     for node, depth in nodes:
@@ -139,8 +142,10 @@ def _check_size(tree: Any, dot: int, expression: Callable[[str], Expression], na
         if symbol == "-" and str(arguments[-1]).startswith("offset("):
             raise WilksError("Subtracting an offset would drop it. Write + offset(-x).")
         if symbol == "**":
-            work = sizes[0] ** min(float(str(arguments[1])) if str(arguments[1]).isdigit() else 1, 30)
-            counts[id(node)] = work / 20 if work > 20 * MOST_TERMS else min(work, 2 ** min(sizes[0], 30), MOST_TERMS)
+            power = int(min(float(str(arguments[1])) if str(arguments[1]).isdigit() else 1, 30))
+            # formulaic forms every ordered product before it merges them, which must be bounded too.
+            distinct = sum(math.comb(int(sizes[0]), k) for k in range(1, power + 1))
+            counts[id(node)] = sizes[0] ** power if sizes[0] ** power > 10 * MOST_TERMS else distinct
         else:
             counts[id(node)] = (
                 dot if symbol == "." else math.prod(sizes) * (symbol in "*:") + sum(sizes) * (symbol != ":")

@@ -110,7 +110,7 @@ class Table:
 
 def typed(values: Any) -> Column:
     """Any one-dimensional collection as a ``Column``. Numbers that are already float64 are not copied."""
-    if hasattr(values, "to_native"):
+    if hasattr(type(values), "to_native"):
         import narwhals
 
         if values.dtype == narwhals.Enum:
@@ -123,7 +123,7 @@ def typed(values: Any) -> Column:
     if isinstance(values, np.ma.MaskedArray):
         values = values.tolist()  # with None for what is masked
     if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "biufMm":
-        return np.asarray(values)
+        return np.asarray(getattr(values, "values", values))  # asarray alone is slow to unwrap a Series
 
     import pandas as pd
 

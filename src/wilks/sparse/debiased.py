@@ -1,7 +1,7 @@
 """Debiased estimates where there are too many columns to fit them all (Zhang and Zhang 2014).
 
-For column j, ``w`` is its residual on other columns, and the estimate is ``b_j + w'e / w'x_j``, where ``b`` and ``e`` are
-a sparse fit and its residuals. What bias is left is ``Σ_k w'x_k (β_k - b_k) / w'x_j``. So ``w`` is made exactly
+For column j, ``w`` is its residual on other columns, and the estimate is ``b_j + w'e / w'x_j``, where ``b`` and ``e``
+are a sparse fit and its residuals. What bias is left is ``Σ_k w'x_k (β_k - b_k) / w'x_j``. So ``w`` is made exactly
 orthogonal to the columns of that fit, and then, greedily, to any column that it is still plainly correlated with. For
 least squares this is the double selection of Belloni, Chernozhukov and Hansen (2014).
 """
@@ -18,6 +18,8 @@ from wilks.sparse.design import Design
 from wilks.sparse.pilot import by_cluster, pilot_fit, steadied
 
 _MOST_CONTROLS = 40
+# A squared correlation is plain from this many times log(p) / n. The greatest of p by chance is a little larger.
+_PLAIN = 1.5
 # A column with less than this share of its sum of squares left is a combination of the others.
 _SPENT = 1e-12
 
@@ -41,6 +43,11 @@ class Debiaser:
         fit, adjusted = steadied(sample, first)
         self.columns, self._start = fit.columns, np.zeros(len(sample.x))
         self._start[fit.columns] = fit.values
+        #: Under separation, the sign of each coefficient that grows without end; otherwise 0.
+        self.escapes = np.zeros(len(sample.x))
+        if not first.finite:
+            moves = (first.values - fit.values) * np.abs(sample.x[fit.columns]).max(1)
+            self.escapes[fit.columns] = np.sign(moves) * (np.abs(moves) > 5)
         _, r, h = adjusted.terms(fit.eta)
         self._root = np.sqrt(np.maximum(sample.weights * h, 1e-300))
         self._residuals = adjusted.weights * r / self._root
@@ -108,7 +115,7 @@ class Debiaser:
             some = w[live]
             products = (some @ self._x.T - shifts[live] * (some * own[live]).sum(1, keepdims=True)) ** 2 * scales[live]
             size = (some * some).sum(1)
-            plain = (products.max(1) * room > THRESHOLD * np.log(p) * size) & (size > floor[live])
+            plain = (products.max(1) * room > _PLAIN * np.log(p) * size) & (size > floor[live])
             live, best = live[plain], products.argmax(1)[plain]
             if not len(live):
                 return controls[:step]
@@ -140,9 +147,6 @@ class Debiaser:
         influence[(alone & (shares > 1e-9)).any(1)] = np.inf
         df = np.clip(1 / nonzero((shares**2 / copies).sum(1)), 1.0, sampling.units - 1)
         return influence, df
-
-
-THRESHOLD = 1.5
 
 
 def _unit(rows: Array) -> Array:

@@ -10,12 +10,38 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.sparse.quadratic import lasso, leap
-from wilks.sparse.sample import JITTER, Sample, gram
+from wilks.sparse.sample import Sample, gram
 from wilks.sparse.shapes import Shape
 
 _MOST_STEPS = 200
 # A curvature is computed afresh once the rows' weights in it have changed by this share.
 _STALE = 0.15
+
+
+class _Gram:
+    """The weighted products of columns, each computed when it is first needed."""
+
+    def __init__(self, x: Array, weights: Array) -> None:
+        self.weights, self._x = weights, x
+        self._places, self._columns, self._products = np.full(len(x), -1), np.zeros(0, int), np.zeros((0, 0))
+
+    def of(self, columns: Array) -> Array:
+        if len(new := columns[self._places[columns] < 0]):
+            self._extend(new)
+        places = self._places[columns]
+        return self._products.take(places, 0).take(places, 1)
+
+    def _extend(self, new: Array) -> None:
+        old, m, end = self._products, len(self._columns), len(self._columns) + len(new)
+        if end > len(old):
+            self._products = np.zeros((end + end // 2, end + end // 2))
+            self._products[:m, :m] = old[:m, :m]
+        added = self._x[new]
+        self._products[m:end, m:end] = gram(added, self.weights)
+        if m:
+            self._products[m:end, :m] = across = (added * self.weights) @ self._x[self._columns].T
+            self._products[:m, m:end] = across.T
+        self._places[new], self._columns = np.arange(m, end), np.concatenate([self._columns, new])
 
 
 class Descent:
@@ -26,8 +52,7 @@ class Descent:
         self.columns = np.flatnonzero(sample.free)
         self.values, self._x = np.tile(start, (len(weights), 1)), sample.x[self.columns]
         self._move()
-        self._bends = self._curvatures.copy()
-        self._grams = [gram(self._x, bend) for bend in self._bends]
+        self._grams = [_Gram(sample.x, bend) for bend in self._curvatures]
         #: The slope of the log-likelihood along every column, when it was last checked.
         self.pulls = self._residuals @ sample.x.T
 
@@ -86,26 +111,19 @@ class Descent:
         return True
 
     def _add(self, new: Array) -> None:
-        m, added = len(self.columns), self.sample.x[new]
-        self.columns, self._x = np.concatenate([self.columns, new]), np.vstack([self._x, added])
+        self.columns, self._x = np.concatenate([self.columns, new]), np.vstack([self._x, self.sample.x[new]])
         self.values = np.hstack([self.values, np.zeros((len(self.values), len(new)))])
-        for k, bend in enumerate(self._bends):
-            grown = np.empty((len(self._x), len(self._x)))
-            grown[:m, :m], grown[m:] = self._grams[k], (added * bend) @ self._x.T
-            grown[:m, m:] = grown[m:, :m].T
-            grown[m:, m:] += np.diag(JITTER * grown.diagonal()[m:] + 1e-30)
-            self._grams[k] = grown
 
     def _step(self, shape: Shape, pending: Array, pulls: Array, limits: Array, *, fresh: bool) -> None:
         """Minimise each quadratic model, and step back where the true objective would rise."""
         old, penalised, exact = self.values, ~self.sample.free[self.columns], self.sample.family.quadratic
         safe, bold = old.copy(), old.copy()
-        near = (old != 0) | (np.abs(pulls) >= 0.9 * limits)
+        near = (old != 0) | (np.abs(pulls) >= 0.95 * limits)
         for k in pending:
             if not exact:
                 self._refresh(k, 0.1 * _STALE if fresh else _STALE)
             some = np.flatnonzero(near[k])
-            part, start = self._grams[k][some[:, None], some], old[k, some]
+            part, start = self._grams[k].of(self.columns[some]), old[k, some]
             c = pulls[k, some] + part @ start
             part.flat[:: len(some) + 1] += shape.ridge * penalised[some]
             safe[k, some] = found = lasso(part, c, limits[k, some], start)
@@ -122,9 +140,9 @@ class Descent:
         self._move()
 
     def _refresh(self, k: int, share: float) -> None:
-        if np.abs(self._curvatures[k] - self._bends[k]).sum() > share * self._bends[k].sum():
-            self._bends[k] = self._curvatures[k]
-            self._grams[k] = gram(self._x, self._bends[k])
+        old = self._grams[k].weights
+        if np.abs(self._curvatures[k] - old).sum() > share * old.sum():
+            self._grams[k] = _Gram(self.sample.x, self._curvatures[k])
 
     def _objective(self, shape: Shape, penalised: Array) -> Array:
         return self._losses + shape.value(np.abs(self.values)) @ penalised

@@ -74,7 +74,7 @@ class Design(FormulaData):
         return free
 
     def _distinct(self, x: Array, free: Array) -> tuple[Array, list[Note]]:
-        """The columns that vary, with the first of each set of copies. Copies have the same size along any direction."""
+        """The columns that vary, less later copies. Copies have the same size along any direction."""
         varies = np.flatnonzero(self.scales > 0)
         along = np.abs(x @ np.random.default_rng(0).normal(size=x.shape[1])) / np.sqrt(x.shape[1])
         order, copies = varies[np.argsort(along[varies])], {}
@@ -120,7 +120,7 @@ class Design(FormulaData):
 
     def loglik(self, deviance: float) -> float:
         """The log-likelihood that goes with a mean deviance, with every constant."""
-        rows, y, n = self.rows, self.y, self.rows.sampling.rows
+        rows, n = self.rows, self.rows.sampling.rows
         if self.sample.family.quadratic:
             spread = 0.0 if rows.relative is None else rows.total(np.log(rows.relative))
             return float(spread - n * (np.log(2 * np.pi * max(deviance, 1e-30)) + 2 * np.log(self.unit) + 1)) / 2

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from wilks.display.summary import Summary
 from wilks.errors import Note, WilksError, counted, unknown, warn
@@ -34,8 +35,8 @@ if TYPE_CHECKING:
 
 METHODS = ("auto", "debiased", "split")
 _MOST_SHOWN = 20
-# With more columns than this, the fit of them all is slow even where the rows can bear it.
-_MOST_WHOLE = 500
+# With more columns than this, the jackknife of the fit of them all is slow even where the rows can bear it.
+_MOST_NARROW = 100
 
 
 def sparse_fit(
@@ -55,7 +56,8 @@ class SparseFit(Estimates):
 
     def __init__(self, design: Design, penalty: Sparse, arguments: Arguments) -> None:
         self._design, self.penalty, self._arguments = design, penalty, arguments
-        self._stop, self._tuned = chosen_fit(design, penalty)
+        with _one_thread():
+            self._stop, self._tuned = chosen_fit(design, penalty)
         self._params = design.original(self._stop.coefficients)
         self._notes = (*design.notes, *wording.notes(design, penalty, self._stop, self._tuned))
         self._routes: dict[Any, Route] = {}
@@ -164,10 +166,8 @@ class SparseFit(Estimates):
     def table(self, level: float = 0.95, method: str = "auto", *, seed: int | None = None) -> pd.DataFrame:
         """A row for each coefficient. ``estimate`` is penalised; the interval, se and p-value go with ``unshrunk``."""
         summary = self.summary(level, method, seed=seed)
-        unshrunk = [found.estimate for found, _ in self._route(method, seed).sets(self._design.names, level)]
-        columns = {"estimate": self._params.copy(), "unshrunk": unshrunk} | summary.columns()
         self._warn(summary.notes)
-        return frames.frame(columns, frames.by_name(self._design.names))
+        return frames.frame(summary.columns(), frames.by_name(self._design.names))
 
     def se(self, method: str = "auto", *, seed: int | None = None) -> pd.Series:
         """The standard errors of the unshrunk estimates. A penalised estimate has no useful one."""
@@ -217,9 +217,9 @@ class SparseFit(Estimates):
 
     def path(self) -> pd.DataFrame:
         """The coefficients at each strength that was tried, or for `L0` each size. `scores` has the same rows."""
-        values = np.array([self._design.original(stop.coefficients) for stop in self._tuning.stops])
         import pandas as pd
 
+        values = np.array([self._design.original(stop.coefficients) for stop in self._tuning.stops])
         return pd.DataFrame(values, self.scores().index, frames.by_name(self._design.names))
 
     def scores(self) -> pd.DataFrame:
@@ -287,7 +287,8 @@ class SparseFit(Estimates):
     @functools.cached_property
     def _tuning(self) -> Tuning:
         """The path in the user's units."""
-        found, unit = self._tuned or tuned(self._design, self.penalty, "bic"), self._design.unit
+        with _one_thread():
+            found, unit = self._tuned or tuned(self._design, self.penalty, "bic"), self._design.unit
         stops, square = (
             [stop._replace(strength=stop.strength * unit) for stop in found.stops],
             unit**2 if found.folds else 1,
@@ -297,15 +298,16 @@ class SparseFit(Estimates):
     @property
     def _is_narrow(self) -> bool:
         columns = len(self._design.used)
-        return columns <= min(self._design.capacity, _MOST_WHOLE) or columns <= min(10, self.n - 2)
+        return columns <= min(self._design.capacity, _MOST_NARROW) or columns <= min(10, self.n - 2)
 
     def _route(self, method: str, seed: int | None) -> Route:
         key = checked_seed(self.penalty.seed if seed is None else seed) if _checked(method) == "split" else None
         if key not in self._routes:
-            if key is not None:
-                self._routes[key] = refits.split(self._design, self.penalty, key)
-            else:
-                self._routes[key] = refits.whole(self._design) if self._is_narrow else Debiased(self._design)
+            with _one_thread():
+                if key is not None:
+                    self._routes[key] = refits.split(self._design, self.penalty, key)
+                else:
+                    self._routes[key] = refits.whole(self._design) if self._is_narrow else Debiased(self._design)
         return self._routes[key]
 
     def _shown(self, route: Route | None) -> list[str]:
@@ -342,6 +344,7 @@ class SparseFit(Estimates):
             sets=tuple(replace(found, estimate=penalised[found.name]) for found, _ in rows),
             p_values=tuple(p for _, p in rows),
             notes=(wording.choice(design, self.penalty, self.strength, self.selected, self._tuned), *notes),
+            unshrunk=tuple(found.estimate for found, _ in rows),
             shown=frozenset(shown),
             omitted=wording.omitted(len(design.names) - len(shown), len(set(self.selected) - set(shown))),
         )
@@ -364,6 +367,11 @@ class SparseFit(Estimates):
         new = [note for note in dict.fromkeys(notes) if note not in self._warned and note not in self._arguments.notes]
         self._warned.update(new)
         warn(new)
+
+
+def _one_thread() -> Any:
+    """The matrices are small, and the threads of NumPy's BLAS and SciPy's would wait on each other at every step."""
+    return threadpool_limits(1, "blas")
 
 
 def _checked(method: str) -> str:

@@ -114,6 +114,8 @@ def _subsets(sample: Sample, weights: Array, held: Array) -> Iterator[Stop]:
     folds = [search(replace(sample, weights=row)) for row in weights[1:]]
     held_out = np.zeros(len(held))
     for size, fit in enumerate(main):
+        if len(fit.columns) > len(sample.y):
+            return
         for k, fold in enumerate(folds):
             if (other := next(fold, None)) is not None:
                 held_out[k] = sample.deviance(other.eta) @ held[k]

@@ -15,12 +15,20 @@ from wilks.sparse.design import Design
 from wilks.sparse.sample import Refit, Sample, refit
 from wilks.sparse.subsets import searched
 
-_PATIENCE, _MOST_COLUMNS = 10, 300
+_PATIENCE, _MOST_COLUMNS, _MOST_WHOLE = 10, 300, 1000
+
+
+def is_whole(design: Design) -> bool:
+    """Whether the fit can simply have every column, so that nothing need be assumed of how many matter."""
+    x = design.sample.x
+    return len(x) <= min(design.capacity, _MOST_WHOLE) and np.linalg.eigvalsh(x @ x.T)[0] > 1e-9 * x.shape[1]
 
 
 def pilot_fit(design: Design) -> tuple[Refit, bool]:
     """The fit, and whether it stopped of its own accord, short of the most columns that the rows can bear."""
     sample, most = design.sample, min(design.capacity * (0.6 if design.sample.family.quadratic else 1), _MOST_COLUMNS)
+    if is_whole(design):
+        return refit(sample, np.arange(len(sample.x))), True
     cost = 2 * np.log(max(len(sample.x), 10))
     fits = searched(sample)
     best = last = next(fits)
@@ -49,7 +57,8 @@ def _dispersion(design: Design, fit: Refit) -> float:
         sums = by_cluster(sample.x * scores, sampling.cluster)
         ratios = (sums**2).sum(1) / nonzero(sample.x**2 @ (sample.weights * h))
         found = max(found, float(np.quantile(ratios, 0.75)) / room)
-    return max(found, 1e-14 if sample.family.quadratic else 1.0 if not (design.y % 1).any() else 1e-14)
+    has_unit = sample.family.name == "binomial" or (sample.family.counts and not (design.y % 1).any())
+    return max(found, 1.0 if has_unit else 1e-14)
 
 
 def by_cluster(values: Array, cluster: Array) -> Array:

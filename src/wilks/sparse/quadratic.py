@@ -16,6 +16,7 @@ from wilks.sparse.sample import solved
 from wilks.sparse.shapes import Shape
 
 _FEW_ROUNDS = 12
+_SHARES = 0.5 ** np.arange(6)
 _LEAPS = 2.0 ** np.arange(-4, 7)[:, None]
 
 
@@ -38,7 +39,7 @@ def _by_signs(gram: Array, c: Array, limits: Array, b: Array, rounds: int) -> tu
                 return b, True
             signs[enters] = np.sign(pull[enters])
         active = np.flatnonzero((signs != 0) | free)
-        if (part := solved(gram[active][:, active], (c - limits * signs)[active])) is None:
+        if (part := solved(gram.take(active, 0).take(active, 1), (c - limits * signs)[active])) is None:
             break
         target = np.zeros(len(b))
         target[active] = part
@@ -47,8 +48,13 @@ def _by_signs(gram: Array, c: Array, limits: Array, b: Array, rounds: int) -> tu
             b = target
             continue
         share = b[crossed] / (b[crossed] - target[crossed])
-        b, first = b + share.min() * (target - b), crossed[share == share.min()]
-        b[first] = signs[first] = 0.0
+        # Going past the first crossing, with each coefficient held at zero once it gets there, may be better still.
+        sizes = np.concatenate([[share.min()], np.maximum(_SHARES, share.min())])[:, None]
+        points, held = b + sizes * (target - b), share <= sizes
+        points[:, crossed] *= ~held
+        steps = points - b
+        best = ((steps @ gram / 2 + (gram @ b - c + limits * signs)) * steps).sum(1).argmin()
+        b, signs[crossed[held[best]]] = points[best], 0.0
     return b, False
 
 

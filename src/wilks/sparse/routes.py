@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -55,25 +56,29 @@ class Absent:
 
 
 class Debiased:
-    """Each coefficient of the model with every column, where that model cannot be fitted."""
+    """Each coefficient of the model with every column, where there are many."""
 
     method = "debiased"
-    _GUARANTEE = (
-        "asymptotic for the coefficient in the model with every column, if few of those are far from zero; "
-        "the noise may be unequal"
-    )
 
     def __init__(self, design: Design) -> None:
         if (units := design.rows.sampling.units) < 4:
             raise WilksError(f"{counted(units, 'independent unit')} are too few for an interval after selection.")
         self.design, self._debiaser = design, Debiaser(design)
         self._places = {design.names[j]: place for place, j in enumerate(design.used)}
+        self._promise = "asymptotic for the coefficient in the model with every column"
+        if not self._debiaser.sparse:
+            self._promise = "heuristic, since many coefficients are far from zero"
+        elif len(self._debiaser.columns) < len(design.used):
+            self._promise += ", if few of those are far from zero"
         self._known: dict[str, Array] = {}
         text = (
             f"At least {counted(len(self._debiaser.columns), 'column')} matter, which is not few for "
             f"{counted(design.rows.sampling.rows, 'row')}. Debiased intervals may be biased; use method='split'."
         )
         self.notes: tuple[Note, ...] = () if self._debiaser.sparse else (Note("not_sparse", text),)
+        if separating := [design.names[j] for j in design.used[self._debiaser.escapes != 0]]:
+            text = f"There is separation: without a penalty the data set no limit on one side of {listing(separating)}."
+            self.notes += (Note("separation", text),)
 
     def sets(self, names: Sequence[str], level: float) -> list[tuple[ConfidenceSet, float]]:
         if new := [name for name in names if name in self._places and name not in self._known]:
@@ -84,15 +89,15 @@ class Debiased:
 
     def _set(self, name: str, level: float) -> tuple[ConfidenceSet, float]:
         estimate, se, df = self._known[name].tolist()
-        ends, kind, p = (-np.inf, np.inf), End.OPEN, 1.0
+        lower, upper, p = -np.inf, np.inf, 1.0
         if se < np.inf:
             half = -se * float(special.stdtrit(df, (1 - level) / 2))
-            ends, kind = (estimate - half, estimate + half), End.FOUND
+            escape = self._debiaser.escapes[self._places[name]]
+            lower, upper = lower if escape < 0 else estimate - half, upper if escape > 0 else estimate + half
             p = 2 * float(special.stdtr(df, -abs(estimate) / se)) if se else float(not estimate)
-        promise = self._GUARANTEE if self._debiaser.sparse else "heuristic, since many coefficients are far from zero"
-        return ConfidenceSet(
-            name, estimate, (ends,), (kind, kind), level, "debiased", promise, "", se, df, self.notes
-        ), p
+        first, last = (End.FOUND if np.isfinite(end) else End.OPEN for end in (lower, upper))
+        found = ConfidenceSet(name, estimate, ((lower, upper),), (first, last), level, self.method, self._promise)
+        return replace(found, se=se, df=df, notes=self.notes), p
 
     def interval(self, what: Any, level: float) -> ConfidenceSet:
         self._place(what)
@@ -110,7 +115,7 @@ class Debiased:
         statistic = float(z @ np.linalg.lstsq(scaled @ scaled.T, z)[0]) / q * df / (df + q - 1)
         hypothesis = ", ".join(f"{name} = {value:g}" for name, value in null.items())
         p = float(f_tail(np.array(statistic), q, df))
-        return Test(hypothesis, statistic, (q, df), p, "debiased", self._GUARANTEE)
+        return Test(hypothesis, statistic, (q, df), p, "debiased", self._promise)
 
     def _place(self, name: Any) -> int:
         if isinstance(name, str) and name in self._places:

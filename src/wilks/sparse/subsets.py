@@ -36,6 +36,8 @@ def searched(sample: Sample) -> Iterator[Refit]:
     moves, fit = _Moves(sample), refit(sample, np.flatnonzero(sample.free))
     while True:
         yield fit
+        if len(fit.columns) >= np.count_nonzero(sample.weights):
+            return
         if not (added := [refit(sample, columns, fit.eta) for columns in moves.of(fit)[0]]):
             return
         fit = min(added, key=lambda one: one.deviance)

@@ -16,7 +16,7 @@ from wilks.sparse.penalties import L0, Sparse
 from wilks.sparse.sample import refit
 
 # A path ends once it is this many steps, and this many columns, past its best score.
-_PAST_STEPS, _PAST_COLUMNS = 8, 20
+_PAST = ((8, 20), (4, 100))
 _USUAL_STEPS = 100
 
 
@@ -61,9 +61,7 @@ def tuned(design: Design, penalty: Sparse, rule: str) -> Tuning:
         chosen = int(np.argmax(found <= found[best] + errors[best]))
     notes = []
     if not crossed and stops[best].edf > 0.9 * most:
-        text = (
-            f"With this many columns {rule.upper()} keeps falling, so it was stopped at half as many as there are rows."
-        )
+        text = f"{rule.upper()} keeps falling as columns enter, so they were stopped at half the number of rows."
         notes.append(Note("path_end", f"{text} Choose the strength by 'cv'."))
     elif not stop.converged and best == len(stops) - 1 and stops[best].converged:
         text = "The next fit on the path has no finite estimate, because its columns separate the responses."
@@ -89,7 +87,8 @@ def _is_past(stops: list[Stop], scores: list[float], *, exact: bool, subsets: bo
         return True
     if len(stops) > _USUAL_STEPS and not subsets and scores[-2] - scores[-1] < 1e-4 * abs(scores[-1]):
         return True
-    return len(stops) - best > _PAST_STEPS and last.size - stops[best].size >= _PAST_COLUMNS / (1 + subsets)
+    steps, columns = len(stops) - 1 - best, last.size - stops[best].size
+    return steps >= 10 if subsets else any(steps >= least and columns >= more for least, more in _PAST)
 
 
 def _folds(design: Design, penalty: Sparse) -> Array:

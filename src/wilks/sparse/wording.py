@@ -35,15 +35,13 @@ def choice(design: Design, penalty: Sparse, strength: float, selected: Sequence[
 
 def reading(method: str) -> Note:
     """Which number is which."""
-    text = "The estimates are penalised, so they are shrunk towards zero."
+    text = "The fit's estimates are penalised."
     if method != "none":
-        text += (
-            " The se, interval and p-value belong to an unshrunk estimate, so an interval can miss the penalised one."
-        )
+        text += " Intervals, se and p-values go with the unshrunk estimates, and can miss the penalised ones."
     if method == "debiased":
         text += (
-            " Each holds for a column named beforehand. Selected columns are the lucky ones, so to judge those, "
-            "correct for the number of columns or use method='split'."
+            " Each holds for a column named beforehand. Selected columns include the lucky ones, so to judge those, "
+            "allow for the number of columns or use method='split'."
         )
     return Note("penalised", text, False)
 

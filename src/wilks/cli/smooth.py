@@ -59,7 +59,7 @@ def smooth(
     isotropic
         Choose one bandwidth for all columns, in units of their spreads.
     at
-        The points at which to give the fit. With several columns, write each as 1.5,20.
+        The points at which to give the fit. With several columns, write each as 1.5,20, or as --at=-1.5,20.
     derivative
         Give the derivative of this order, or by this column.
     level
@@ -113,7 +113,7 @@ def _evaluated(model: str, table: "pd.DataFrame", reserved: list[str]) -> tuple[
     terms = [term for term in formula.terms if term]
     if not terms or formula.offsets or any(len(term) > 1 for term in terms):
         raise wilks.WilksError(
-            f"A smooth takes columns joined by +, as in 'y ~ x + z', and finds their interactions itself; got {model!r}."
+            f"A smooth takes columns joined by +, as in 'y ~ x + z', and finds interactions itself; got {model!r}."
         )
     found = {name: source.raw(name) for name in reserved}
     for expression in (*(term[0] for term in terms), formula.response):

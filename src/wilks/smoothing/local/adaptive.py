@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wilks.core.arrays import Array, blocks, nonzero
-from wilks.smoothing.local.bands import contrast
 from wilks.smoothing.local.cells import Rows, exact
 from wilks.smoothing.local.local_fit import LeastSquares, LocalFit
 from wilks.smoothing.local.tuning import Score
@@ -43,7 +42,8 @@ def adapted(fit: LocalFit, score: Score, seed: int) -> LocalFit:
     """
     cells, stated = fit.loss.linearised(fit)
     windows = replace(fit.windows, cells=cells)
-    variances = _smoothed_variances(windows) if stated is None else stated
+    plain = LocalFit(windows, LeastSquares())
+    variances = np.maximum(plain.neighbourly(plain.variances(), 3) if stated is None else stated, 1e-20)
     sites = cells.sites[0]
     nodes = sites[np.unique(np.linspace(0, len(sites) - 1, _NODES).astype(int))]
     parts = blocks(len(nodes), 2_000_000 // (len(_LADDER) * len(cells.y)))
@@ -56,22 +56,14 @@ def adapted(fit: LocalFit, score: Score, seed: int) -> LocalFit:
     return min((replace(fit, stretch=replace(profile, factor=_RATIO**-k)) for k in range(8)), key=score)
 
 
-def _smoothed_variances(windows: Windows) -> Array:
-    cells = windows.cells
-    even = cells.squares / cells.weight**2
-    rows = replace(cells, y=LocalFit(windows, LeastSquares()).variances() / even, weight=cells.count.astype(float))
-    wide = replace(windows, cells=rows, degree=0, bandwidth=3 * windows.bandwidth)
-    return np.maximum(LocalFit(wide, LeastSquares()).at_cells(4)[0], 1e-20) * even
-
-
 def _ladder(windows: Windows, nodes: Array, variances: Array) -> tuple[Array, Array]:
     """At each node, the estimate for each bandwidth, and their covariance."""
     cells = windows.cells
     shares = np.zeros((len(nodes), len(_LADDER), len(cells.y)))
     for rung, multiple in enumerate(_LADDER):
         for window in windows.around(nodes, multiple):
-            values = window.shares(cells.weight, contrast(windows, (), len(window.points)))
-            shares[window.points[:, None], rung, window.index] = values
+            values = window.shares(cells.weight, windows.contrast(())[None])
+            shares[window.points[:, None], rung, window.held] = values
     return shares @ cells.y, (shares * variances) @ shares.mT
 
 

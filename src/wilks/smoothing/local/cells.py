@@ -17,8 +17,6 @@ from wilks.core.arrays import GOLDEN, Array, blocks, total
 EXACT_ROWS = 5000
 _DENSE_CODES = 4_000_000
 _BY_CELL = ("x", "y", "count", "weight", "squares", "scatter", "size")
-#: A quantile's layers of y, for each factor e in the distance from it.
-_LAYERS = 2.5
 
 
 class Rows(NamedTuple):
@@ -205,8 +203,11 @@ def _without_slopes(rows: Rows, cells: Cells, codes: Array | None = None) -> Cel
     return replace(cells, scatter=scatter) if scatter.sum() < 0.85 * cells.scatter.sum() else cells
 
 
-def by_rank(rows: Rows, quantile: float, target: int | None, shape: Array | None = None) -> Cells:
-    """Cells for a quantile: each bin of x is cut by the rank of y, most finely near that quantile."""
+def by_rank(rows: Rows, quantile: float, target: int | None, shape: Array | None, fineness: float) -> Cells:
+    """Cells for a quantile: each bin of x is cut into layers by the rank of y, most finely near that quantile.
+
+    There are ``fineness`` layers for each factor e in the distance from it.
+    """
     if target is None:
         return at_ties(rows, ranks(*rows.x.T, rows.y))
     bins, width, centre = occupied(rows.x, target, shape)
@@ -218,6 +219,6 @@ def by_rank(rows: Rows, quantile: float, target: int | None, shape: Array | None
     totals = np.bincount(owner, weight)
     below = (np.cumsum(weight) - weight / 2 - (np.cumsum(totals) - totals)[owner]) / totals[owner]
     errors = (below - quantile) * np.sqrt(count[owner] / (quantile * (1 - quantile)))
-    layers = np.rint(_LAYERS * np.arcsinh(errors * GOLDEN)).astype(np.intp)
+    layers = np.rint(fineness * np.arcsinh(errors * GOLDEN)).astype(np.intp)
     codes = ranks(owner, layers)[pairs]
     return ordered(merged(rows, codes, width, centre)) if width.any() else at_ties(rows, codes)

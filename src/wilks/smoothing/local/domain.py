@@ -87,7 +87,7 @@ def notes(fit: LocalFit, data: Data, given: bool) -> list[Note]:
         found.append(Note("widened", text))
     if isinstance(fit.loss, Quantile):
         ties = np.unique(data.rows.y, return_counts=True)[1]
-        if ties.max() > max(0.1 * len(data.rows.y), 4):
+        if ties @ (ties - 1) > max(0.05 * len(data.rows.y) ** 2, 20):
             text = f"{data.response!r} has many ties, so its quantile moves in steps, and the band may not hold."
             found.append(Note("ties", text))
     return found

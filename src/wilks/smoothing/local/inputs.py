@@ -114,8 +114,8 @@ def read(x: Any, y: Any, family: Family | None, options: dict[str, Any]) -> Data
     table, named = _table(x)
     if not 1 <= len(table.names) <= MOST_COLUMNS:
         raise WilksError(
-            f"x has {counted(len(table.names), 'column')}, and a local fit takes 1 to {MOST_COLUMNS}. For many columns, "
-            "use an additive model: 'y ~ s(a) + s(b)'."
+            f"x has {counted(len(table.names), 'column')}, and a local fit takes 1 to {MOST_COLUMNS}. For many "
+            "columns, use an additive model: 'y ~ s(a) + s(b)'."
         )
     response = y if isinstance(y, str) else _name(y, "y")
     taken = {value for value in (y, *options.values()) if isinstance(value, str)}

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from wilks.core.arrays import Array, nonzero
+from wilks.errors import WilksError
 from wilks.models.links import LINKS, Link
 from wilks.smoothing.local.cells import Cells
 from wilks.smoothing.local.windows import Window, Windows, inverted
 
 #: In choosing a bandwidth, no row counts as more than this share of its own fit.
 #: Otherwise one isolated x, which nothing predicts, would decide.
-MOST_LEVERAGE = 0.8
+MOST_LEVERAGE = 0.9
+#: The noise near a point is measured on at least this many rows.
+NOISE_ROWS = 20
+#: Leaving a row out may overstate its variance by one over this at most.
+_LEAST_LEFT = 0.5
 
 
 class Linearised(NamedTuple):
@@ -90,10 +94,8 @@ class LocalFit:
 
     @property
     def _step(self) -> float:
-        windows = self.windows
-        half_width = windows.bandwidth[0] * math.sqrt(5 * windows.kernel.variance)
-        least = self.stretch.least if self.stretch else 1.0
-        return min(half_width * least, self.cells.spread[0] / 2) / self.lattice / max(windows.degree, 1)
+        least = self.windows.half_width * (self.stretch.least if self.stretch else 1.0)
+        return min(least, self.cells.spread[0] / 2) / self.lattice / max(self.windows.degree, 1)
 
     def _lattice(self, x: Array) -> tuple[Array, Array, Array]:
         """The nodes that are next to some x; the one to the left of each; and how far it is towards the next."""
@@ -101,8 +103,10 @@ class LocalFit:
         place = (x - origin) / step
         left = np.floor(place)
         low, high = left.min(), left.max()
-        if high - low < len(x):
-            return origin + step * np.arange(low, high + 2), (left - low).astype(np.intp), place - left
+        if high - low < 4 * len(x):
+            index = (left - low).astype(np.intp)
+            needed = np.convolve(np.bincount(index), [1, 1]) > 0
+            return origin + step * (low + np.flatnonzero(needed)), (np.cumsum(needed) - 1)[index], place - left
         used = np.unique(np.r_[left, left + 1, high + max(1.0, abs(high) * 1e-15)])
         return origin + step * used, np.searchsorted(used, left), place - left
 
@@ -123,10 +127,24 @@ class LocalFit:
         """The variance of each cell's y, from the residuals of a least-squares fit that leaves its rows out in turn."""
         cells, (fitted, leverage) = self.cells, self.at_cells()
         noise, known = cells.noise(fitted), leverage < 0.999
-        noise = noise / np.where(known, 1 - leverage, 1.0) ** 2
+        noise = noise / np.where(known, 1 - leverage, 1.0) / np.maximum(1 - leverage, _LEAST_LEFT)
         # A row that is its own fit says nothing of its noise, and takes that of the others.
-        pooled = noise[known].sum() / cells.squares[known].sum() if known.any() else np.inf
+        if not known.any():
+            raise WilksError("The fit passes through every row, so the noise is unknown. Use a larger bandwidth.")
+        pooled = noise[known].sum() / cells.squares[known].sum()
         return np.where(known, noise, pooled * cells.squares) / cells.weight**2
+
+    def neighbourly(self, variances: Array, wider: float) -> Array:
+        """The same from the mean over the rows of windows that are ``wider`` times these."""
+        cells = self.cells
+        even = cells.squares / cells.weight**2
+        # Undo what leaving a row out adds, or the rows at an edge would speak for all the rest.
+        variances = variances * np.maximum(1 - self.at_cells()[1], _LEAST_LEFT)
+        rows = replace(cells, y=variances / even, weight=cells.count.astype(float))
+        wide = replace(
+            self.windows, cells=rows, degree=0, bandwidth=wider * self.windows.bandwidth, least_rows=NOISE_ROWS
+        )
+        return np.maximum(LocalFit(wide, LeastSquares()).at_cells(4)[0], 0) * even
 
 
 @dataclass(frozen=True)
@@ -136,9 +154,9 @@ class LeastSquares:
     link: Link = LINKS["identity"]
 
     def solve(self, window: Window, cells: Cells) -> Array:
-        weighted = window.basis * (window.kernel * cells.weight[window.index])[:, None]
+        weighted = window.basis * (window.kernel * cells.weight[window.held])[:, None]
         inverse = inverted(weighted @ window.basis.mT)
-        coefficients = inverse @ (weighted @ cells.y[window.index][:, :, None])
+        coefficients = inverse @ (weighted @ cells.y[window.held][:, :, None])
         return np.concatenate([coefficients[:, :, 0], inverse[:, 0, :1]], 1)
 
     def linearised(self, fit: LocalFit) -> Linearised:

@@ -54,7 +54,7 @@ class Options:
             raise WilksError("A quantile assumes no family or link. Give quantile= or family=, not both.")
         if "trials" in by_row and not (found and found.name == "binomial"):
             raise WilksError("trials= needs family='binomial'.")
-        return cls(int(degree), kernel_named(kernel), found, quantile and float(quantile), by_row)
+        return cls(int(degree), kernel_named(kernel), found, None if quantile is None else float(quantile), by_row)
 
     def fitted(self, data: Data, bandwidth: Array | None, adaptive: bool, isotropic: bool, seed: int) -> LocalFit:
         """The fit to these data, at a bandwidth that is given or chosen."""
@@ -73,7 +73,7 @@ class Options:
         terms = math.comb(d + degree, d)
         if terms > MOST_TERMS:
             raise WilksError(
-                f"Degree {degree} in {d} columns makes {terms:,} terms, and {MOST_TERMS} is the most. Use a lower degree."
+                f"Degree {degree} in {d} columns makes {terms:,} terms, and {MOST_TERMS} is the most. Lower the degree."
             )
         for name, column in zip(data.axes.used_names, data.rows.x.T):
             if len(np.unique(column[:100])) <= degree and (distinct := len(np.unique(column))) <= degree:

@@ -55,11 +55,12 @@ def _curve(smooth: Smooth, axis: int, level: float, uniform: bool, derivative: A
     def broken(values: Any) -> Array:
         return np.insert(np.asarray(values, float), breaks, np.nan)
 
+    name = f"derivative of the {target(smooth)}" if smooth._term(derivative) else target(smooth)
     if smooth._term(derivative):
         ax.axhline(0, color=canvas.GREY, linewidth=0.8, zorder=1)
     elif alone:
         entries.append((marks.scatter(ax, x[:, 0], y, faint=True), "data"))
-    entries.append((marks.line(ax, broken(along), broken(smooth(at, derivative=derivative)), "fit"), target(smooth)))
+    entries.append((marks.line(ax, broken(along), broken(smooth(at, derivative=derivative)), "fit"), name))
     try:
         band = smooth.band(at, level, uniform=uniform, derivative=derivative)
     except WilksError:

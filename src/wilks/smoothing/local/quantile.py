@@ -10,7 +10,7 @@ from scipy import special
 from wilks.core.arrays import Array, nonzero
 from wilks.models.links import LINKS, Link
 from wilks.smoothing.local.cells import Cells
-from wilks.smoothing.local.local_fit import Linearised, LocalFit
+from wilks.smoothing.local.local_fit import NOISE_ROWS, Linearised, LocalFit
 from wilks.smoothing.local.windows import Window, inverted
 
 _STEPS = 60
@@ -31,7 +31,7 @@ class Quantile:
         return residuals * (self.quantile - (residuals < 0))
 
     def solve(self, window: Window, cells: Cells) -> Array:
-        weights, y = window.kernel * cells.weight[window.index], cells.y[window.index]
+        weights, y = window.kernel * cells.weight[window.held], cells.y[window.held]
         centre = _weighted_quantiles(y, weights, np.array([[self.quantile]]))
         size = nonzero((weights * np.abs(y - centre)).sum(1, keepdims=True) / weights.sum(1, keepdims=True))
         weights = weights / weights.max(1, keepdims=True)
@@ -86,9 +86,9 @@ class Quantile:
     def _sparsity(self, fit: LocalFit, residuals: Array) -> Array:
         """One over the noise's density at the quantile, from the spacing of the residuals near each cell."""
         cells, tail = fit.cells, min(self.quantile, 1 - self.quantile)
-        windows = replace(fit.windows, cells=replace(cells, y=residuals), degree=0)
+        windows = replace(fit.windows, cells=replace(cells, y=residuals), degree=0, least_rows=NOISE_ROWS)
         some = cells.x[:: max(len(cells.x) // 32, 1)]
-        held = [(one.kernel * cells.size[one.index]).sum(1) for one in windows.around(some)]
+        held = [(one.kernel * cells.size[one.held]).sum(1) for one in windows.around(some)]
         wider = max(_DENSITY_ROWS / (0.7 * tail) / np.median(np.concatenate(held)), 1.0) ** (1 / cells.x.shape[1])
         spacing = LocalFit(replace(windows, bandwidth=windows.bandwidth * wider), _Spacing(self.quantile))
         typical = np.average(np.minimum(np.abs(residuals), 10 * _middle(np.abs(residuals)[None])), weights=cells.weight)
@@ -101,11 +101,11 @@ class _Spacing(Quantile):
 
     def solve(self, window: Window, cells: Cells) -> Array:
         tau, z = self.quantile, special.ndtri(self.quantile)
-        rows = (window.kernel * cells.size[window.index]).sum(1, keepdims=True)
+        rows = (window.kernel * cells.size[window.held]).sum(1, keepdims=True)
         reach = (4.5 * np.exp(-2 * z * z) / (2 * np.pi) ** 2 / (2 * z * z + 1) ** 2 / rows) ** 0.2
         reach = np.minimum(reach, 0.9 * min(tau, 1 - tau))
-        weights = window.kernel * cells.weight[window.index]
-        ends = _weighted_quantiles(cells.y[window.index], weights, tau + reach * np.array([-1, 1]))
+        weights = window.kernel * cells.weight[window.held]
+        ends = _weighted_quantiles(cells.y[window.held], weights, tau + reach * np.array([-1, 1]))
         return np.c_[np.diff(ends) / (2 * reach), np.zeros(len(rows))]
 
 

@@ -14,12 +14,12 @@ from wilks.core.arrays import Array
 from wilks.data.writing import PathLike
 from wilks.errors import Note, WilksError, counted, unknown, warn
 from wilks.smoothing.local import domain
-from wilks.smoothing.local.bands import Corrected, contrast
+from wilks.smoothing.local.bands import Bands
+from wilks.smoothing.local.cells import EXACT_ROWS
 from wilks.smoothing.local.inputs import Axes, given_bandwidth, read
 from wilks.smoothing.local.likelihood import Likelihood
 from wilks.smoothing.local.local_fit import LeastSquares, LocalFit
 from wilks.smoothing.local.options import Options, derivative_term
-from wilks.smoothing.local.windows import Windows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -144,9 +144,8 @@ class Smooth:
 
     @cached_property
     def _at_cells(self) -> tuple[Array, Array]:
-        cells = self._fit.cells
         fit = replace(self._fit, loss=LeastSquares()) if self._options.quantile else self._fit
-        return fit.at_cells(16 if cells.width.any() or self._options.family else 0)
+        return fit.at_cells(16 if self.n > EXACT_ROWS or self._options.family else 0)
 
     @property
     def df(self) -> float:
@@ -189,29 +188,16 @@ class Smooth:
         return points, shape
 
     def _values(self, points: Array, term: tuple[int, ...]) -> Array:
-        coefficients = self._fit.solved(points)[:, :-1]
-        if not term:
-            return self._mean(coefficients[:, 0])
-        values = coefficients @ contrast(self._fit.windows, term, 1)[0]
-        return self._units[1] * values * self._link_slopes(coefficients[:, 0])[0]
+        coefficients, loss = self._fit.solved(points)[:, :-1], self._fit.loss
+        mean, slope, _ = loss.mean(coefficients[:, 0]) if isinstance(loss, Likelihood) else (coefficients[:, 0], 1, 0)
+        return self._in_units(slope * (coefficients @ self._fit.windows.contrast(term)) if term else mean, term)
 
-    def _mean(self, eta: Array) -> Array:
-        loss = self._fit.loss
-        return self._units[0] + self._units[1] * loss.link.mean(
-            loss.inside(eta) if isinstance(loss, Likelihood) else eta
-        )
-
-    def _link_slopes(self, eta: Array) -> tuple[Array, Array]:
-        """The mean's first two derivatives in η."""
-        loss = self._fit.loss
-        if not isinstance(loss, Likelihood):
-            return np.ones_like(eta), np.zeros_like(eta)
-        mean, (_, slope, bend) = loss.link.mean(loss.inside(eta)), loss.link.log_mean(loss.inside(eta))
-        return mean * slope, mean * (slope * slope + bend)
+    def _in_units(self, values: Array, term: tuple[int, ...]) -> Array:
+        return self._units[1] * values + (0.0 if term else self._units[0])
 
     @cached_property
-    def _corrected(self) -> Corrected:
-        return Corrected.of(self._fit)
+    def _bands(self) -> Bands:
+        return Bands.of(self._fit)
 
     def band(
         self, at: Any = None, level: float = 0.95, *, uniform: bool = True, derivative: Any = 0, seed: int | None = None
@@ -225,37 +211,15 @@ class Smooth:
 
         from wilks.inference.intervals import checked_level
 
-        alpha, term, corrected = checked_level(level), self._term(derivative), self._corrected
+        alpha, term = checked_level(level), self._term(derivative)
         points = domain.grid(self._fit, self._limits) if at is None else self._complete(at)[0]
-        z = -special.ndtri(alpha / 2)
-        if uniform:
-            places = corrected.places if points.shape[1] == 1 else np.unique(points, axis=0)
-            z = corrected.critical(places, self._contrasts(corrected.fit.windows, places, term)[0], alpha, seed or 0)
-        contrasts, offset = self._contrasts(corrected.fit.windows, points, term)
-        centre, error, df = corrected.moments(points, contrasts)
-        ends = centre + offset + np.array([[-1], [1]]) * error * -special.stdtrit(df, special.ndtr(-z))
+        z = self._bands.critical(points, term, alpha, seed or 0) if uniform else -special.ndtri(alpha / 2)
+        (lower, upper), estimate = self._in_units(self._bands.ends(points, term, z), term), self._values(points, term)
         if (far := domain.unsupported(self._fit, points)).any():
             warn([Note("no_data", f"{counted(far.sum(), 'point')} far from any row: the band there has no limits.")])
-            ends[:, far] = [[-np.inf], [np.inf]]
-        ends, estimate = self._units[1] * ends if term else self._ends(ends), self._values(points, term)
-        columns = {"lower": np.minimum(ends.min(0), estimate), "upper": np.maximum(ends.max(0), estimate)}
-        return pd.DataFrame(self._axes.shown(points) | {"estimate": estimate} | columns)
-
-    def _ends(self, eta: Array) -> Array:
-        """A band's ends on the scale of y."""
-        means = self._mean(eta)
-        return np.where((eta > 300) & (self._fit.loss.link.name == "log") & (means > 1), np.inf, means)
-
-    def _contrasts(self, windows: Windows, points: Array, term: tuple[int, ...]) -> tuple[Array, Array | float]:
-        """What a band is for, as a combination of coefficients plus a constant: through a link, by the delta method."""
-        contrasts = contrast(windows, term, len(points))
-        if not term or self._fit.loss.link.name == "identity":
-            return contrasts, 0.0
-        coefficients = self._fit.solved(points)[:, :-1]
-        slope, bend = self._link_slopes(coefficients[:, 0])
-        contrasts *= slope[:, None]
-        contrasts[:, 0] = bend * (coefficients @ contrast(self._fit.windows, term, 1)[0])
-        return contrasts, -contrasts[:, 0] * coefficients[:, 0]
+            lower[far], upper[far] = -np.inf, np.inf
+        ends = {"lower": np.minimum(lower, estimate), "upper": np.maximum(upper, estimate)}
+        return pd.DataFrame(self._axes.shown(points) | {"estimate": estimate} | ends)
 
     def table(self, level: float = 0.95, *, uniform: bool = True, derivative: Any = 0) -> pd.DataFrame:
         """The band at a few points."""

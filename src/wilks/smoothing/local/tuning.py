@@ -16,14 +16,14 @@ from wilks.smoothing.local.cells import EXACT_ROWS, Cells, Rows
 from wilks.smoothing.local.likelihood import Likelihood
 from wilks.smoothing.local.local_fit import MOST_LEVERAGE, LeastSquares, LocalFit
 from wilks.smoothing.local.quantile import Quantile
+from wilks.smoothing.local.search import RATIO, Search
 from wilks.smoothing.local.windows import Windows
 
 Score = Callable[[LocalFit], float]
 
 #: With one column, a window's half-width holds at least this many bins.
 BINS_PER_WINDOW = 24
-_MOST_BINS = 1 << 17
-_RATIO = 1.5
+_MOST_BINS = 1 << 16
 #: In several dimensions, one trial bandwidth looks at about this many pairs of cells.
 _PAIRS = 1_000_000
 
@@ -47,27 +47,37 @@ class Plan:
         """The fit at this bandwidth, or at the best."""
         n, d = self.rows.x.shape
         layered = isinstance(self.loss, Quantile)
-        if d > 1:
-            if bandwidth is None:
-                bandwidth = self._chosen(self._fit(None if n <= 2000 else 200 if layered else 2000))
-            return self._fit(None if n <= EXACT_ROWS else 800 if layered else 8000, bandwidth).at(bandwidth)
-        target = None if n <= EXACT_ROWS else 256 if layered else 2048
-        while True:
-            fit = self._fit(target)
-            found = self._chosen(fit) if bandwidth is None else bandwidth
-            lack = BINS_PER_WINDOW * fit.cells.width[0] / (found[0] * self.half_width)
-            if target is None or lack <= 1 or target >= _MOST_BINS:
-                return replace(fit.at(found), lattice=64 * bool(fit.cells.width[0]))
-            target = min(target * 2 ** math.ceil(math.log2(lack) + 0.5), _MOST_BINS)
+        if d == 1:
+            return self._along_one(bandwidth, None if n <= EXACT_ROWS else 256 if layered else 2048)
+        if bandwidth is None:
+            target = None if n <= 2000 else 200 if layered else 2000
+            bandwidth = self._chosen(self._fit(target))[0]
+            if n > EXACT_ROWS and not (self.isotropic or layered):
+                bandwidth = self._chosen(self._fit(target, self._shape(bandwidth)), bandwidth)[0]
+        return self._fit(None if n <= EXACT_ROWS else 800 if layered else 8000, self._shape(bandwidth)).at(bandwidth)
 
-    def _fit(self, target: int | None, bandwidth: Array | None = None) -> LocalFit:
-        cells = self._cells(self.rows, target, bandwidth)
-        return LocalFit(Windows(cells, self.kernel, self.degree, cells.spread), self.loss)
+    def _shape(self, bandwidth: Array) -> Array:
+        """That of the windows; but a column whose window is wide still needs a few bins to show its slope."""
+        return np.minimum(bandwidth * self.half_width, [merging.spread_of(column) / 2 for column in self.rows.x.T])
 
-    def _cells(self, rows: Rows, target: int | None, shape: Array | None = None) -> Cells:
+    def _along_one(self, bandwidth: Array | None, target: int | None) -> LocalFit:
+        """Bin more finely until a window holds enough bins, and choose again if they were too coarse to judge by."""
+        fit = self._fit(target)
+        found, misfit = self._chosen(fit) if bandwidth is None else (bandwidth, False)
+        lack = BINS_PER_WINDOW * fit.cells.width[0] / (found[0] * self.half_width)
+        if target is None or target >= _MOST_BINS or (lack <= 1 and not misfit):
+            return replace(fit.at(found), lattice=64 * bool(fit.cells.width[0] or len(fit.cells.y) > EXACT_ROWS))
+        finer = min(target * 2 ** math.ceil(math.log2(max(lack, 5 * misfit)) + 0.25), _MOST_BINS)
+        return self._along_one(bandwidth if misfit or lack > 3 else found, finer)
+
+    def _fit(self, target: int | None, shape: Array | None = None) -> LocalFit:
+        """A fit to about ``target`` bins of this shape, or to the rows, whose bandwidth is yet to be set."""
         if isinstance(self.loss, Quantile):
-            return merging.by_rank(rows, self.loss.quantile, target, shape)
-        return merging.exact(rows) if target is None else merging.binned(rows, target, shape)
+            fineness = 7 if self.rows.x.shape[1] == 1 else 2.5
+            cells = merging.by_rank(self.rows, self.loss.quantile, target, shape, fineness)
+        else:
+            cells = merging.exact(self.rows) if target is None else merging.binned(self.rows, target, shape)
+        return LocalFit(Windows(cells, self.kernel, self.degree, cells.spread), self.loss)
 
     def score(self, fit: LocalFit) -> Score:
         """The criterion to minimise, for fits to the same cells as this one."""
@@ -81,7 +91,8 @@ class Plan:
         order = np.lexsort((self.rows.weights, codes)) if self.rows.weights is not None else np.argsort(codes)
         d, n = len(cells.width), len(order)
         target = max(int(np.mean(cells.spread / cells.width) / 2), 100) if cells.width.any() and d == 1 else 100
-        halves = [self._cells(self.rows.take(order[k::2]), None if n <= 2000 else target) for k in (0, 1)]
+        rows = [self.rows.take(order[k::2]) for k in (0, 1)]
+        halves = [merging.by_rank(half, loss.quantile, None if n <= 2000 else target, None, 2.5) for half in rows]
         # Half the rows call for a wider window than all of them do.
         wider, rough = 2 ** (1 / (4 * (self.degree // 2 + 1) + d)), replace(loss, tolerance=1e-3)
 
@@ -97,20 +108,34 @@ class Plan:
 
         return score
 
-    def _chosen(self, fit: LocalFit) -> Array:
+    def _chosen(self, fit: LocalFit, start: Array | None = None) -> tuple[Array, bool]:
+        """The best bandwidth, and whether the bins' means stray from its fit by more than their noise explains."""
         cells, score = fit.cells, self.score(fit)
-        unit, top = cells.spread / self.half_width, 8.0
-        sites = cells.sites[0]
-        needed = fit.at(unit).windows.needed(sites[:: max(len(sites) // 200, 1)])
-        least = min(max(np.median(needed), 4 * (cells.width / cells.spread).max() / len(unit) ** 2, 1e-9), top)
-        search = _Search(lambda logs: score(fit.at(unit * top * _RATIO**logs)), 1e-13 * cells.weight.sum())
-        lowest = math.log(least / top, _RATIO)
-        best = search.descend(len(unit), lowest)
-        if len(unit) > 1 and not self.isotropic:
-            best = search.by_axis(best, lowest - 3)
+        top, sites = 8 * cells.spread / self.half_width, cells.sites[0]
+        needed = np.median(fit.at(top).windows.needed(sites[spaced_rows(len(sites), min(len(sites), 200))]))
+        least = np.clip(max(needed, (cells.width / cells.spread).max() / 2 / len(top) ** 2), 1e-10, 1)
+        search = Search(lambda at: score(fit.at(top * RATIO**at)), math.log(least, RATIO), 1e-13 * cells.weight.sum())
+        binned = len(top) == 1 and cells.width[0] > 0
+        floor, error = _noise_floor(cells) if binned and isinstance(self.loss, LeastSquares) else (np.nan, np.nan)
+        if start is None:
+            best = search.descend(len(top), floor + 3 * error)
         else:
-            best = search.refine(best, lowest)
-        return unit * top * _RATIO**best
+            best = np.minimum(np.log(start / top) / math.log(RATIO), 0)
+        misfit = search.score(best) > floor + 8 * error + 1e-13 * cells.weight.sum()
+        if len(top) > 1 and not self.isotropic:
+            best = search.by_axis(best)
+        else:
+            best = search.balance(best) if binned and self.degree < 2 else search.refine(best)
+        return top * RATIO**best, misfit
+
+
+def _noise_floor(cells: Cells) -> tuple[float, float]:
+    """The score that the true curve would have, judged by the scatter within bins, and its standard error."""
+    if (several := cells.count > 1).mean() < 0.7 or not np.allclose(cells.weight, cells.count):
+        return np.nan, np.nan
+    parts = (cells.scatter * cells.count / cells.weight)[several] / (cells.count[several] - 1)
+    variance = 2 * parts**2 @ (cells.count / (cells.count + 1))[several]
+    return parts.sum() / several.mean(), math.sqrt(variance) / several.mean()
 
 
 def _left_out(loss: LeastSquares | Likelihood, fit: LocalFit) -> float:
@@ -133,42 +158,3 @@ def _scored(cells: Cells, pairs: int) -> Array:
 def _central(cells: Cells, some: Array) -> Array:
     """Which of these cells are near enough to the rest to be predicted."""
     return (np.abs(cells.x[some] - np.median(cells.x, 0)) <= 3 * cells.spread).all(1)
-
-
-class _Search:
-    """A search over logarithms of bandwidths, from 0 down. Of two that score alike, the wider wins."""
-
-    def __init__(self, score: Callable[[Array], float], tolerance: float) -> None:
-        self._score, self._tolerance, self._known = score, tolerance, dict[tuple[float, ...], float]()
-
-    def score(self, logs: Array) -> float:
-        if (key := tuple(logs)) not in self._known:
-            self._known[key] = float(np.nan_to_num(self._score(logs), nan=np.inf))
-        return self._known[key]
-
-    def best(self, candidates: list[Array]) -> Array:
-        scores = np.array([self.score(logs) for logs in candidates])
-        good = scores <= scores.min() + 1e-9 * abs(scores.min()) + self._tolerance
-        return max((logs for logs, kept in zip(candidates, good) if kept), key=np.sum)
-
-    def descend(self, columns: int, lowest: float) -> Array:
-        """The best of a ladder. The widest windows differ little, so its first rungs are far apart."""
-        rungs = [0.0, -3.0, *range(-5, math.floor(lowest), -1)]
-        return self.best([np.full(columns, float(rung)) for rung in rungs if rung >= lowest])
-
-    def refine(self, logs: Array, lowest: float) -> Array:
-        for step in (0.5, 0.25, 0.125):
-            logs = self.best([near for near in (logs, logs + step, logs - step) if lowest <= near[0] <= 0])
-        return logs
-
-    def by_axis(self, logs: Array, lowest: float) -> Array:
-        """Move one column's bandwidth at a time for as long as that helps."""
-        for step in (2.0, 1.0, 0.5) if len(logs) <= 3 else (2.0, 1.0):
-            for axis in np.eye(len(logs)):
-                for move in (-step * axis, step * axis):
-                    start = logs
-                    while (better := self.best([logs, np.clip(logs + move, lowest, 0)])) is not logs:
-                        logs = better
-                    if logs is not start:
-                        break
-        return logs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -36,7 +37,7 @@ class Window(NamedTuple):
     #: Which of the points these are.
     points: Array
     #: (t, w): the cells, and their kernel weights, which are 1 at the point itself.
-    index: Array
+    held: Array
     kernel: Array
     #: (t, terms, w): powers of the distance from the point, in units of the columns' spreads.
     basis: Array
@@ -47,7 +48,7 @@ class Window(NamedTuple):
 
     def shares(self, weight: Array, contrast: Array) -> Array:
         """(t, w): what each cell's y contributes to a combination of the least-squares coefficients."""
-        weights = self.kernel * weight[self.index]
+        weights = self.kernel * weight[self.held]
         return (contrast[:, None] @ self.inverse(weights) @ self.basis)[:, 0] * weights
 
 
@@ -68,11 +69,27 @@ class Windows:
     kernel: Kernel
     degree: int
     bandwidth: Array
+    #: A window holds at least this many rows, whatever its polynomial needs.
+    least_rows: int = 0
 
     @property
     def terms(self) -> tuple[tuple[int, ...], ...]:
         """Those of the polynomial."""
         return terms(len(self.bandwidth), self.degree)
+
+    @property
+    def half_width(self) -> float:
+        """Along the first column, that of the Epanechnikov window which smooths as much."""
+        return self.bandwidth[0] * math.sqrt(5 * self.kernel.variance)
+
+    def contrast(self, term: tuple[int, ...]) -> Array:
+        """The combination of coefficients that is the derivative by these columns."""
+        factor = math.prod(math.factorial(term.count(k)) for k in set(term)) / np.prod(self.cells.spread[list(term)])
+        return factor * (np.arange(len(self.terms)) == self.terms.index(term))
+
+    @property
+    def _rows(self) -> int:
+        return max(len(self.terms) + 2 if len(self.bandwidth) == 1 else 3 * len(self.terms), self.least_rows)
 
     def needed(self, points: Array) -> Array:
         """The least multiple of the bandwidth that gives each point enough rows.
@@ -81,12 +98,12 @@ class Windows:
         the data the window reaches well past the nearest row, or it would extrapolate from a sliver.
         """
         (sites, counts), q, d = self.cells.sites, len(self.terms), len(self.bandwidth)
-        rows = q + 2 if d == 1 else 3 * q
+        rows = self._rows
         distances, index = self._nearest(points, min(rows, len(sites)))
         enough = (np.cumsum(counts[index], 1) < rows).sum(1)
-        last = np.minimum(np.maximum(enough, q - 1), index.shape[1] - 1)
-        reach = np.maximum(1.05 * distances[np.arange(len(points)), last], 3 ** (1 / d) * distances[:, 0])
-        return reach / radius(self.kernel)
+        for_rows = 1.05 * distances[np.arange(len(points)), np.minimum(enough, index.shape[1] - 1)]
+        for_terms = 1.001 * distances[:, :q].max(1)
+        return np.max([for_rows, for_terms, 3 ** (1 / d) * distances[:, 0]], 0) / radius(self.kernel)
 
     def _nearest(self, points: Array, count: int) -> tuple[Array, Array]:
         sites, h = self.cells.sites[0], self.bandwidth
@@ -102,7 +119,7 @@ class Windows:
 
     def widening(self, points: Array, stretch: Array | float = 1.0) -> Array:
         """The multiple of the bandwidth that is used at each point."""
-        if len(self.bandwidth) == 1 and self.cells.largest_gap * (len(self.terms) + 3) < self._least(points, stretch):
+        if len(self.bandwidth) == 1 and self.cells.largest_gap * (self._rows + 1) < self._least(points, stretch):
             return stretch + np.zeros(len(points))
         return np.maximum(np.concatenate([self.needed(points[part]) for part in blocks(len(points))]), stretch)
 

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import wilks
-from wilks.cli.options import File, Model, Output, Rows, Several, Source, _group
+from wilks.cli.options import File, Model, Output, Rows, Several, Source
 
 if TYPE_CHECKING:
     from wilks.cli.answer import Answer
     from wilks.cli.models import Job
 
+_MOST_REPORTED = 200
 
-@_group("Learning")
+
+@Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Learning:
     """What is learnt, and how it is tested.
@@ -108,8 +110,10 @@ def _with_predictions(answer: "Answer", found: Any, new: str, level: float, layo
     from wilks.display.grid import Grid
     from wilks.display.report import Table
 
-    rows = reading(new, Layout(**vars(replace(layout, sheet=None, header=None))))
-    values = found.predict(_as_fitted(rows.table, found._task), "new", level)
+    inputs = found._task.inputs()
+    labels = [name for name, levels in inputs.items() if levels and isinstance(levels[0], str)]
+    rows = reading(new, Layout(**vars(replace(layout, sheet=None, header=None, footer=None))), text=labels)
+    values = found.predict(_as_fitted(rows.table, inputs), "new", level)
     notes = [*answer.notes, *(f"In {new}: {note}" for note in rows.notes)]
     if blank := int(values["estimate"].isna().sum()):
         notes.append(f"{blank:,} of the {len(values):,} new rows have no prediction.")
@@ -126,7 +130,9 @@ def _with_predictions(answer: "Answer", found: Any, new: str, level: float, layo
 
     def page() -> Any:
         whole = found._page(level)
-        return replace(whole, tables=[*whole.tables, Table(grid.title, grid.cells())])
+        first = Grid(grid.frame[:_MOST_REPORTED], indexed=False).cells()
+        rest = [f"The first {_MOST_REPORTED} rows. --export writes them all."] * (len(values) > _MOST_REPORTED)
+        return replace(whole, tables=[*whole.tables, Table(grid.title, first, rest)])
 
     return replace(answer, shown=[*answer.shown, grid], values=listed, table=grid, notes=notes, page=page)
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.plain import plain
-from wilks.display.report import Page
+from wilks.data.writing import PathLike
+from wilks.display.report import Page, Report
 from wilks.errors import Note, WilksError, warn
 from wilks.inference.intervals import checked_level
 from wilks.inference.trials import checked_seed
@@ -77,7 +78,7 @@ def compare_learners(
             notes += shown.complaints(name, models)
         except WilksError as error:
             failed[name] = str(error)
-            notes.append(Note("learner_failed", f"{name} could not run. {error}"))
+            notes.append(Note("learner_failed", f"{name!r} is left out. {error}"))
     if not predictions:
         raise WilksError(f"No learner could run. {' '.join(failed.values())}")
     means = Means(scoring, list(predictions.values()), sample, fold)
@@ -148,6 +149,11 @@ class Contest(shown.Shown):
         from wilks.learning import pictures
 
         return pictures.differences(self, ax)
+
+    def report(self, path: PathLike | None = None, *, title: str | None = None) -> Report:
+        """One self-contained HTML page: findings in plain words, the table, plots, methods and the call."""
+        page = self._page()
+        return replace(page, title=title or page.title).write(path)
 
     def _parts(self) -> shown.Parts:
         title, level = LOSSES[self.loss].title, shown.percent(self.level)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from wilks.core.arrays import Array, blocks
 from wilks.core.plain import plain
 from wilks.data.writing import PathLike
-from wilks.display.report import Page
+from wilks.display.report import Page, Report
 from wilks.errors import Note, WilksError, counted, warn
 from wilks.inference.intervals import checked_level
 from wilks.inference.trials import checked_seed
@@ -232,6 +232,11 @@ class Learned(shown.Shown):
 
         return pictures.curve(self, ax, level) if self._task.lone else pictures.agreement(self, ax)
 
+    def report(self, path: PathLike | None = None, *, level: float = 0.95, title: str | None = None) -> Report:
+        """One self-contained HTML page: findings in plain words, the table, plots, methods and the call."""
+        page = self._page(level)
+        return replace(page, title=title or page.title).write(path)
+
     def _parts(self, level: float = 0.95) -> shown.Parts:
         table, folds = self.table(level), len(self._calibration.folds)
         held = (
@@ -242,7 +247,7 @@ class Learned(shown.Shown):
         cells += [[loss.title, *map(shown.number, table.loc[loss.name])] for loss in losses_for(bool(self.classes))]
         return heading, cells, [self.guarantee(level)]
 
-    def _page(self, level: float = 0.95) -> Page:
+    def _page(self, level: float) -> Page:
         from wilks.learning.pages import learned_page
 
         return learned_page(self, level)

@@ -112,7 +112,9 @@ class Learner:
         cluster = sample.cluster if sample.cluster is not None and np.ptp(sample.cluster) else None
         fold = folds.assign(n, cluster, min(_TUNING_FOLDS, n if cluster is None else len(set(cluster))), self.seed)
         used = range(min(fold.max() + 1, -(-_TUNING_ROWS * _TUNING_FOLDS // n)))
-        splits = [(sample.take(fold != k), sample.take(fold == k)) for k in used]
+        # A tree's best size grows with its rows. What suits the others changes slowly.
+        most = None if self.name == "tree" else 5 * _TUNING_ROWS
+        splits = [[sample.take(np.flatnonzero(rows)[:most]) for rows in (fold != k, fold == k)] for k in used]
         errors: list[float] = []
         for candidate in candidates:
             errors.append(sum(_error(self._fitted(candidate, train), test) for train, test in splits))

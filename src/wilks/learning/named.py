@@ -78,7 +78,7 @@ def _linear(x: Array, y: Array, classify: bool) -> list[Any]:
 
     if classify:
         return [LogisticRegression(C=c, max_iter=1000) for c in (0.003, 0.03, 0.3, 3, 30, 1000)]
-    return [RidgeCV(_STRENGTHS)]
+    return [RidgeCV(_STRENGTHS, gcv_mode="svd")]
 
 
 def _additive(x: Array, y: Array, classify: bool) -> list[Any]:
@@ -122,7 +122,7 @@ def _kernel(x: Array, y: Array, classify: bool) -> list[Any]:
     return [
         make_pipeline(
             Nystroem(gamma=sharpness / p, n_components=rank),
-            LogisticRegression(C=c, max_iter=1000) if classify else RidgeCV(_STRENGTHS),
+            LogisticRegression(C=c, max_iter=1000) if classify else RidgeCV(_STRENGTHS, gcv_mode="svd"),
         )
         for sharpness, c in steps
     ]
@@ -140,11 +140,13 @@ def _forest(x: Array, y: Array, classify: bool) -> list[Any]:
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
     n, p = x.shape
-    # With few columns to choose among the trees are alike, so their leaves must do the averaging.
-    leaf = max(1, round(np.cbrt(n) * max(2 / p**1.3, 0.22 if classify else 0.33)))
+    # With few columns to choose among the trees are alike, so their leaves must do the averaging. In a large sample
+    # each tree takes a share of the rows, and has leaves as wide as they would have been.
+    share = min(1.0, (5000 / n) ** 0.4)
+    leaf = max(1, round(share * np.cbrt(n) * max(2 / p**1.3, 0.22 if classify else 0.33)))
     kind = RandomForestClassifier if classify else RandomForestRegressor
-    tried = int(np.ceil(np.sqrt(p) if classify else max(p / 3, np.sqrt(p))))
-    return [kind(100, min_samples_leaf=leaf, max_features=tried, n_jobs=-1 if n >= 2000 else None)]
+    shape = {"min_samples_leaf": leaf, "max_features": int(np.ceil(max(np.sqrt(p), 0 if classify else p / 3)))}
+    return [kind(100, max_samples=round(share * n), n_jobs=-1 if n >= 2000 else None, **shape)]
 
 
 def _can_stop(y: Array, classify: bool) -> bool:

@@ -50,7 +50,7 @@ def learned_page(learned: Learned, level: float) -> Page:
     )
     methods = [
         *_described([learned.learner]),
-        f"Estimates come from a fit to all rows. Errors and intervals come from fits without some whole {task.unit}s.",
+        f"Estimates come from a fit to all rows. Errors and intervals come from held-out {task.unit}s.",
         f"Prediction is {'split conformal' if split else 'cross-conformal'}, and the score is {score}.",
         *[_VARIANCE] * (not split),
     ]

@@ -7,9 +7,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wilks.data.writing import PathLike
 from wilks.display import html, text
-from wilks.display.report import Page, Report
 from wilks.errors import Note
 from wilks.learning.learners import Model
 
@@ -18,19 +16,12 @@ Parts = tuple[list[str], list[list[str]], list[str]]
 
 
 class Shown(abc.ABC):
-    """A result that prints as a table and writes a report."""
+    """A result that prints as a table, in a terminal or a notebook."""
 
     notes: tuple[Note, ...]
 
     @abc.abstractmethod
     def _parts(self) -> Parts: ...
-
-    @abc.abstractmethod
-    def _page(self) -> Page: ...
-
-    def report(self, path: PathLike | None = None) -> Report:
-        """One self-contained HTML page: findings in plain words, the table, plots, methods and the call."""
-        return self._page().write(path)
 
     def __repr__(self) -> str:
         return text.render(*self._parts(), self.notes)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from wilks.distributions.parameter import Parameter
     from wilks.inference.joint import Region, Test
     from wilks.inference.sets import ConfidenceSet, End
+    from wilks.instrumented.fit import InstrumentedFit
     from wilks.learning.contest import Contest, compare_learners
     from wilks.learning.learned import Learned, learn
     from wilks.models.curve import Curve
@@ -45,6 +46,7 @@ _NAMES = {
     "distributions.parameter": "Parameter",
     "inference.joint": "Region Test",
     "inference.sets": "ConfidenceSet End",
+    "instrumented.fit": "InstrumentedFit",
     "learning.contest": "Contest compare_learners",
     "learning.learned": "Learned learn",
     "models.curve": "Curve",
@@ -79,6 +81,7 @@ __all__ = [
     "End",
     "Firth",
     "Fit",
+    "InstrumentedFit",
     "Lasso",
     "Learned",
     "LearnedRatio",

@@ -64,7 +64,8 @@ def fit(
     model
         A formula such as ``"y ~ x + region"``, a `Likelihood`, a `Curve`, or a distribution from `wilks.dist` or
         scipy.stats. A dict of distributions, with a dict of data, is a simultaneous fit. A curve or a distribution may
-        also be text: ``"y = a * exp(-t / tau)"``, ``"hours ~ Weibull()"``.
+        also be text: ``"y = a * exp(-t / tau)"``, ``"hours ~ Weibull()"``. With instruments, as in
+        ``"y ~ w + [x ~ z]"``, the result is an `InstrumentedFit`.
     data
         For text, a table: pandas, polars, Arrow or a dict of arrays. For a `Curve`, ``(x, y)``. For a
         distribution, its values, a `dist.Censored`, or a histogram: ``(counts, edges)`` or an object.
@@ -143,6 +144,18 @@ def fit(
         _refuse("a penalised fit", resistant=None if plain else resistant, estimator=other, constraints=constraints)
     estimate = functools.partial(_estimated, estimator=estimator, resistant=None if plain else resistant)
 
+    if isinstance(model, str) and re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", "", model).count("~") > 1:
+        from wilks.instrumented.fit import InstrumentedFit
+
+        others = {
+            "quantile": quantile,
+            "sigma_x": sigma_x,
+            "constraints": constraints,
+            "resistant": None if plain else resistant,
+        }
+        given = of_formulas | {"penalty": penalty, "family": None if family == "gaussian" else family}
+        _refuse("a formula with instruments", **given, **of_least_squares, **others)
+        return InstrumentedFit(model, data, rows, arguments)
     if isinstance(model, str) and quantile is not None:
         from wilks.models.quantile import QuantileRegression
 

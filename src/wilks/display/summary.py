@@ -40,6 +40,8 @@ class Summary:
     notes: tuple[Note, ...]
     noun: str = "row"
     smooths: tuple[SmoothTerm, ...] = ()
+    #: One more line for the heading.
+    remark: str = ""
 
     def columns(self) -> dict[str, list[Any]]:
         """The table by column. The method marks a set of several pieces, of which the ends show only the hull."""
@@ -96,7 +98,7 @@ class Summary:
             self.title,
             *status,
             ", ".join([self.size(), *measures]),
-            *([f"Noise: {self.noise}"] if self.noise else []),
+            *filter(None, [self.noise and f"Noise: {self.noise}", self.remark]),
         ]
 
     def cells(self) -> list[list[str]]:

@@ -25,7 +25,7 @@ from wilks.results.saved import SavedFit
 
 FORMAT, VERSION = "wilks fit", 1
 MOST_BYTES = 4_000_000_000
-_HEADING = ("title", "converged", "n", "dropped", "clusters", "noise", "level", "noun")
+_HEADING = ("title", "converged", "n", "dropped", "clusters", "noise", "level", "noun", "remark")
 _WORDS = ("name", "method", "guarantee", "reason")
 
 

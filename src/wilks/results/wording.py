@@ -27,6 +27,7 @@ _METHODS = {
     "universal": "Universal inference fits one half of the data and judges each value on the other half.",
     "relative": "The relative-fit set keeps each value that fits held-out data no worse than the estimate does.",
     "multiplier": "The multiplier bootstrap refits the data with random weights.",
+    "anderson_rubin": "The Anderson-Rubin set holds every value that leaves residuals unrelated to the instruments.",
     "hulc": "HulC spans the estimates from a few separate parts of the data.",
 }
 
@@ -43,6 +44,7 @@ def findings(fit: SavedFit) -> list[str]:
         effects = dict(_effects(predictor, fit, sets))
         sentences |= effects
         caveat = "These are associations, each with the model's other terms held fixed. They need not be causes."
+        effects = {} if "first_stage_f" in summary.measures else effects
         closing = [caveat if len(predictor.coder.encoder.formula.terms) > 2 else "This need not be a cause."] * bool(
             effects
         )
@@ -74,9 +76,11 @@ def outcome(fit: SavedFit) -> str:
 
 def methods(summary: Summary) -> list[str]:
     """How the intervals were made, and what each promises."""
-    used = sorted({(s.method, s.reason, s.guarantee) for s in summary.sets if s.method in _METHODS})
+    used = sorted({(s.method, s.reason, s.guarantee) for s in summary.sets if s.method not in ("fixed", "dropped")})
     return [
-        f"{_METHODS[method]}{f' It was chosen because {why}.' if why else ''} Its guarantee is {promise}."
+        _METHODS.get(method, f"The method is {method}.")
+        + f" It was chosen because {why}." * bool(why)
+        + f" Its guarantee is {promise}."
         for method, why, promise in used
     ]
 

@@ -1,0 +1,1 @@
+"""A few parameters of interest beside an unknown function."""

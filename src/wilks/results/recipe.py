@@ -14,20 +14,21 @@ from wilks.models.user_function import UserFunction
 
 
 class Recipe(NamedTuple):
-    """The arguments of `wilks.fit`, each as Python that is only ever shown."""
+    """The arguments of `wilks.fit` or another ``function``, each as Python that is only ever shown."""
 
     model: str
     data: str
     options: Mapping[str, str]
     #: The units that the file gave its columns.
     units: Mapping[str, str]
+    function: str
 
     def call(self) -> str:
         """The call itself."""
         parts = [self.model, self.data, *(f"{name}={value}" for name, value in self.options.items())]
-        if len(line := f"wilks.fit({', '.join(parts)})") <= 100:
+        if len(line := f"wilks.{self.function}({', '.join(parts)})") <= 100:
             return line
-        return "wilks.fit(\n" + "".join(f"    {part},\n" for part in parts) + ")"
+        return f"wilks.{self.function}(\n" + "".join(f"    {part},\n" for part in parts) + ")"
 
     def program(self) -> str:
         """The call, after the imports that it needs."""
@@ -45,9 +46,10 @@ class Arguments(NamedTuple):
     #: What `wilks.read` assumed of the data's file.
     notes: tuple[Note, ...]
     units: Mapping[str, str]
+    function: str
 
     @classmethod
-    def of(cls, model: Any, data: Any, options: Mapping[str, Any]) -> Arguments:
+    def of(cls, model: Any, data: Any, options: Mapping[str, Any], function: str = "fit") -> Arguments:
         """``options`` holds those that are not at their defaults."""
         kept = {
             name: value if _is_plain(value) or name in ("window", "constraints") else ...
@@ -61,12 +63,13 @@ class Arguments(NamedTuple):
             kept,
             notes,
             _units(data),
+            function,
         )
 
     def recipe(self) -> Recipe:
         """The same as text."""
         options = {name: name if value is ... else _spelled(value) for name, value in self.options.items()}
-        return Recipe(_spelled(self.model), "(x, y)" if self.paired else "data", options, self.units)
+        return Recipe(_spelled(self.model), "(x, y)" if self.paired else "data", options, self.units, self.function)
 
 
 def require_units(units: Mapping[str, str], new: Any) -> None:

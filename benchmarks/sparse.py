@@ -106,7 +106,7 @@ def coverage(setting, samples, seed=0):
 def accuracy():
     rows = []
     for name, setting in SETTINGS.items():
-        samples = 60 if setting.method == "split" else 100
+        samples = 30 if setting.method == "split" else 70
         *shares, width = coverage(setting, samples)
         shares[1] = np.nan if setting.method == "split" else shares[1]
         rows.append([name, samples, *("" if np.isnan(v) else f"{100 * v:.1f}%" for v in shares), f"{width:.2f}"])

@@ -35,7 +35,7 @@ def test_plots_and_report(fit):
     assert fit.plot_path().get_xscale() == "log"
     assert "x0" in [label.get_text() for label in fit.plot().get_yticklabels()]
     pyplot.close("all")
-    assert "cross-validation" in fit.report()
+    assert "cross-validation. The effects below are unshrunk" in fit.report()
 
 
 def test_a_wide_fit_prints_briefly():
@@ -68,7 +68,7 @@ def test_constant_and_repeated_columns_change_nothing(kind):
 @pytest.mark.parametrize("p", [3, 60])
 def test_separation(p):
     table = sample(40, p).assign(y=lambda t: t.x0 > 0)
-    for penalty in (wilks.MCP(0.05), wilks.L0(size=1), Lasso(0.1, keep="x0"), wilks.SCAD(), wilks.L0()):
+    for penalty in (wilks.MCP(0.05), wilks.L0(size=1), Lasso(0.1, keep="x0"), wilks.SCAD(folds=3), wilks.L0(folds=3)):
         fit = quiet("y ~ .", table, family="binomial", penalty=penalty)
         assert fit.params["x0"] > 0
         assert note(fit, "path_end" if fit.converged else "separation")
@@ -83,6 +83,16 @@ def test_an_exact_fit():
         fit = wilks.fit("y ~ .", table, penalty=kind(folds=3))
         assert fit.selected == ["x0", "x5"]
         assert_allclose(fit.table()["unshrunk"], fit.params, atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", [wilks.ElasticNet, wilks.L0])
+def test_counts_of_very_different_sizes(kind):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.standard_cauchy((30, 14))).add_prefix("x")
+    table["y"] = rng.poisson(np.exp(6 + np.clip(5 * table["x0"], -8, 8)))
+    fit = quiet("y ~ .", table, family="poisson", penalty=kind(folds=3))
+    assert fit.converged
+    assert_allclose(fit.predict()["estimate"].sum(), table["y"].sum())
 
 
 def test_a_criterion_that_keeps_falling_is_named():

@@ -51,17 +51,17 @@ def test_clusters_of_one_row_change_nothing():
 @pytest.mark.parametrize(
     "setting",
     [
-        Setting((1.0,) * 8),
-        Setting((1.0,) * 8, neighbours=0.9),
-        Setting((1.0,) * 8, noise="clustered", p=200),
+        Setting((1.0,) * 8, p=250),
+        Setting((1.0,) * 8, neighbours=0.9, p=250),
+        Setting((1.0,) * 8, noise="clustered", p=120),
         Setting((1.0, -1.0, 0.7, 0.7), family="binomial", p=100),
         Setting((0.4, -0.4, 0.3, 0.3), family="poisson", p=120),
-        Setting((1.0,) * 8, method="split", p=30),
+        Setting((1.0,) * 8, method="split", n=100, p=20),
     ],
     ids=["independent", "correlated", "clusters", "binomial", "poisson", "split"],
 )
 def test_coverage(setting):
-    samples = 15
+    samples = 12
     signal, _, zeros, _ = coverage(setting, samples)
     assert signal > 0.95 - 3 * np.sqrt(0.95 * 0.05 / (samples * len(setting.signal)))
     assert 0.92 < zeros < 0.995

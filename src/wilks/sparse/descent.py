@@ -14,8 +14,8 @@ from wilks.sparse.sample import Sample, gram
 from wilks.sparse.shapes import Shape
 
 _MOST_STEPS = 200
-# A curvature is computed afresh once the rows' weights in it have changed by this share.
-_STALE = 0.15
+# A curvature is computed afresh once the rows' weights in it have changed by this share, or after this many steps.
+_STALE, _STALE_STEPS = 0.15, 4
 
 
 class _Gram:
@@ -83,7 +83,7 @@ class Descent:
             slopes = pulls - shape.ridge * penalised * self.values
             gaps = np.where(self.values, np.abs(slopes - limits * np.sign(self.values)), np.abs(slopes) - limits)
             if (pending := gaps.max(1, initial=0.0) > tolerance).any():
-                self._step(shape, np.flatnonzero(pending), pulls, limits, fresh=step % 4 == 3)
+                self._step(shape, np.flatnonzero(pending), pulls, limits, fresh=step >= _STALE_STEPS)
             elif len(self.columns) < len(self.sample.x):
                 self.pulls = self._residuals @ self.sample.x.T
                 if not self._admit(shape.corner + tolerance):
@@ -121,7 +121,7 @@ class Descent:
         near = (old != 0) | (np.abs(pulls) >= 0.95 * limits)
         for k in pending:
             if not exact:
-                self._refresh(k, 0.1 * _STALE if fresh else _STALE)
+                self._refresh(k, 0.0 if fresh else _STALE)
             some = np.flatnonzero(near[k])
             part, start = self._grams[k].of(self.columns[some]), old[k, some]
             c = pulls[k, some] + part @ start

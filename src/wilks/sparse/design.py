@@ -77,7 +77,8 @@ class Design(FormulaData):
         """The columns that vary, less later copies. Copies have the same size along any direction."""
         varies = np.flatnonzero(self.scales > 0)
         along = np.abs(x @ np.random.default_rng(0).normal(size=x.shape[1])) / np.sqrt(x.shape[1])
-        order, copies = varies[np.argsort(along[varies])], {}
+        order = varies[np.argsort(along[varies])]
+        copies: dict[int, int] = {}
         ends = np.flatnonzero(np.diff(along[order], prepend=-np.inf, append=np.inf) > 1e-7)
         for start, stop in zip(ends[:-1][np.diff(ends) > 1], ends[1:][np.diff(ends) > 1]):
             run = sorted(order[start:stop], key=lambda j: (not free[j], j))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from wilks.display.report import Page
 from wilks.display.summary import Summary
 from wilks.errors import Note, WilksError, counted, unknown, warn
 from wilks.inference.intervals import checked_level
@@ -22,6 +23,8 @@ from wilks.results import frames
 from wilks.results.estimates import Estimates, Plots
 from wilks.results.fit import Fit
 from wilks.results.recipe import Arguments
+from wilks.results.saved import SavedFit
+from wilks.results.wording import findings
 from wilks.sparse import prediction, refits, wording
 from wilks.sparse.abridged import Abridged
 from wilks.sparse.design import Design
@@ -229,7 +232,7 @@ class SparseFit(Estimates):
         """
         stops, by_size = self._tuning.stops, isinstance(self.penalty, L0)
         columns = {"selected": [stop.size for stop in stops], "edf": [float(stop.edf) for stop in stops]}
-        columns |= {"score": self._tuning.scores, "se": self._tuning.errors}  # type: ignore[dict-item]
+        columns |= {"score": self._tuning.scores, "se": self._tuning.errors}
         index = [stop.size if by_size else stop.strength for stop in stops]
         return frames.frame(columns, index).rename_axis("size" if by_size else "strength")
 
@@ -277,6 +280,16 @@ class SparseFit(Estimates):
 
     def _kept(self) -> tuple[None, FormulaPredictor]:
         return None, prediction.predictor(self._design, self._params)
+
+    def _page(self, saved: SavedFit, title: str | None, include: Sequence[Any], checks: bool, seed: Any) -> Page:
+        """The sentences of a report quote intervals, so they quote the estimates that go with those."""
+        page, summary = super()._page(saved, title, include, checks, seed), cast(Abridged, saved.summary())
+        sets = tuple(replace(s, estimate=v) for s, v in zip(summary.sets, summary.unshrunk) if not np.isnan(s.lower))
+        p = tuple(p for s, p in zip(summary.sets, summary.p_values) if not np.isnan(s.lower))
+        own = findings(replace(saved, _summary=replace(summary, sets=sets, p_values=p)))
+        first = wording.choice(self._design, self.penalty, self.strength, self.selected, self._tuned)
+        included = page.findings[: -len(findings(saved))]
+        return replace(page, findings=[*included, f"{first} The effects below are unshrunk.", *own])
 
     def _plots(self, summary: Summary, method: str) -> Plots:
         return {

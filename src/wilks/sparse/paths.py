@@ -101,7 +101,7 @@ def _stop(descent: Descent, shape: Shape, strength: float, held: Array, converge
     penalised, edf = ~sample.free[active], float(len(active))
     if shape.ridge and penalised.any():
         curvature = descent.curvature(active) + np.diag(shape.ridge * penalised)
-        edf -= shape.ridge * np.linalg.inv(curvature).diagonal() @ penalised
+        edf -= shape.ridge * float(np.linalg.inv(curvature).diagonal() @ penalised)
     deviance = float(deviances[0] @ descent.weights[0])
     held_out = (deviances[1:] * held).sum(1)
     return Stop(float(strength), coefficients, int(penalised.sum()), edf, deviance, held_out, bool(converged))

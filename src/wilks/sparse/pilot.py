@@ -78,7 +78,6 @@ def steadied(sample: Sample, fit: Refit) -> tuple[Refit, Sample]:
         adjusted = replace(sample, y=(sample.weights * sample.y + leverage / 2) / weights, weights=weights)
         fit = refit(adjusted, fit.columns, eta)
         eta = fit.eta
-        leverage = (
-            np.linalg.qr((sample.x[fit.columns] * np.sqrt(sample.weights * sample.terms(eta)[2])).T)[0] ** 2
-        ).sum(1)
+        rooted = sample.x[fit.columns] * np.sqrt(sample.weights * sample.terms(eta)[2])
+        leverage = (np.linalg.qr(rooted.T)[0] ** 2).sum(1)
     return fit, adjusted

@@ -34,9 +34,9 @@ class Sample:
         return replace(self, x=x, y=self.y[rows], offset=self.offset[rows], weights=self.weights[rows])
 
     def terms(self, eta: Array) -> tuple[Array, Array, Array]:
-        """Each row's log-likelihood, its slope and its curvature. An overflow gives a value of minus infinity."""
+        """Each row's log-likelihood, its slope and its curvature. A row with no weight cannot overflow."""
         with np.errstate(all="ignore"):
-            return self.family.derivatives(self.y, eta)
+            return self.family.derivatives(self.y, eta if self.weights.all() else eta * (self.weights > 0))
 
     def deviance(self, eta: Array) -> Array:
         """Each row's deviance, kept finite so that a weight of zero removes it."""
@@ -77,19 +77,23 @@ def refit(sample: Sample, columns: Array, eta: Array | None = None) -> Refit:
     x, family = sample.x[columns], sample.family
     if eta is None:
         eta = sample.y if family.quadratic else first_index(sample)
-    values, deviance, finite = np.zeros(len(columns)), np.inf, False
+    values, deviance, finite = np.zeros(len(columns)), float(sample.deviance(sample.offset) @ sample.weights), False
+    slack = 1e-13 * float(sample.weights @ np.abs(sample.y))
     for _ in range(_MOST_STEPS):
         _, r, h = sample.terms(eta)
         lag = h * (eta - sample.offset - values @ x)
         if (step := solved(gram(x, sample.weights * h), x @ (sample.weights * (r + lag)))) is None:
             break
-        for size in 0.5 ** np.arange(40):
+        for size in 0.5 ** np.arange(25):
             moved = sample.offset + (values + size * step) @ x
-            if (reached := float(sample.deviance(moved) @ sample.weights)) <= deviance * (1 + 1e-9):
+            if (reached := float(sample.deviance(moved) @ sample.weights)) <= deviance * (1 + 1e-9) + slack:
                 break
-        change = np.abs(moved - eta)[sample.weights > 0].max() / size
+        else:
+            size, moved, reached = 0.0, sample.offset + values @ x, deviance
+        change = np.abs(sample.offset + (values + step) @ x - eta)[sample.weights > 0].max()
+        stuck = not size and (moved == eta).all()
         values, eta, deviance = values + size * step, moved, reached
-        if finite := family.quadratic or change < 1e-5:
+        if (finite := family.quadratic or change < 1e-5) or stuck:
             break
     return Refit(columns, values, eta, deviance, finite)
 

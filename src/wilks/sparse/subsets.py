@@ -75,7 +75,8 @@ class _Moves:
         left, pulls = self._sizes - (slopes * products).sum(0), sample.x @ (sample.weights * r)
 
         def gains(pull: Array, rest: Array) -> Array:
-            found = np.where(rest > _SPENT * self._sizes, pull**2 / np.maximum(rest, 1e-300), -np.inf)
+            found = np.full(rest.shape, -np.inf)
+            np.divide(pull**2, rest, out=found, where=rest > _SPENT * self._sizes + 1e-100)
             found[..., columns] = -np.inf
             return found
 
@@ -84,14 +85,10 @@ class _Moves:
         out = np.flatnonzero(~sample.free[columns])
         b, v = fit.values[out, None], inverse.diagonal()[out, None]
         swapping = gains(pulls + slopes[out] * b / v, left + slopes[out] ** 2 / v)
-        ratios = swapping.max(1) / np.maximum(b * b / v, 1e-300)[:, 0]
-        worth = np.argsort(b[:, 0] ** 2 / v[:, 0] - swapping.max(1))[:tries]
-        swaps = [
-            np.append(np.delete(columns, out[i]), swapping[i].argmax())
-            for i in worth
-            if ratios[i] > (1 if exact else 0.7)
-        ]
-        return additions, swaps
+        gained, lost = swapping.max(1), (b * b / v)[:, 0]
+        # The model is only rough for counts, so a swap that it nearly favours is tried too.
+        worth = [i for i in np.argsort(lost - gained)[:tries] if gained[i] > lost[i] * (1 if exact else 0.7)]
+        return additions, [np.append(np.delete(columns, out[i]), swapping[i].argmax()) for i in worth]
 
 
 def _exhaustive(sample: Sample) -> Iterator[Refit]:

@@ -13,11 +13,12 @@ from wilks.sparse import folds, paths
 from wilks.sparse.design import Design
 from wilks.sparse.paths import Stop
 from wilks.sparse.penalties import L0, Sparse
-from wilks.sparse.sample import refit
+from wilks.sparse.sample import Sample, refit
+from wilks.sparse.subsets import is_exhaustive
 
 # A path ends once it is this many steps, and this many columns, past its best score.
 _PAST = ((8, 20), (4, 100))
-_USUAL_STEPS = 100
+_USUAL_STEPS, _PAST_SIZES = 100, 10
 
 
 class Tuning(NamedTuple):
@@ -49,7 +50,7 @@ def tuned(design: Design, penalty: Sparse, rule: str) -> Tuning:
             break
         stops.append(stop)
         scores.append(float(stop.held_out @ sizes) if crossed else criterion(design, stop, rule))
-        if _is_past(stops, scores, exact=sample.family.quadratic, subsets=isinstance(penalty, L0)):
+        if _is_past(stops, scores, sample):
             break
 
     found, errors = np.array(scores), np.full(len(stops), np.nan)
@@ -64,8 +65,8 @@ def tuned(design: Design, penalty: Sparse, rule: str) -> Tuning:
         text = f"{rule.upper()} keeps falling as columns enter, so they were stopped at half the number of rows."
         notes.append(Note("path_end", f"{text} Choose the strength by 'cv'."))
     elif not stop.converged and best == len(stops) - 1 and stops[best].converged:
-        text = "The next fit on the path has no finite estimate, because its columns separate the responses."
-        notes.append(Note("path_end", f"{text} This is the last that has one; Lasso could go further."))
+        text = "No optimum was found for the next fit on the path, as when its columns separate the responses."
+        notes.append(Note("path_end", f"{text} This is the last that has one. Lasso does not suffer from separation."))
     return Tuning(stops, found, errors, chosen, len(sizes) * crossed, tuple(notes))
 
 
@@ -81,14 +82,17 @@ def _best(scores: list[float]) -> int:
     return next(k for k, score in enumerate(scores) if score <= least + 1e-9 * abs(least))
 
 
-def _is_past(stops: list[Stop], scores: list[float], *, exact: bool, subsets: bool) -> bool:
-    best, last = _best(scores), stops[-1]
+def _is_past(stops: list[Stop], scores: list[float], sample: Sample) -> bool:
+    """Whether the fit is all but perfect, or the score has levelled off or is well past its best."""
+    best, last, exact = _best(scores), stops[-1], sample.family.quadratic
     if last.deviance <= (1e-12 if exact else 1e-3) * stops[0].deviance and (exact or last.deviance < 1e-3):
         return True
-    if len(stops) > _USUAL_STEPS and not subsets and scores[-2] - scores[-1] < 1e-4 * abs(scores[-1]):
+    if np.isnan(last.strength):
+        return len(stops) - best > _PAST_SIZES and not is_exhaustive(sample)
+    if len(stops) > _USUAL_STEPS and scores[-2] - scores[-1] < 1e-4 * abs(scores[-1]):
         return True
     steps, columns = len(stops) - 1 - best, last.size - stops[best].size
-    return steps >= 10 if subsets else any(steps >= least and columns >= more for least, more in _PAST)
+    return any(steps >= least and columns >= more for least, more in _PAST)
 
 
 def _folds(design: Design, penalty: Sparse) -> Array:

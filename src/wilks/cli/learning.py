@@ -105,7 +105,7 @@ def learn(
 def _with_predictions(answer: "Answer", found: Any, new: str, level: float, layout: File) -> "Answer":
     import pandas as pd
 
-    from wilks.cli.predictions import _as_fitted
+    from wilks.cli.predictions import as_fitted
     from wilks.data.files.reader import Layout, reading
     from wilks.display.grid import Grid
     from wilks.display.report import Table
@@ -113,7 +113,7 @@ def _with_predictions(answer: "Answer", found: Any, new: str, level: float, layo
     inputs = found._task.inputs()
     labels = [name for name, levels in inputs.items() if levels and isinstance(levels[0], str)]
     rows = reading(new, Layout(**vars(replace(layout, sheet=None, header=None, footer=None))), text=labels)
-    values = found.predict(_as_fitted(rows.table, inputs), "new", level)
+    values = found.predict(as_fitted(rows.table, inputs), "new", level)
     notes = [*answer.notes, *(f"In {new}: {note}" for note in rows.notes)]
     if blank := int(values["estimate"].isna().sum()):
         notes.append(f"{blank:,} of the {len(values):,} new rows have no prediction.")

@@ -51,7 +51,7 @@ def predicted(
     inputs = {} if isinstance(saved._predictor, str) else saved._predictor.inputs()
     labels = [name for name, levels in inputs.items() if levels and isinstance(levels[0], str)]
     found = reading(new, Layout(**vars(layout)), text=labels)
-    table = _as_fitted(found.table, inputs)
+    table = as_fitted(found.table, inputs)
     if model and interval == "new":
         given = job.keywords()
         extra |= {key: given[key] for key in ("sigma", "trials", "weights") if given.get(key) in table.columns}
@@ -69,7 +69,7 @@ def predicted(
     )
 
 
-def _as_fitted(table: pd.DataFrame, inputs: Mapping[str, Any]) -> pd.DataFrame:
+def as_fitted(table: pd.DataFrame, inputs: Mapping[str, Any]) -> pd.DataFrame:
     """The new rows with their columns and labels in the letter case that the fit knows."""
     names = _respelling(table.columns, inputs)
     table = table.rename(columns=names)

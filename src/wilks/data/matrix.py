@@ -136,7 +136,7 @@ class Encoder:
         label, learning = expression.label, expression.label not in self.levels
         value = expression.evaluate(columns, self.state, row_names)
         if learning and isinstance(value, Categories):
-            _check_labels(value, label, row_names)
+            check_labels(value, label, row_names)
             value = Factor(value, TreatmentContrasts())
         if learning:
             self.levels[label] = value.labels.levels if isinstance(value, Factor) else None
@@ -204,7 +204,7 @@ def _finite(value: Any, expression: Expression, n: int, row_names: RowNames) -> 
     return values
 
 
-def _check_labels(column: Categories, label: str, row_names: RowNames) -> None:
+def check_labels(column: Categories, label: str, row_names: RowNames) -> None:
     """Refuse text that is more likely a column of numbers, or of identifiers, than a factor."""
     if column.declared:
         return

@@ -95,7 +95,7 @@ def sieve(x: Array, basis: str = "spline", size: int | None = None, *, state: di
 
 def _outside(x: Array, state: dict[str, Any]) -> int:
     low, high = state["range"]
-    margin = 1e-9 * (high - low)
+    margin = 0.02 * (high - low)  # as far as the next row might well fall
     return 0 if state.get("cyclic") else int(((x < low - margin) | (x > high + margin)).sum())
 
 

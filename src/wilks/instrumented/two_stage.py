@@ -101,7 +101,7 @@ class TwoStage(FormulaData):
         self.residuals = response - design.times(self.analysis.optimum.theta)
 
     def reduced(self, kind: str) -> tuple[Reduced, Any]:
-        """Every first-stage coefficient of the response and the endogenous columns; and what gives degrees of freedom."""
+        """The first stages of the response and the endogenous columns; and what gives degrees of freedom."""
         if kind not in self._reduced:
             targets = Linear.named(self.stages[0].optimum, np.arange(len(self.basis)))
             own = [covariance(stage, kind).matrix(targets, marked=False) for stage in self.stages]

@@ -9,7 +9,7 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.data.expression import Factor
-from wilks.data.matrix import Matrix, _check_labels
+from wilks.data.matrix import Matrix, check_labels
 from wilks.data.new_rows import Encoded, RowCoder
 from wilks.data.table import Categories, categories, is_date, numbers
 from wilks.errors import Note, WilksError, counted, listing
@@ -140,7 +140,7 @@ def _response(data: FormulaData, learners: Sequence[Any], classify: Any) -> tupl
     names, notes = data.rows.sampling.row_names, []
     if isinstance(values, Categories):
         if classify is None:
-            _check_labels(values, label, names)
+            check_labels(values, label, names)
         if classify is None or classify:
             return _classes(values, label)
         numbers(values, f"With classify=False, the response {label!r}", names)

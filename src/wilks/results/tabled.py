@@ -164,10 +164,9 @@ class Tabled(Estimates):
                 p = tuple(self._test([k], np.zeros(1), method, cov).p_value for k in range(len(self._names)))
             notes: Any = (*self._arguments.notes, *heading.notes, *(note for found in sets for note in found.notes))
             measures = {"loglik": np.nan, "aic": np.nan, "bic": np.nan, "dispersion": None, **heading.statistics}
-            self._summaries[key] = Summary(
-                heading.title, heading.converged, heading.n, heading.dropped, heading.clusters, "", measures, level, sets, p,
-                tuple(dict.fromkeys(notes)), remark=heading.remark,
-            )  # fmt: skip
+            first = heading.title, heading.converged, heading.n, heading.dropped, heading.clusters
+            notes = tuple(dict.fromkeys(notes))
+            self._summaries[key] = Summary(*first, "", measures, level, sets, p, notes, remark=heading.remark)
         return self._summaries[key]
 
     def plot_intervals(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:

@@ -88,6 +88,11 @@ def rate(truth, sizes, runs, seed=0):
 
 def accuracy():
     """Rewrite the tables of coverage and error."""
+    _coverage_table()
+    _rate_table()
+
+
+def _coverage_table():
     rows = []
     for name, truth in (SMOOTH | HARD).items():
         runs = 500 if name in SMOOTH else 200
@@ -96,6 +101,9 @@ def accuracy():
         print(rows[-1], flush=True)
     header = ["True density", "Samples", "n = 300", "n = 3,000", "Width at the peak"]
     publish(PAGE, "coverage", markdown(header, rows))
+
+
+def _rate_table():
     sizes, rows = (10**3, 10**4, 10**5, 10**6), []
     for name, truth in SMOOTH.items():
         errors, slope = rate(truth, sizes, 40)
@@ -135,7 +143,8 @@ def speed():
     """Rewrite the table of times."""
     truths, rows = SMOOTH | HARD, []
     million = ["normal", "two peaks", "skewed: gamma(4)", "claw: five narrow peaks", "heavy tails: t(3)", "lognormal"]
-    jobs = [(name, 10**6, 6) for name in million] + [("normal", n, runs) for n, runs in ((10**3, 40), (10**7, 2))]
+    jobs = [(name, 10**6, 6) for name in [*million, "exponential, bound not stated"]]
+    jobs += [("normal", 10**3, 40), ("normal", 10**7, 2)]
     for name, n, runs in jobs:
         ours, error, theirs, other = race(truths[name], n, runs)
         times = f"{1e3 * ours:.1f} ms", f"{1e3 * theirs:.1f} ms", f"{theirs / ours:.1f}x"

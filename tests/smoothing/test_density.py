@@ -134,6 +134,7 @@ LARGE = {
     "cauchy": lambda r, n: r.standard_cauchy(n),
     "outliers": lambda r, n: np.r_[r.normal(size=n), -9.99e30, 1e12],
     "gap": lambda r, n: r.normal(size=n) + 1e7 * (r.random(n) < 0.5),
+    "jump": lambda r, n: r.exponential(size=n),
     "sorted": lambda r, n: np.sort(r.lognormal(size=n)),
 }
 

@@ -25,7 +25,7 @@ def density(
 ) -> int:
     """Estimate the density of one or more columns, without assuming its shape.
 
-    Example: wilks density masses.csv mass --bounds 100:160 --plot mass.png
+    Example: wilks density masses.csv mass --bounds 90:170 --plot mass.png
 
     Parameters
     ----------

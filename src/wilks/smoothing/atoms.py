@@ -96,11 +96,11 @@ def _starts(x: Array) -> Array:
     return np.flatnonzero(np.concatenate([[True], (x[1:] != x[:-1]).any(1)]))
 
 
-def condensed(x: Array, weight: Array | None, square: Array | None, least: float, most: float) -> Atoms:
-    """A large sample of one dimension, from ``least`` to ``most``, counted in fine cells without being sorted.
+def condensed(x: Array, weight: Array | None, square: Array | None, least: float, most: float, zoom: int = 1) -> Atoms:
+    """A large sample of one dimension, from ``least`` to ``most``, counted in cells without being sorted.
 
-    The cells cover the bulk, and rows beyond them stay where they are, so an outlier stretches nothing.
-    Any other sample, and one with many ties, is kept exactly.
+    The cells cover the bulk, and rows beyond them stay where they are, so an outlier stretches nothing. ``zoom``
+    makes them that many times finer. Any other sample, and one with many ties, is kept exactly.
     """
     if len(x) <= 4 * EXACT or x.shape[1] > 1:
         return distinct(x, weight, square)
@@ -115,6 +115,7 @@ def condensed(x: Array, weight: Array | None, square: Array | None, least: float
     low = max(least, min(middle - width / 2, most - width))
     if width == most - least:
         cells //= 2
+    cells *= zoom
     cell = width / cells * (1 + 1e-9)
     spills = width < most - least
     sums, beyond = _counted(values, low, cell, cells, [weight, square] if weight is not None else [None], spills)
@@ -128,6 +129,7 @@ def condensed(x: Array, weight: Array | None, square: Array | None, least: float
     return Atoms.scaled(np.clip(parts[0], least, most)[:, None], parts[1], parts[2], cell)
 
 
+@np.errstate(over="ignore")
 def _counted(
     x: Array, low: float, cell: float, cells: int, weights: list[Array | None], spills: bool
 ) -> tuple[Array, Array]:
@@ -135,10 +137,10 @@ def _counted(
     sums, beyond = np.zeros((len(weights), cells + 1)), [np.empty(0, np.intp)]
     for rows in blocks(len(x), 32768):
         place = x[rows] - low
-        with np.errstate(over="ignore"):
-            place *= 1 / cell
+        place *= 1 / cell
         if spills:
-            outside = np.flatnonzero((place < 0) | (place >= cells))
+            # Read as whole numbers, floats keep their order and negative ones come last, so one test serves both ends.
+            outside = (place.view(np.uint64) >= np.float64(cells).view(np.uint64)).nonzero()[0]
             place[outside] = cells
             beyond.append(outside + rows.start)
         index = place.astype(np.intp)

@@ -144,7 +144,7 @@ def cross_validated(atoms: Atoms, bounds: Array, top: Array, units: Array) -> Ar
         table = pairs(atoms, bounds, top)
         scores = np.array([table.lscv(h) for h in ladder])
         falling, surely = np.r_[stage == 0, scores[1:] < scores[:-1]], scores + 2 * _noise(table, ladder, scores)
-        for k in np.flatnonzero(falling[:-1] & ~falling[1:]):
+        for k in np.flatnonzero(falling[:-1] & ~falling[1:]).tolist():
             if surely[k] < bar:
                 # Far down the ladder, binned distances are coarse enough to move a small sample's flat minimum.
                 zoom = ladder[k - 3] if k > 10 and len(atoms) <= EXACT and table.blur else 1.0

@@ -75,6 +75,7 @@ def density(
     if isinstance(rule, str) and rule not in RULES:
         raise unknown("bandwidth rule", rule, RULES)
     rows = sample_of(x, bounds, weights, frequency)
+    least, most = rows.extremes[0]
 
     def choice(atoms: Atoms) -> Choice:
         if not isinstance(rule, str):
@@ -82,12 +83,12 @@ def density(
         found = chosen(rule, atoms, rows.bounds, rows.names)
         return found._replace(bandwidth=found.bandwidth * shape.gaussian_width)
 
-    atoms = condensed(rows.x, rows.weight, rows.square, *rows.extremes[0])
-    h, used, notes = choice(atoms)
-    # Cells that are too wide for the bandwidth, or that may hide ties, will not do.
-    if atoms.cell and (h[0] / shape.gaussian_width < RESOLUTION * atoms.cell or notes):
-        atoms = distinct(rows.x, rows.weight, rows.square)
-        h, used, notes = choice(atoms)
+    h, used, notes = choice(atoms := condensed(rows.x, rows.weight, rows.square, least, most))
+    # Cells that are too wide for the bandwidth are made finer, or given up. So are any that may hide ties.
+    if 1 < (zoom := RESOLUTION * atoms.cell * shape.gaussian_width / h[0]) < 10 and not notes:
+        h, used, notes = choice(atoms := condensed(rows.x, rows.weight, rows.square, least, most, 2 * math.ceil(zoom)))
+    if atoms.cell and (RESOLUTION * atoms.cell * shape.gaussian_width > h[0] or notes):
+        h, used, notes = choice(atoms := distinct(rows.x, rows.weight, rows.square))
     if used != "given" and len(h) == 1:
         notes = [*notes, *edge_notes(atoms, h[0] / shape.gaussian_width, rows.bounds[0], rows.names[0])]
     warn(found := (*rows.notes, *notes))

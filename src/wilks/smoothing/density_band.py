@@ -35,12 +35,12 @@ def limits(
     h = min(_NARROWING * h, (bounds[1] - bounds[0]) / 4)
     atoms = atoms.coarse(h / 32) if len(atoms) > EXACT else atoms
     tail = _uniform_tail(atoms.x[:, 0], h, edges, alpha) if uniform else alpha / 2
-    lower, upper = _gamma_limits(atoms, at, h, bounds, heaviest, tail)
-    # Where the data stop abruptly the density may jump, so the band also allows for a bound there.
+    lower, upper = _gamma_limits(atoms, at, h, bounds, heaviest, tail, 2)
+    # Where the data stop abruptly the density may jump, so the band also holds a plain estimate from inside.
     for edge, inward in zip(edges, (1, -1)):
         if edge not in bounds:
             near = np.abs(inward * (at - edge) - 1.5 * h) < 2.5 * h
-            other = _gamma_limits(atoms, np.clip(at[near], *edges), h, edges, heaviest, tail)
+            other = _gamma_limits(atoms, np.clip(at[near], *edges), h, edges, heaviest, tail, 0)
             lower[near], upper[near] = np.minimum(lower[near], other[0]), np.maximum(upper[near], other[1])
     return lower, upper
 
@@ -69,10 +69,10 @@ def _abrupt_ends(atoms: Atoms, h: float, bounds: Array, fewest: int, share: floa
 
 
 def _gamma_limits(
-    atoms: Atoms, at: Array, h: float, bounds: Array, heaviest: float, tail: float
+    atoms: Atoms, at: Array, h: float, bounds: Array, heaviest: float, tail: float, degree: int
 ) -> tuple[Array, Array]:
     ends = np.clip((bounds[:, None] - at) / h, -GAUSSIAN.reach, GAUSSIAN.reach)
-    coefficients = _local_quadratic(ends)
+    coefficients = _local_polynomial(ends, degree)
     centre, variance, sides = _moments(atoms, at, h, coefficients)
     u = np.clip(np.linspace(-1, 1, 9), ends[0, :, None], ends[1, :, None])
     row = heaviest * (_quadratic(coefficients, u) * GAUSSIAN(u)).max(1)
@@ -98,14 +98,14 @@ def _uniform_tail(x: Array, h: float, bounds: Array, alpha: float) -> float:
     return max(float(special.ndtr(-z)), TINY)
 
 
-def _local_quadratic(ends: Array) -> Array:
-    """At each place, the quadratic q for which q(u) φ(u) has moments 1, 0, 0 between the two ``ends``."""
+def _local_polynomial(ends: Array, degree: int) -> Array:
+    """At each place, the three coefficients of the q for which q(u) φ(u) has moments 1, 0, ... between the ``ends``."""
     moments = [special.ndtr(ends[1]) - special.ndtr(ends[0])]
     for k in range(1, 5):
         edge = ends ** (k - 1) * GAUSSIAN(ends)
         moments.append(edge[0] - edge[1] + ((k - 1) * moments[k - 2] if k > 1 else 0))
-    matrices = np.array([moments[k : k + 3] for k in range(3)]).transpose(2, 0, 1)
-    return np.asarray(np.linalg.inv(matrices)[:, 0])
+    matrices = np.array([moments[k : k + degree + 1] for k in range(degree + 1)]).transpose(2, 0, 1)
+    return np.pad(np.linalg.inv(matrices)[:, 0], [(0, 0), (0, 2 - degree)])
 
 
 def _quadratic(coefficients: Array, u: Array) -> Array:

@@ -14,13 +14,15 @@ from wilks.smoothing.bandwidths import RULES
 if TYPE_CHECKING:
     from wilks.smoothing.density import Density
 
+_PLACES = 2048
+
 
 def summary(density: Density) -> tuple[list[str], list[list[str]], list[str], list[str]]:
     """The heading, a row for each column, the footing and the notes."""
     cells = [["column", "bandwidth", "highest at", "5%", "median", "95%", "bounds"]]
     for axis, (name, h, (low, high)) in enumerate(zip(density.names, density._widths, density._bounds)):
         margin = density._margin(axis)
-        x = margin._grid(0, 2048)
+        x = margin._grid(0, _PLACES)
         found = [x[margin(x).argmax()], *np.interp([0.05, 0.5, 0.95], margin.cdf(x), x)]
         ends = f"{low:g} to {high:g}" if np.isfinite([low, high]).any() else "none"
         cells.append([name, f"{h:.4g}", *(_place(value, h) for value in found), ends])
@@ -79,7 +81,7 @@ def page(density: Density, level: float, title: str | None = None) -> Page:
 
 
 def _peaks(density: Density, level: float, percent: str) -> str:
-    x, estimate, lower, upper = density.band(level=level).to_numpy().T
+    x, estimate, lower, upper = density.band(density._grid(0, _PLACES), level).to_numpy().T
     peaks = [_place(x[k], density.bandwidth) for k in certain_peaks(estimate, lower, upper)]
     if len(peaks) < 2:
         return f"The {percent} band gives no evidence of more than one peak."

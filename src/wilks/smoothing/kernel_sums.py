@@ -58,13 +58,17 @@ class KernelSum:
     weight: Array
 
     @classmethod
+    @np.errstate(over="ignore")
     def of(cls, atoms: Atoms, kernel: Kernel, bandwidth: Array, bounds: Array) -> KernelSum:
         """Each table takes the crowd round the middle of the points that are left, so gaps and tails cost no nodes."""
         x, weight, d = atoms.x, atoms.weight, len(bandwidth)
         tables: list[Table] = []
         while d in _TABLES and len(tables) < _MOST_TABLES and len(x) > (0 if atoms.cell and not tables else EXACT):
             step = bandwidth * math.sqrt(kernel.variance) / _TABLES[d][0]
-            inside = (np.abs(x - _middle(x, step)) <= step * (_TABLES[d][1] / 2)).all(1)
+            nodes = functools.reduce(np.maximum, np.abs(x - _middle(x, step)).T / (step[:, None] / 2))
+            # A few stragglers are cheaper to sum one by one than to stretch the table for.
+            if np.count_nonzero(~(inside := nodes <= _TABLES[d][1] / 8)) > EXACT / 10:
+                inside = nodes <= _TABLES[d][1]
             if np.count_nonzero(inside) < len(x) / 20:
                 break
             rows, rest = (slice(None), slice(0)) if inside.all() else (inside, ~inside)

@@ -36,9 +36,9 @@ class Pairs(NamedTuple):
 
     def lscv(self, h: float) -> float:
         """The integral of the squared estimate, less twice the mean estimate at a row that was left out."""
-        near = slice(np.searchsorted(self.squared, (FAR * h) ** 2))
-        wide, narrow = (self._normal(near, variance) for variance in (2 * h * h, h * h))
-        return float(wide @ self.every[near] - 2 * narrow @ (self.every[near] - self.own[near]) / (1 - 1 / self.n))
+        near = slice(self.squared.searchsorted((FAR * h) ** 2))
+        wide, narrow = self._normal(near, 2 * h * h), self._normal(near, h * h)
+        return float(wide @ self.every[near] - 2 * (narrow @ (self.every[near] - self.own[near])) / (1 - 1 / self.n))
 
     def roughness(self, h: float, order: int) -> float:
         """In one dimension, an estimate of the integral of the square of the density's derivative of this order."""
@@ -48,8 +48,8 @@ class Pairs(NamedTuple):
 
     def _normal(self, near: slice, variance: float) -> Array:
         variance -= self.blur
-        exponent = np.maximum(self.squared[near] * (-0.5 / variance), -200)
-        return np.asarray(np.exp(exponent) * (2 * math.pi * variance) ** (-self.dimensions / 2))
+        constant = self.dimensions / 2 * math.log(2 * math.pi * variance)
+        return np.exp(self.squared[near] * (-0.5 / variance) - constant)
 
 
 def pairs(atoms: Atoms, bounds: Array, units: Array) -> Pairs:
@@ -93,7 +93,7 @@ def _correlated(atoms: Atoms, mirrored: Images, unit: float) -> Array:
         x, sources = x[order], mirrored.source[order]
         real = (mirrored.sign[order] > 0) & (x == atoms.x[sources, 0])
         weights = [atoms.weight[sources] * real, atoms.weight[sources]]
-    if x[-1] - x[0] > 64 * FAR * unit:
+    if x[-1] - x[0] > 32 * FAR * unit:
         kept = _crowded(x, weights[-1], FAR * unit, atoms.n)
         alone = float(weights[0][~kept] @ weights[0][~kept])
         x, weights = x[kept], [weight[kept] for weight in weights]

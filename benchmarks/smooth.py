@@ -105,7 +105,7 @@ def means():
     rows = [
         _row(name, n, runs, coverage(design, lambda rng, x, f=f, noise=noise: f(x) + noise(rng, x), f, n, runs))
         for name, (f, design, noise) in CURVES.items()
-        for n, runs in ((300, 400), (3000, 200))
+        for n, runs in ((300, 200), (3000, 150))
     ]
     publish(PAGE, "coverage", markdown(["curve", *_HEADER], rows))
 
@@ -114,7 +114,7 @@ def others():
     rows = [
         _row(name, n, runs, coverage(uniform, response, truth, n, runs, options, band))
         for name, (response, truth, options, band) in other_kinds().items()
-        for n, runs in ((300, 100), (1500, 40))
+        for n, runs in ((300, 60), (1500, 20 if "quantile" in options else 60))
     ]
     publish(PAGE, "other bands", markdown(["band", *_HEADER], rows))
 
@@ -124,21 +124,21 @@ suppressMessages(library(KernSmooth))
 given <- commandArgs(TRUE); n <- as.integer(given[2])
 values <- readBin(given[1], "double", 2 * n); x <- values[1:n]; y <- values[(n + 1):(2 * n)]
 seconds <- system.time(fit <- locpoly(x, y, bandwidth = dpill(x, y)))
-cat(seconds[["elapsed"]], sprintf("%.17g", c(fit$x, fit$y)))
+cat(seconds[["user.self"]] + seconds[["sys.self"]], sprintf("%.17g", c(fit$x, fit$y)))
 """
 
 
 def against_r(x, y, truth):
-    """The seconds and the mean squared error on locpoly's grid: ours, and then R's."""
+    """The CPU seconds and the mean squared error on locpoly's grid: ours, and then R's."""
     with tempfile.TemporaryDirectory() as folder:
         np.r_[x, y].tofile(path := Path(folder) / "rows")
         command = ["Rscript", "-e", _R, str(path), str(len(x))]
         seconds, *values = map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())
     grid, theirs = np.reshape(values, (2, -1))
-    start = time.perf_counter()
+    start = time.process_time()
     ours = wilks.smooth(x, y)(grid)
     return (
-        time.perf_counter() - start,
+        time.process_time() - start,
         np.mean((ours - truth(grid)) ** 2),
         seconds,
         np.mean((theirs - truth(grid)) ** 2),
@@ -146,9 +146,9 @@ def against_r(x, y, truth):
 
 
 def speed():
-    rows, wilks_smooth = [], wilks.smooth
-    wilks_smooth(np.arange(9.0), np.arange(9.0))
-    cases = [(name, 1_000_000, 8) for name in CURVES if "Beta" not in name] + [("sine", 1000, 20), ("sine", 30_000, 20)]
+    rows = []
+    wilks.smooth(np.arange(9.0), np.arange(9.0))  # loads the modules, as library() does for R
+    cases = [(name, 1_000_000, 8) for name in CURVES if "Beta" not in name] + [("sine", 1000, 12), ("sine", 30_000, 12)]
     for name, n, runs in cases:
         f, design, noise = CURVES[name]
         samples = ((x := design(rng, n), f(x) + noise(rng, x)) for rng in np.random.default_rng(n).spawn(runs))

@@ -16,8 +16,8 @@ from wilks.smoothing.local.likelihood import Likelihood
 from wilks.smoothing.local.local_fit import LeastSquares, LocalFit
 
 MOST_TERMS = 70
-#: Past this many places, Bonferroni's bound is within a few percent of the simulated multiplier.
-_SIMULATED = 300
+#: Past this many places, Bonferroni's bound is within a tenth of the simulated multiplier, and far cheaper.
+_SIMULATED = 128
 _PLACES_PER_WINDOW = 10
 _LENT_DF = 6
 

@@ -69,7 +69,7 @@ class Job:
         }
         given = {name: value for name, value in given.items() if name not in ("start", "bounds", "fixed")}
         for name in {"trials", "sigma", "sigma_x", "resistant"} & given.keys():
-            given[name] = given[name] if given[name] in self.table else _number_or_text(given[name])
+            given[name] = given[name] if given[name] in self.table else number_or_text(given[name])
         penalty = _penalty(given.pop("penalty", None), given.pop("strength", None))
         constraints = given.pop("constraint", None)
         return given | {key: value for key, value in (("penalty", penalty), ("constraints", constraints)) if value}
@@ -144,14 +144,14 @@ def _penalty(name: str | None, strength: str | None) -> Any:
             raise WilksError("--strength goes with a --penalty such as ridge or lasso.")
         return name and wilks.Firth()
     kind = getattr(wilks, next(known for known in _PENALTIES if known.lower() == name.replace("-", "")))
-    return kind() if strength is None else kind(_number_or_text(strength))
+    return kind() if strength is None else kind(number_or_text(strength))
 
 
 def _flat(model: options.Model) -> dict[str, Any]:
     return {name: value for group in asdict(model).values() for name, value in group.items()}
 
 
-def _number_or_text(text: str) -> float | str:
+def number_or_text(text: str) -> float | str:
     try:
         return float(text)
     except ValueError:

@@ -68,7 +68,7 @@ def smooth(
         Give a band that holds at each point alone, not along the whole curve.
     """
     from wilks.cli.answer import Answer, give
-    from wilks.cli.models import _number_or_text, columns
+    from wilks.cli.models import columns, number_or_text
     from wilks.display import text
     from wilks.display.grid import Grid
     from wilks.smoothing.local import wording
@@ -77,14 +77,14 @@ def smooth(
         by_row = {option: name for option, name in (("weights", weights), ("trials", trials)) if name}
         table, _ = columns(file, layout, [model, *by_row.values()])
         terms, response = _evaluated(model, table, list(by_row.values()))
-        sizes = [_number_or_text(size) for size in bandwidth]
+        sizes = [number_or_text(size) for size in bandwidth]
         fit = wilks.smooth(
             terms, response, degree, (sizes[0] if len(sizes) == 1 else sizes) if sizes else None, kernel, family=family,
             link=link, quantile=quantile, isotropic=isotropic, seed=output.seed, **by_row,
         )  # fmt: skip
         order = int(derivative) if derivative.isdecimal() else derivative
         asked: dict[str, Any] = {"level": level, "uniform": not pointwise, "derivative": order}
-        points = [[_number_or_text(value) for value in point.split(",")] for point in at] or None
+        points = [[number_or_text(value) for value in point.split(",")] for point in at] or None
         band = Grid(fit.band(points, seed=output.seed, **asked), indexed=False)
         cells = band.cells() if at else Grid(fit.table(**asked), indexed=False).cells()
         footing = wording.band_words(fit, level, not pointwise, "derivative of the " * (order != 0))

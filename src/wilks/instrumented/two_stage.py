@@ -35,7 +35,7 @@ class TwoStage(FormulaData):
     def __init__(self, text: str, data: Any, options: Mapping[str, Any]) -> None:
         self.title, (together, *inside) = (
             f"Two-stage least squares: {' '.join(text.split())}",
-            _split(text, Table(data).names),
+            split(text, Table(data).names),
         )
         self.read(together, data, options)
         formula = self.formula
@@ -125,7 +125,7 @@ def _label(term: Any) -> str:
     return ":".join(factor.label for factor in term) or "Intercept"
 
 
-def _split(text: str, names: list[str]) -> tuple[str, Any, Any]:
+def split(text: str, names: list[str]) -> tuple[str, Any, Any]:
     """A plain formula with every term, and the labels of the endogenous terms and of the instruments."""
     if len(brackets := _BRACKET.findall(text)) != 1 or not all(part.strip() for part in brackets[0]):
         raise WilksError("Instruments go in one pair of brackets, as in 'y ~ w + [x1 + x2 ~ z1 + z2 + z3]'.")

@@ -57,7 +57,7 @@ def load(source: Source) -> File:
 
 
 def _of_path(name: str) -> bytes:
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))
     _require_small(path.stat().st_size, name)
     with path.open("rb") as stream:
         return stream.read() if path.is_file() else _of_stream(stream, name)

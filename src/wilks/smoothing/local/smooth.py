@@ -174,7 +174,7 @@ class Smooth:
         points = points if known.all() else points[known]
         if far := domain.beyond(self._fit, self._limits, points).sum():
             text = f"{counted(far, 'point')} far outside the range of x: the values there are extrapolated."
-            warn([Note("extrapolated", text)])
+            warn([Note("extrapolation", text)])
         values[known] = self._values(points, term)
         return _scalar(values.reshape(shape))
 

@@ -4,6 +4,7 @@ from wilks.distributions.base import Distribution
 from wilks.distributions.censored import Censored
 from wilks.distributions.counts import Binomial, Counting, NegativeBinomial, Poisson
 from wilks.distributions.extremes import GEV, GeneralizedPareto
+from wilks.distributions.log_spline import LogSpline
 from wilks.distributions.multivariate import MultivariateNormal
 from wilks.distributions.peaks import CrystalBall, Voigt
 from wilks.distributions.positive import Beta, Exponential, Gamma, LogNormal, Weibull
@@ -12,6 +13,7 @@ from wilks.distributions.shape import Shape
 from wilks.distributions.sums import Extended, Mixture
 from wilks.distributions.symmetric import Cauchy, Laplace, Logistic, Normal, StudentT, Uniform
 from wilks.distributions.tabulated import Polynomial, Template
+from wilks.distributions.unknown import Unknown
 from wilks.distributions.windows import Shifted, Truncated
 
 __all__ = [
@@ -29,6 +31,7 @@ __all__ = [
     "GeneralizedPareto",
     "Laplace",
     "LogNormal",
+    "LogSpline",
     "Logistic",
     "Mixture",
     "MultivariateNormal",
@@ -43,6 +46,7 @@ __all__ = [
     "Template",
     "Truncated",
     "Uniform",
+    "Unknown",
     "Voigt",
     "Weibull",
 ]

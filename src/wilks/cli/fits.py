@@ -140,7 +140,8 @@ def peak(
     width: float,
     mean: float | None = None,
     scan: Range | None = None,
-    background: str = "Exponential",
+    background: str | None = None,
+    control: str | None = None,
     counts: str | None = None,
     level: float = 0.95,
     draws: int | None = None,
@@ -166,7 +167,9 @@ def peak(
     scan
         The range to search; by default the window, less two widths at each end.
     background
-        Its shape, such as Exponential, Uniform or "Polynomial(2)".
+        Its shape: Exponential unless told, Uniform, "Polynomial(2)", or smooth for any shape that changes slowly.
+    control
+        A file with the same columns for a sample of the background alone, which may then have any shape.
     counts
         For a histogram, the column of counts. The values are then the bins' centres.
     level
@@ -177,8 +180,9 @@ def peak(
     from wilks.cli import samples
     from wilks.cli.answer import give
 
-    search = samples.Search(samples.values(column, counts), window, width, mean, scan, background, draws)
-    return give(lambda: samples.peak(file, search, Intervals(level=level), output, layout), output, file)
+    search = samples.Search(samples.values(column, counts), window, width, mean, scan, background, control, draws)
+    sources = [file, *filter(None, [control])]
+    return give(lambda: samples.peak(file, search, Intervals(level=level), output, layout), output, *sources)
 
 
 COMMANDS = (fit, curve, distribution, peak)

@@ -14,7 +14,9 @@ from wilks.display.grid import Grid
 from wilks.distributions.spelling import parsed, written
 from wilks.errors import Note, WilksError
 from wilks.models import typed_sample
+from wilks.models.samples.problem import naming
 from wilks.results.ranking import ranking
+from wilks.results.recipe import Arguments
 
 _SCANNED = "signal.mean"
 
@@ -67,14 +69,44 @@ class Search:
     width: float
     mean: float | None
     scan: tuple[float, float] | None
-    background: str
+    background: str | None
+    #: The file of a control sample.
+    control: str | None
     draws: int | None
 
-    def model(self, mean: Any) -> str:
-        """The text of the model with its peak here."""
+    def shape(self, layout: File) -> tuple[Any, list[Note]]:
+        """The background's distribution, and what was assumed in reading its control sample."""
+        smooth = (self.background or "").lower() == "smooth"
+        named = wilks.dist.Unknown(smooth=True) if smooth else parsed(self.background or "Exponential")
+        if self.control is None:
+            return named, []
+        if self.background and not isinstance(named, wilks.dist.Unknown):
+            raise WilksError("--control gives the background its shape. Leave out --background, or make it smooth.")
+        with naming(self.control):
+            job = self.job(self.control, layout)
+            control = wilks.dist.Unknown(smooth=getattr(named, "smooth", False), control=self.data(job))
+        return control, [Note(n.kind, f"In {self.control!r}: {n}", n.serious) for n in job.table.attrs["notes"]]
+
+    def job(self, file: str, layout: File) -> Job:
+        """A file's rows in the window."""
+        text = _text(self.left, wilks.dist.Normal())
+        return Job.of(file, layout, Model(), text).within(text, self.window)
+
+    def data(self, job: Job) -> Any:
+        """The values or the histogram."""
+        with job:
+            return typed_sample.model_and_data(_text(self.left, wilks.dist.Normal()), job.table, {})[1]
+
+    def fit(self, job: Job, background: Any, mean: Any) -> Any:
+        """The fit with its peak here."""
         window = None if typed_sample.is_binned(self.left) else self.window
-        signal, background = wilks.dist.Normal(mean, self.width), parsed(self.background)
-        return _text(self.left, wilks.dist.Extended(signal=signal, background=background, window=window))
+        model = wilks.dist.Extended(signal=wilks.dist.Normal(mean, self.width), background=background, window=window)
+        if self.control is None:
+            return job.fit(_text(self.left, model))
+        # Text cannot hold a control sample.
+        fit = wilks.fit(model, self.data(job))
+        fit._arguments = Arguments.of(model, job.table, {})
+        return fit
 
     def places(self) -> tuple[float, float] | None:
         """The range to search, if there is a search."""
@@ -89,32 +121,34 @@ class Search:
 
 def peak(file: str, search: Search, intervals: Intervals, output: Output, layout: File) -> Answer:
     """The fit at the given place or at the largest excess, its significance and its limit."""
-    places, mean, notes = search.places(), search.mean, []
-    scan, first = places and {_SCANNED: places}, search.model(sum(places or search.window) / 2)
-    job = Job.of(file, layout, Model(), first).within(first, search.window)
+    places, mean = search.places(), search.mean
+    scan, job, (background, notes) = places and {_SCANNED: places}, search.job(file, layout), search.shape(layout)
     if mean is None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", wilks.WilksWarning)  # they are of a place that is not the one shown
-            along = job.fit(first).significance("signal", "asymptotic", scan=scan, draws=100).scan or {}
+            first = search.fit(job, background, sum(places or search.window) / 2)
+            along = first.significance("signal", "asymptotic", scan=scan, draws=100).scan or {}
         mean = float(f"{max(along, key=along.__getitem__):.12g}")
         text = f"The peak was put at {mean:g}, at the largest excess. Chosen so, its yield tends to be too high."
         notes.append(Note("chosen_place", text, False))
-        job = replace(job, table=job.table.copy(deep=False))
-        job.table.attrs["notes"] = [*job.table.attrs["notes"], *notes]
-    answer = Answer.of(fit := job.fit(search.model(mean)), intervals, output)
+    job = replace(job, table=job.table.copy(deep=False))
+    job.table.attrs["notes"] = [*job.table.attrs["notes"], *notes]
+    answer = Answer.of(fit := search.fit(job, background, mean), intervals, output)
     if answer.code:
         return answer
     significance = fit.significance("signal", scan=scan, seed=output.seed, draws=search.draws)
     limit = fit.limit("signal", intervals.level, scan=scan, seed=output.seed, draws=search.draws)
     results: dict[str, Any] = {"significance": significance, "limit": limit}
     if places and significance.global_z >= 3:
-        free = job.fit(search.model(wilks.Parameter(start=mean, bounds=places)))
+        free = search.fit(job, background, wilks.Parameter(start=mean, bounds=places))
         results["place"] = free.interval(_SCANNED, intervals.level)
+    include = list(results.values())  # the report has the flexibility already
+    results |= {"flexibility": found for found in fit._sensitivity(intervals.level)}
     return replace(
         answer,
         shown=[*answer.shown, *(replace(result, notes=()) for result in results.values())],
         values=answer.values | {"mean": mean} | {name: result.to_dict() for name, result in results.items()},
         notes=[*answer.notes, *(note for result in results.values() for note in result.notes)],
-        include=list(results.values()),
+        include=include,
         title=f"Search for a peak in {search.left.strip('`')}",
     )

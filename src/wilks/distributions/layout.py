@@ -36,6 +36,12 @@ class Layout:
                 if not (parameter.name or parameter in labels):
                     raise WilksError(f"A Parameter in the arithmetic for {name!r} needs a name: Parameter('strength').")
                 alike.setdefault(parameter.name or parameter, []).append(parameter)
+        last = {
+            v.name or v for *_, slot, v in self._places() if slot.role is Role.NUISANCE and isinstance(v, Parameter)
+        }
+        alike = dict(sorted(alike.items(), key=lambda item: item[0] in last))
+        #: How many of the last parameters are left out of tables.
+        self.hidden = len(last) * (len(last) < len(alike))
         self.names = tuple(key if isinstance(key, str) else labels[key] for key in alike)
         if not self.names:
             raise WilksError(
@@ -209,7 +215,9 @@ class Layout:
             origin[last], basis[last] = total, -np.bincount(places, minlength=len(near))
             dependent.append(last)
         basis = np.delete(basis, dependent, 1)
-        return Parameters(self.names, origin, basis, self.lower, self.upper, tuple(dependent), inverted=self.inverted)
+        return Parameters(
+            self.names, origin, basis, self.lower, self.upper, tuple(dependent), self.hidden, self.inverted
+        )
 
     def measuring(self, named: Array, rng: np.random.Generator) -> Array:
         """Outside measurements drawn about these values."""

@@ -32,6 +32,8 @@ class Role(enum.Enum):
     #: One of several that add up to one, and an expected number of events.
     SHARE = enum.auto()
     YIELD = enum.auto()
+    #: One of many that only describe a curve, and are left out of tables.
+    NUISANCE = enum.auto()
 
 
 class Slot(NamedTuple):

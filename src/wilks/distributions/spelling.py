@@ -13,8 +13,10 @@ import numpy as np
 
 from wilks.distributions import counts, extremes, multivariate, peaks, positive, sums, symmetric, tabulated, windows
 from wilks.distributions.base import EVERYWHERE, Distribution
+from wilks.distributions.log_spline import LogSpline
 from wilks.distributions.parameter import Formula, Parameter
 from wilks.distributions.scipy_stats import Scipy
+from wilks.distributions.unknown import Unknown
 from wilks.errors import WilksError, unknown
 
 MOST_CHARACTERS, MOST_DEPTH, MOST_PARTS = 5_000_000, 30, 500
@@ -27,6 +29,7 @@ BUILT_IN: dict[str, type[Distribution]] = {
         *(extremes.GEV, extremes.GeneralizedPareto, peaks.CrystalBall, peaks.Voigt, tabulated.Polynomial),
         *(counts.Poisson, counts.Binomial, counts.NegativeBinomial, counts.Counting, tabulated.Template),
         *(sums.Mixture, sums.Extended, windows.Truncated, windows.Shifted, multivariate.MultivariateNormal, Scipy),
+        *(LogSpline, Unknown),
     )
 }
 _BY_KEY = {name.lower(): kind for name, kind in BUILT_IN.items()} | {"gaussian": symmetric.Normal}
@@ -99,6 +102,10 @@ def _arguments(model: Distribution) -> tuple[list[Any], dict[str, Any]]:
             return [len(own) - 1], {"coefficients": given or None, "window": window}
         case tabulated.Template():
             return [model.shares, model.edges], {}
+        case LogSpline():
+            return [model.knots], {"coefficients": given or None}
+        case Unknown():
+            return [], {"smooth": model.smooth or None, "control": None if model.control is None else _Code("control")}
         case multivariate.MultivariateNormal() if own and all(isinstance(v, float) for v in own.values()):
             return [model.mean, model.cov], {}
         case multivariate.MultivariateNormal():

@@ -13,6 +13,7 @@ from wilks.core.tape import applied
 HALF_LOG_TWO_PI = 0.9189385332046727
 LOG_HALF = -0.6931471805599453
 Tails = tuple[Array, Array]
+_MOST_DISTINCT = 250
 
 
 def stirling(a: Any) -> Array:
@@ -93,10 +94,12 @@ class _LogSum:
         return top + np.log(sum(np.where(c != 0, c * np.exp(value - top), 0.0) for c, value in pairs))
 
     def on_distinct(self, terms: list[Array], gathers: list[Array | None]) -> Array | None:
-        """On a stencil each l takes few values, so the sums are one matrix product. None if that would lose digits."""
+        """On a stencil each l takes few values, so the sums are one matrix product. None if that would not serve."""
         k, points = len(terms) // 2, max(len(v) if g is None else len(g) for v, g in zip(terms, gathers) if v.ndim == 3)
         batch, rows = max(v.shape[1] for v in terms if v.ndim == 3), max(v.shape[-1] for v in terms if v.ndim)
         firsts = np.cumsum([0, *(len(v) if v.ndim == 3 else 1 for v in terms[k:])])
+        if firsts[-1] > _MOST_DISTINCT:
+            return None
         heights, choice = np.empty((firsts[-1], batch, rows)), np.zeros((points, firsts[-1], batch))
         for value, first, last in zip(terms[k:], firsts, firsts[1:]):
             np.maximum(value, -600.0, out=heights[first:last])

@@ -436,7 +436,8 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCalls, Estima
                 level=summary.level, ax=ax
             )
         }
-        return {**(curves if summary.smooths else {}), **usual_plots(self, summary, method)}
+        knots = {found.caption: found.plot for found in self._sensitivity(summary.level)}
+        return {**(curves if summary.smooths else {}), **usual_plots(self, summary, method), **knots}
 
     def _checks(self, seed: int | None) -> Checks:
         try:

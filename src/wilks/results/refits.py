@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wilks.display.grid import Grid
+from wilks.display.summary import Summary
 from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import Method, checked_level
@@ -19,6 +22,8 @@ from wilks.results.state import State
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from wilks.results.flexibility import Flexibility
 
 
 class RefitCalls:
@@ -88,6 +93,38 @@ class RefitCalls:
         self._state.require_found("significance")
         how, source = Method.of("neyman", seed=seed, draws=draws), self._state.experiments
         return self._state.run(how, [name], lambda a, q: signals.significance(a, source, q[0], scan, method, how))
+
+    def flexibility(
+        self, name: str | None = None, level: float = 0.95, *, knots: Sequence[int] | None = None
+    ) -> Flexibility:
+        """Refit with stiffer and more flexible versions of an `Unknown` background.
+
+        For each it gives the estimate of ``name``, by default the signal; its interval; and the share of information
+        that the background leaves it. ``knots`` lists the numbers of knots to try.
+        """
+        with np.errstate(all="ignore"):
+            found = self._flexibility(name, level, knots)
+        self._state.warn_of_new(found.notes)
+        return found
+
+    def _flexibility(self, name: str | None, level: float, knots: Sequence[int] | None) -> Flexibility:
+        from wilks.results.flexibility import flexibility
+
+        return flexibility(self._state, name, level, knots)
+
+    def _sensitivity(self, level: float) -> list[Flexibility]:
+        """What a report shows of an `Unknown` background, if there is one."""
+
+        def compute(_: Analysis) -> list[Flexibility]:
+            with contextlib.suppress(WilksError), np.errstate(all="ignore"):
+                return [self._flexibility(None, level, None)]
+            return []
+
+        unknown = getattr(self._state.problem, "backgrounds", ())
+        return self._state.analysis.cached(("flexibility", level), compute) if unknown else []
+
+    def _further(self, summary: Summary) -> Sequence[Any]:
+        return [Grid(found.table(), found.title) for found in self._sensitivity(summary.level)]
 
     def coverage(
         self,

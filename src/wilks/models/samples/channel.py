@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -35,7 +36,7 @@ class Channel:
         if self.empty and not self.extended:
             raise WilksError("The histogram is empty, so there is nothing to fit.")
         #: The values that the user fixed, and NaN for the rest.
-        self.fixed = np.array([s.value if isinstance(s.value, float) else np.nan for s in model.slots.values()])
+        self.fixed = _fixed(model)
         with np.errstate(all="ignore"):
             self.digest = Digest(self.events, model.steps(), discrete=model.discrete)
             self._check_support()
@@ -43,6 +44,26 @@ class Channel:
         if self.empty:
             self.events = self.events._replace(low=self.sample.x)
         self._check_spread()
+
+    def with_model(self, model: Distribution) -> Channel:
+        """The same data under another model, which must allow the same values."""
+        other = copy.copy(self)
+        other.model, other.fixed, other.digest = model, _fixed(model), copy.copy(self.digest)
+        other.digest.steps = np.array(model.steps(), float)
+        return other
+
+    def described(self, model: Distribution) -> str:
+        """The model as the user gave it, and the kind of data."""
+        (low, high, _), text = self.events, model.title()
+        if self.histogram is not None:
+            return f"{text}, in {counted(len(self.histogram.counts), 'bin')}"
+        return text if high is None else f"{text}, with {int(self.rows.total(1.0 * (low != high))):,} censored"
+
+    @property
+    def rugged(self) -> bool:
+        """Whether components have shapes to find, between which the events can be shared in many ways."""
+        slots = zip(list(self.model.slots.values())[len(self.model.own) :], self.fixed[len(self.model.own) :])
+        return self.model.compound and any(np.isnan(value) and s.role is not Role.NUISANCE for s, value in slots)
 
     def _check_spread(self) -> None:
         model, x = self.model, self.sample.x
@@ -207,6 +228,10 @@ class Channel:
     def resolves(self, v: Sequence[Any]) -> bool:
         """Whether each peak spans several of the finest condensed rows."""
         return all(under.stop - under.start > 5 for *_, under in self._peaks(v))
+
+
+def _fixed(model: Distribution) -> Array:
+    return np.array([slot.value if isinstance(slot.value, float) else np.nan for slot in model.slots.values()])
 
 
 def _compound(model: Distribution) -> bool:

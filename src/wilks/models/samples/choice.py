@@ -11,6 +11,7 @@ from wilks.distributions.parameter import checked_range
 from wilks.errors import WilksError, listing
 from wilks.models.problem import SampleProblem
 from wilks.models.samples.problem import DistributionProblem
+from wilks.models.samples.sizing import has_unknown, sized
 
 
 def sample_problem(model: Any, data: Any, options: Mapping[str, Any], window: Any) -> SampleProblem:
@@ -21,7 +22,7 @@ def sample_problem(model: Any, data: Any, options: Mapping[str, Any], window: An
             from wilks.models.samples.multivariate import MultivariateProblem
 
             return MultivariateProblem(found, data, options)
-        return DistributionProblem({"": found}, {"": data}, options)
+        return _problem({"": found}, {"": data}, options)
     names = {key: str(key) for key in model}
     if not (model and all(names.values()) and isinstance(data, Mapping) and set(data) == set(model)):
         raise WilksError(f"A simultaneous fit takes a dict of data with the models' keys, which are {listing(model)}.")
@@ -35,7 +36,11 @@ def sample_problem(model: Any, data: Any, options: Mapping[str, Any], window: An
         option: {names.get(key, key): v for key, v in value.items()} if isinstance(value, Mapping) else value
         for option, value in options.items()
     }
-    return DistributionProblem(models, {names[key]: values for key, values in data.items()}, options)
+    return _problem(models, {names[key]: values for key, values in data.items()}, options)
+
+
+def _problem(models: Mapping[str, Distribution], data: Mapping[str, Any], options: Mapping[str, Any]) -> SampleProblem:
+    return (sized if any(map(has_unknown, models.values())) else DistributionProblem)(models, data, options)
 
 
 def _checked(model: Any, window: Any) -> Distribution:

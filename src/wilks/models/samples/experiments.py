@@ -62,6 +62,11 @@ class SampleExperiments(Experiments):
             raise WilksError("The model does not say how censoring arises, so it cannot be simulated. Use bootstrap().")
 
     def resolve(self, places: Array, width: float | None) -> None:
+        if width is not None and not all(one.resolves(places) for one in self.problem.backgrounds):
+            raise WilksError(
+                "The control sample is followed in detail only round the signal's own place, since the window is over "
+                "90 times as wide as the signal. To scan, narrow the window, or give Unknown smooth=True as well."
+            )
         if width is not None:
             self.cuts = np.arange(places[0] - 4 * width, places[-1] + 4 * width, 0.8 * width)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +16,8 @@ from wilks.core.rowwise import RowObjective
 from wilks.core.search import improves
 from wilks.dist import Counting, Distribution
 from wilks.distributions.layout import Layout
-from wilks.errors import RowNames, WilksError, counted, listing
+from wilks.distributions.log_spline import has_spline
+from wilks.errors import Note, RowNames, WilksError, listing
 from wilks.inference.analysis import Analysis
 from wilks.inference.auto import FEW_COUNTS
 from wilks.inference.goodness import Discrepancy
@@ -24,6 +25,7 @@ from wilks.inference.sampling import Sampling
 from wilks.models.problem import Divergence, Fitted, Problem, SampleProblem
 from wilks.models.rows import Draw, Selection
 from wilks.models.samples import goodness, search
+from wilks.models.samples.backgrounds import Background
 from wilks.models.samples.channel import Channel
 from wilks.models.samples.limits import Limits
 from wilks.models.samples.starts import first_starts
@@ -43,18 +45,40 @@ class _Experiment(NamedTuple):
 class DistributionProblem(SampleProblem):
     """A distribution for each key, and its data. A lone one has the key ''."""
 
+    #: The backgrounds that were given as `Unknown`. Their control samples are among the channels.
+    backgrounds: Sequence[Background] = ()
+    #: The fit that was made in choosing their knots, and what that found.
+    first: Fitted | None = None
+    findings: tuple[Note, ...] = ()
+
     def __init__(self, models: Mapping[str, Distribution], data: Mapping[str, Any], options: Mapping[str, Any]) -> None:
-        self.channels: dict[str, Channel] = {}
+        channels = {}
         for key, model in models.items():
-            with _naming(key):
-                self.channels[key] = Channel(model, data[key], _options_for(key, options, models))
+            with naming(key):
+                channels[key] = Channel(model, data[key], options_for(key, options, models))
+        self._join(channels)
+        self.title = "; ".join(f"{key}: " * bool(key) + c.described(models[key]) for key, c in channels.items())
+
+    @classmethod
+    def of(cls, channels: Mapping[str, Channel], backgrounds: Sequence[Background]) -> DistributionProblem:
+        """From data that are already checked, with a spline for each background."""
+        problem, models = cls.__new__(cls), {key: channel.model for key, channel in channels.items()}
+        for background in backgrounds:
+            models = background.placed(models)
+        problem._join({key: channel.with_model(models[key]) for key, channel in channels.items()})
+        problem.backgrounds, problem.title = backgrounds, ""
+        return problem
+
+    def _join(self, channels: dict[str, Channel]) -> None:
+        self.channels = channels
         self.layout = Layout({key: channel.model for key, channel in self.channels.items()})
         self.likelihood = Terms(self.channels, self.layout, Limits(self.layout, self.channels))
         self.rows = _joined(self.channels)
         self.noun = "event" if any(c.histogram or c.extended for c in self.channels.values()) else "row"
-        self.title = "; ".join(f"{key}: " * bool(key) + _described(models[key], c) for key, c in self.channels.items())
 
     def fit(self, resume: Array | None = None) -> Fitted:
+        if resume is None and self.first is not None:
+            return self.first
         terms, channels, limits = self.likelihood, self.channels.values(), self.likelihood.limits
         with np.errstate(all="ignore"):
             starts = first_starts(terms) if resume is None else resume[None]
@@ -65,15 +89,16 @@ class DistributionProblem(SampleProblem):
                     optimum = other if improves(other, optimum) else optimum
             statistics, notes = goodness.screened(self.channels, self.layout, optimum)
         stated = any(channel.histogram or channel.model.counts_events for channel in channels)
+        learnt = any(channel.model.compound and has_spline(channel.model) for channel in channels)
         analysis = replace(
             self.analysis(optimum),
-            stated="the counts are taken to be Poisson" * stated,
+            stated="the counts are taken to be Poisson" if stated else "the background follows the data" * learnt,
             few_counts=all(map(_few_counts, channels)),
             # The poles beside a mixture's optimum are higher, and were looked at and passed over.
             local=bool(np.isfinite(limits.floors).any()),
         )
         loglik = optimum.value + optimum.correction + sum(channel.constant() for channel in channels)
-        return Fitted(analysis, loglik, statistics=statistics, notes=(*self.rows.notes, *notes))
+        return Fitted(analysis, loglik, statistics=statistics, notes=(*self.rows.notes, *notes, *self.findings))
 
     def _second_starts(self, optimum: Optimum, starts: Array) -> Iterator[Array]:
         """Where to look again, after a failure or a stop at a wall, along which a rough race cannot move."""
@@ -128,7 +153,7 @@ class DistributionProblem(SampleProblem):
                 options.setdefault(name, {})[key] = value
             first += len(channel.events.low)
         models = self.remeasured(rng)
-        if "" not in data:
+        if set(data) != {""}:
             return DistributionProblem(models, data, options)
         lone = {name: value[""] for name, value in options.items()}
         if draw.labels is not None:
@@ -143,7 +168,15 @@ class DistributionProblem(SampleProblem):
         if isinstance(data, _Experiment):
             measured = [data.measured.get(*pair) for pair in zip(self.layout.names, self.layout.measured)]
             return DistributionProblem(self.layout.remeasured(np.array(measured)), data.data, {})
+        if "" in self.channels and len(self.channels) > 1:
+            if not (isinstance(data, Mapping) and set(data) == {"data", "control"}):
+                raise WilksError("The control sample must be drawn again too. Return {'data': ..., 'control': ...}.")
+            return DistributionProblem(self.layout.models, {"": data["data"], "control": data["control"]}, {})
         return DistributionProblem(self.layout.models, {"": data} if "" in self.channels else data, {})
+
+    def distributions(self, optimum: Optimum) -> dict[str, Distribution]:
+        controls = {background.control for background in self.backgrounds}
+        return {key: model for key, model in super().distributions(optimum).items() if key not in controls}
 
     def drawn(self, named: Array, analysis: Analysis, rng: np.random.Generator) -> Any:
         data = {key: channel.drawn(self.layout.values(key, named), rng) for key, channel in self.channels.items()}
@@ -175,7 +208,8 @@ class DistributionProblem(SampleProblem):
 
 
 @contextlib.contextmanager
-def _naming(key: str) -> Iterator[None]:
+def naming(key: str) -> Iterator[None]:
+    """Say in any error which channel it is about."""
     try:
         yield
     except WilksError as error:
@@ -184,8 +218,9 @@ def _naming(key: str) -> Iterator[None]:
         raise WilksError(f"In {key!r}: {error}") from None
 
 
-def _options_for(key: str, options: Mapping[str, Any], models: Mapping[str, Any]) -> Mapping[str, Any]:
-    if not key:
+def options_for(key: str, options: Mapping[str, Any], models: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Those of one channel."""
+    if set(models) == {""}:
         return options
     for name, value in options.items():
         if value is not None and name in ("cluster", "serial"):
@@ -202,19 +237,12 @@ def _joined(channels: Mapping[str, Channel]) -> Selection:
         return selections[0]
     frequency = np.concatenate([rows.sampling.copies() for rows in selections])
     notes = [
-        type(note)(note.kind, f"In {key!r}: {note}", note.serious)
+        type(note)(note.kind, f"In {key!r}: " * bool(key) + note, note.serious)
         for key, c in channels.items()
         for note in c.rows.notes
     ]
     sampling = Sampling(len(frequency), None if (frequency == 1).all() else frequency, row_names=RowNames())
     return Selection({}, len(frequency), None, sampling, None, 1.0, sum(r.dropped for r in selections), tuple(notes))
-
-
-def _described(model: Distribution, channel: Channel) -> str:
-    (low, high, _), text = channel.events, model.title()
-    if channel.histogram is not None:
-        return f"{text}, in {counted(len(channel.histogram.counts), 'bin')}"
-    return text if high is None else f"{text}, with {int(channel.rows.total(1.0 * (low != high))):,} censored"
 
 
 def _few_counts(channel: Channel) -> bool:

@@ -15,6 +15,7 @@ from wilks.core.loglikelihood import LogLikelihood
 from wilks.distributions.layout import Layout
 from wilks.models.samples.channel import Channel
 from wilks.models.samples.events import Events
+from wilks.models.samples.indexed import IndexedLikelihood
 from wilks.models.samples.limits import Limits
 
 #: Each row's term in the objective, from the key of its channel, the events and the slots' values.
@@ -39,9 +40,10 @@ class Terms:
         if len(parts) > 1:
             weights = np.concatenate([np.ones(len(e.low)) if e.weights is None else e.weights for e in events])
         parameters = self.limits.applied(layout.parameters(near))
-        objective = LogLikelihood(parts[0] if len(parts) == 1 else Joined(parts), parameters, weights)
+        kind = IndexedLikelihood if layout.hidden else LogLikelihood
+        objective = kind(parts[0] if len(parts) == 1 else Joined(parts), parameters, weights)
         objective.lower, objective.upper = self.limits.box(parameters)
-        objective.rugged = any(c.model.compound and np.isnan(c.fixed[len(c.model.own) :]).any() for c in channels)
+        objective.rugged = any(channel.rugged for channel in channels)
         objective.stable = all(channel.model.stable() for channel in channels)
         if layout.outside.any() or any(channel.extended for channel in channels):
             objective.term = recorded(self._global, k, 1)

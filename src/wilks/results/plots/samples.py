@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -23,6 +23,9 @@ from wilks.results.plots.bands import delta_band
 from wilks.results.plots.histograms import Shape
 from wilks.results.plots.request import Request
 
+if TYPE_CHECKING:
+    from wilks.results.flexibility import Flexibility
+
 _MOST_PANELS = 8
 _HATCHES = ("", "//", "..", "\\\\", "xx")
 
@@ -33,7 +36,7 @@ def samples(analysis: Analysis, problem: SampleProblem, x: str | None, request: 
         from wilks.results.plots.pairs import pairs
 
         return pairs(analysis, problem, x, request, ax)
-    if x is not None and "" in problem.channels and x != (problem.variable or "x"):
+    if x is not None and "" in problem.channels and x not in (problem.variable or "x", *problem.channels):
         raise WilksError("This fit has one sample and no inputs. Leave out x=; xlabel= names the axis.")
     if x is not None and "" not in problem.channels and x not in problem.channels:
         raise unknown("sample", x, problem.channels)
@@ -50,6 +53,23 @@ def samples(analysis: Analysis, problem: SampleProblem, x: str | None, request: 
             more = f" (the first {len(shown)} of {len(keys)})" * (key == keys[0] and len(keys) > len(shown))
             panel.set_title(canvas.plain(key, 30) + more, fontsize="medium")
     return panels[0]
+
+
+def flexibility(found: Flexibility, ax: Axes | None) -> Axes:
+    """See `Flexibility.plot`."""
+    ax, table, places = canvas.axes(ax, 4.8), found.table(), np.arange(len(found.sizes))
+    estimate, lower, upper = table[["estimate", "lower", "upper"]].to_numpy().T
+    own, percent = table.index == found.knots, canvas.percent(found.level)
+    ends = np.array([-0.6, len(places) - 0.4])
+    band = marks.band(ax, ends, lower[own].repeat(2), upper[own].repeat(2), "this fit", alpha=0.15)
+    bars = marks.error_bars(ax, places, estimate, estimate - lower, upper - estimate, label="refits")
+    ax.set_ylabel(canvas.plain(found.name))
+    panel = canvas.lower_panel(ax, "information\nleft (%)")
+    panel.bar(places, 100 * table["information"], 0.4, color=[canvas.colour(0) if k else canvas.GREY for k in own])
+    panel.set(ylim=(0, 105), xlabel="knots in the background")
+    canvas.name_ticks(panel, list(table.index))
+    canvas.legend(ax, [(bars, f"estimate and {percent} interval"), (band, f"this fit, with {found.knots} knots")])
+    return ax
 
 
 def event_weights(data: Data) -> tuple[Array, Array | None]:

@@ -1,0 +1,56 @@
+"""The command that fits an index model. It imports what it needs only when it runs."""
+
+from wilks.cli.options import File, Intervals, Output, Several, Source
+from wilks.errors import UnknownName, WilksError
+
+
+def index(
+    file: Source,
+    formula: str,
+    /,
+    *,
+    dimension: str = "1",
+    anchors: Several = (),
+    cluster: str | None = None,
+    level: float = 0.95,
+    output: Output = Output(),
+    layout: File = File(),
+) -> int:
+    """Find the few combinations of columns that a response depends on, through an unknown curve.
+
+    Example: wilks index mixes.csv "strength ~ cement + water + slag" --dimension auto --plot link.png
+
+    Parameters
+    ----------
+    file
+        A text, Excel, Parquet or ROOT file, or - for standard input.
+    formula
+        The response and the columns, as in "y ~ a + b + c".
+    dimension
+        The number of directions, from 1 to 4, or auto to choose it by cross-validation.
+    anchors
+        With several directions, a column for each that has the entry 1 in it and 0 in the others.
+    cluster
+        The column that groups rows which depend on each other.
+    level
+        The confidence level.
+    """
+    from wilks.cli.answer import Answer, give
+    from wilks.cli.models import columns
+    from wilks.semiparametric.index.fit import index_model
+
+    def work() -> Answer:
+        if dimension not in ("auto", "1", "2", "3", "4"):
+            raise WilksError(f"--dimension takes a whole number from 1 to 4, or auto; got {dimension!r}.")
+        table, split = columns(file, layout, [formula, *filter(None, [cluster])])
+        count = None if dimension == "auto" else int(dimension)
+        try:
+            fit = index_model(formula, table, count, anchors=anchors or None, cluster=cluster, seed=output.seed)
+        except UnknownName as error:
+            raise WilksError(f"{error} {split}" if error.what == "column" else str(error)) from None
+        return Answer.of(fit, Intervals(level=level), output)
+
+    return give(work, output, file)
+
+
+COMMANDS = (index,)

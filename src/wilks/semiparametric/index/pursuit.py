@@ -1,0 +1,178 @@
+"""Projection pursuit: a sum of curves, each along a direction of its own."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wilks.core.arrays import Array
+from wilks.core.plain import plain
+from wilks.display.report import Page, Report, Table, pictures
+from wilks.errors import Note, counted, warn
+from wilks.learning.shown import Parts, Shown, number
+from wilks.results import frames
+from wilks.semiparametric.index.choice import Validation
+from wilks.semiparametric.index.entries import unit
+from wilks.semiparametric.index.ridge import ROUNDING, Ridge, refined, tuned
+from wilks.semiparametric.index.sample import Sample, whole
+from wilks.semiparametric.index.search import searched
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from wilks.data.writing import PathLike
+
+MOST_TERMS = 12
+_SWEEPS = 15
+_CAVEAT = "Other directions may predict just as well, so these have no intervals. For those, see wilks.index_model."
+
+
+@dataclass(frozen=True)
+class _Sum:
+    terms: tuple[Ridge, ...]
+
+    def __call__(self, z: Array) -> Array:
+        return sum((term(z) for term in self.terms), np.zeros(z.shape[1]))
+
+
+def _sums(z: Array, y: Array, tolerance: float = 1.0) -> Iterator[_Sum]:
+    """Add a term for the residuals, and then refit each in turn until a sweep gains less than a row's noise."""
+    terms: list[Ridge] = []
+    parts: list[Array] = []
+    left = y
+    while True:
+        fit = searched(z, left)
+        terms.append(fit.ridge)
+        parts.append(left - fit.residuals)
+        left = fit.residuals
+        for _ in range(round(_SWEEPS / tolerance)):
+            before = left @ left
+            for k, term in enumerate(terms):
+                target = left + parts[k]
+                fit = refined(z, target, tuned(z, target, term.directions, True), steps=1, tolerance=0.01, fine=True)
+                terms[k], parts[k], left = fit.ridge, target - fit.residuals, fit.residuals
+            if before - left @ left < tolerance * len(terms) * (before / len(y) + ROUNDING):
+                break
+        yield _Sum(tuple(terms))
+
+
+def projection_pursuit(
+    formula: str, data: Any, terms: int | None = None, *, cluster: Any = None, seed: int | None = None
+) -> Pursuit:
+    """Predict y by a sum of smooth curves, each of its own linear combination of the columns.
+
+    Parameters
+    ----------
+    terms
+        The number of curves, up to 12. None chooses it by cross-validation.
+    cluster
+        Groups of rows that cross-validation must keep together.
+
+    Examples
+    --------
+    >>> a, b = np.random.default_rng(0).normal(size=(2, 200))
+    >>> fit = projection_pursuit("y ~ a + b", {"a": a, "b": b, "y": a * b}, terms=2)
+    >>> fit.predict({"a": [1.0], "b": [0.5]})["estimate"].round(2).tolist()
+    [0.5]
+
+    References
+    ----------
+    Friedman and Stuetzle (1981), Journal of the American Statistical Association 76, 817-823.
+    """
+    terms = whole("terms", terms, MOST_TERMS)
+    options: dict[str, Any] = {"terms": terms} if terms else {}
+    return Pursuit(Sample("projection_pursuit", formula, data, cluster, seed, **options), terms)
+
+
+class Pursuit(Shown):
+    """A sum of curves, for prediction. The terms are in order of size."""
+
+    def __init__(self, sample: Sample, terms: int | None) -> None:
+        self._sample, self._errors, notes = sample, dict[int, float](), [*sample.arguments.notes, *sample.notes]
+        if terms is None:
+            validation = Validation(sample, _sums)
+            terms, self._errors = validation.chosen(MOST_TERMS, 0.25, 2), validation.errors(sample.scale)
+            flat = (
+                f"The data do not show that {sample.response_name!r} depends on these columns. Its mean is predicted."
+            )
+            notes += [Note("no_signal", flat)] * (not terms)
+        found = next(itertools.islice(_sums(sample.z, sample.y, 0.3), terms - 1, None)).terms if terms else ()
+        self._sum = _Sum(tuple(sorted(found, key=lambda term: -term(sample.z).std())))
+        self._directions = np.array([term.directions[0] for term in self._sum.terms]).reshape(terms, len(sample.z))
+        self._residuals, self.notes = sample.y - self._sum(sample.z), tuple(notes)
+        warn(self.notes)
+
+    @property
+    def terms(self) -> int:
+        """The number of curves."""
+        return len(self._directions)
+
+    @property
+    def n(self) -> int:
+        """The number of rows used."""
+        return self._sample.n
+
+    @property
+    def directions(self) -> pd.DataFrame:
+        """A column for each term, of length 1 in the units of the data."""
+        entries = unit(self._directions @ self._sample.whitener)
+        return frames.frame({f"term{k + 1}": row for k, row in enumerate(entries)}, frames.by_name(self._sample.names))
+
+    @property
+    def cv_errors(self) -> pd.Series:
+        """The held-out root mean squared error of each number of terms that was tried. It is empty if one was given."""
+        return frames.series(np.array([*self._errors.values()]), [*self._errors], "cv_error").rename_axis("terms")
+
+    def predict(self, new: Any = None) -> pd.DataFrame:
+        """The mean response, in the column estimate."""
+        sample, points = self._sample, self._sample.at(new)
+        warn(sample.beyond(points, self._directions))
+        return points.frame(["estimate"], [sample.level + sample.scale * self._sum(points.z) + points.offset])
+
+    def table(self) -> pd.DataFrame:
+        """The directions, over a last row with the standard deviation of each term."""
+        table = self.directions
+        sizes = {name: [self._sample.scale * term(self._sample.z).std()] for name, term in zip(table, self._sum.terms)}
+        return frames.frame({name: [*table[name], *sizes[name]] for name in table}, [*table.index, "(sd of the term)"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON."""
+        found = {"model": self._title, "n": self.n, "dropped": self._sample.rows.dropped, "terms": self.terms}
+        errors = {str(size): error for size, error in self._errors.items()}
+        return plain(found | {"table": self.table().to_dict(), "cv_errors": errors, "notes": [*map(str, self.notes)]})
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Each curve, through the residuals of the others."""
+        from wilks.semiparametric.index.plots import curves
+
+        return curves(self._sample, self._sum.terms, self._residuals, ax)
+
+    def report(self, path: PathLike | None = None) -> Report:
+        """One self-contained HTML page."""
+        (title, size), cells, footing = self._parts()
+        findings = [f"{self._sample.response_name} is predicted by a sum of {counted(self.terms, 'curve')}.", *footing]
+        method = "Each curve is a penalised spline. Terms were added one at a time, and then refitted in turn."
+        return Page(
+            title, size, findings, [note for note in self.notes if note.serious], [Table("Directions", cells)],
+            pictures({"Each curve, through the residuals of the others.": lambda ax: self.plot(ax=ax)}), None,
+            [method, *(note for note in self.notes if not note.serious)],
+            [("In Python, with the same data:", self._sample.arguments.recipe().program())],
+        ).write(path)  # fmt: skip
+
+    @property
+    def _title(self) -> str:
+        return f"Projection pursuit: {self._sample.text}"
+
+    def _parts(self) -> Parts:
+        table, size = self.table(), f"{counted(self.n, 'row')}, {counted(self.terms, 'term')}"
+        cells = [["", *table.columns], *([str(name), *map(number, row)] for name, row in table.iterrows())]
+        footing = [_CAVEAT]
+        if errors := self._errors:
+            held = f"The held-out root mean squared error is {number(errors[self.terms])}"
+            footing.insert(0, f"{held}, against {number(errors[0])} for the mean alone.")
+        return [self._title, f"{size}, R-squared {1 - np.mean(self._residuals**2):.4g}"], cells, footing

@@ -69,10 +69,12 @@ SETTINGS = {
     "Neighbours correlated 0.8, alternating signs": Setting((0.5, -0.5) * 3, neighbours=0.8),
     "All correlated 0.5": Setting(shared=0.5),
     "All correlated 0.8, fading coefficients": Setting(FADING, shared=0.8),
+    "All correlated 0.5, 10 weak coefficients of 0.3": Setting((0.3,) * 10, shared=0.5),
     "Unequal noise": Setting(neighbours=0.5, noise="unequal"),
     "40 clusters": Setting(noise="clustered"),
     "Binomial": Setting((1.0, -1.0, 1.0), family="binomial"),
     "Binomial, neighbours correlated 0.5": Setting((1.0, 1.0, 0.5, 0.5), neighbours=0.5, family="binomial"),
+    "Binomial, 10 weak coefficients of 0.7": Setting((0.7,) * 10, family="binomial"),
     "Poisson": Setting((0.5, -0.5, 0.3, 0.3), family="poisson"),
     "Poisson, overdispersed, correlated 0.5": Setting((0.3,) * 4, neighbours=0.5, family="poisson", noise="gamma"),
     "Split, neighbours correlated 0.5": Setting(FADING, neighbours=0.5, method="split"),
@@ -130,16 +132,16 @@ def with_wilks(table, family):
 
 
 def with_scikit_learn(table, family):
-    """It gets a bare array, both cores where they help, and glmnet's shorter path, which is quicker than its own."""
+    """It gets a bare array, both cores where they help, and on wide data glmnet's shorter and quicker path."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LassoCV
 
     if family != "gaussian":
         return None
     x, y = np.asfortranarray(table.to_numpy()[:, :-1]), table["y"].to_numpy()
-    start = time.perf_counter()
+    wide, start = x.shape[1] > len(x), time.perf_counter()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        found = LassoCV(cv=10, eps=0.01, n_jobs=-1 if x.size > 10_000 else None).fit(x, y).coef_
+        found = LassoCV(cv=10, eps=0.01 if wide else 0.001, n_jobs=-1 if wide else None).fit(x, y).coef_
     return time.perf_counter() - start, found
 
 
@@ -157,20 +159,20 @@ def speed():
     twenty = tuple(np.linspace(0.1, 1, 20))
     settings = {
         "1,000 x 5,000": Setting(twenty, n=1000, p=5000),
-        "1,000 x 5,000, correlated 0.7": Setting(twenty, neighbours=0.7, n=1000, p=5000),
+        "300 x 1,000, correlated 0.7": Setting(twenty, neighbours=0.7, n=300, p=1000),
         "200 x 500": Setting(neighbours=0.5),
         "100 x 10": Setting(neighbours=0.5, n=100, p=10),
-        "100,000 x 100": Setting(twenty, neighbours=0.5, n=100_000, p=100),
+        "20,000 x 50": Setting(twenty, neighbours=0.5, n=20_000, p=50),
         "1,000 x 5,000, binomial": Setting(twenty, family="binomial", n=1000, p=5000),
     }
     warm, rows = Setting(n=50, p=10).draw(np.random.default_rng(0)), []
     with_wilks(warm, "gaussian"), with_scikit_learn(warm, "gaussian")
     for name, setting in settings.items():
-        table = setting.draw(np.random.default_rng(1))
-        results = [peer(table, setting.family) for peer in (with_wilks, with_scikit_learn, with_glmnet)]
-        seconds = [f"{found[0]:.3f}" if found else "" for found in results]
-        errors = [f"{np.linalg.norm(found[1] - setting.truth):.3f}" if found else "" for found in results]
-        rows.append([name, *seconds, *errors])
+        tables = [setting.draw(np.random.default_rng(seed)) for seed in range(1, 6 if setting.n <= 200 else 2)]
+        results = [[peer(t, setting.family) for t in tables] for peer in (with_wilks, with_scikit_learn, with_glmnet)]
+        seconds = [f"{np.median([one[0] for one in runs]):.3f}" if runs[0] else "" for runs in results]
+        errors = [[np.linalg.norm(one[1] - setting.truth) for one in runs if one] for runs in results]
+        rows.append([name, *seconds, *(f"{np.mean(found):.3f}" if found else "" for found in errors)])
         print(*rows[-1], flush=True)
     peers = ["wilks", "LassoCV", "cv.glmnet"]
     header = ["Rows x columns", *(f"{peer}, s" for peer in peers), *(f"{peer}, error" for peer in peers)]

@@ -77,6 +77,33 @@ def size_row(family, n, samples):
     ]
 
 
+def awkward_rows(samples):
+    """A column that follows the curve, an input with a long tail, one that is constant in clusters, a null sieve."""
+    hits = []
+    for seed in range(samples):
+        rng, site = np.random.default_rng([72, seed]), np.arange(300) % 20
+        x, (e, u, v), row = rng.uniform(size=300), rng.normal(size=(3, 300)), []
+        follows = {"x": x, "z": np.sin(10 * x) + 0.3 * u, "y": np.sin(10 * x) / 2 + e}
+        row.append(0 in wilks.fit("y ~ s(x) + z", follows).interval("z"))
+        for data, truth, options in (
+            ({"x": np.exp(1.5 * u), "y": 1.5 * u + e / 2}, np.log, {}),
+            ({"x": x[site], "y": np.sin(6 * x[site]) + v[site] + e / 2}, lambda x: np.sin(6 * x), {"cluster": site}),
+        ):
+            band = wilks.fit("y ~ s(x)", data, **options).band()
+            row.append(((band.lower <= truth(band.x)) & (truth(band.x) <= band.upper)).all())
+        hits.append([*row, wilks.fit("y ~ sieve(x)", {"x": x, "y": e}).test("sieve(x)").p_value < 0.05])
+    names = [
+        "Coefficient of a column that follows the curve",
+        "Band, lognormal x",
+        "Band, 20 clusters",
+        "Test of a sieve of noise",
+    ]
+    verbs = ["covered"] * 3 + ["rejected"]
+    return [
+        [f"{name}, n = 300", f"{rate(column)} {verb}"] for name, column, verb in zip(names, np.transpose(hits), verbs)
+    ]
+
+
 def ridge_row(n, p, penalty, samples):
     hits = []
     for seed in range(samples):
@@ -109,6 +136,7 @@ def accuracy(samples):
     penalties = wilks.Ridge(), wilks.Ridge(5), wilks.Spectral()
     others = list(shown(size_row(family, 200, 2 * samples) for family in ("gaussian", "poisson", "binomial")))
     others += shown(ridge_row(n, p, one, samples // 3) for n, p in ((100, 20), (50, 150)) for one in penalties)
+    others += shown(awkward_rows(samples))
     header = ["Term", "Truth", "Band, n = 300", "Pointwise", "Band, n = 3,000", "Pointwise"]
     error = f"Each cell has {samples} samples, and a Monte Carlo error of about {100 * np.sqrt(0.0475 / samples):.1f}."
     publish(

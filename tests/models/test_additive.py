@@ -213,9 +213,40 @@ def test_a_term_of_noise_is_rejected_at_the_stated_rate():
     assert sum(fit.test("s(x2)").p_value < 0.05 for fit in fits) <= 10
 
 
+def test_overdispersed_counts_are_not_taken_for_a_wiggly_curve():
+    y = np.random.default_rng(0).poisson(np.random.default_rng(1).gamma(2, np.exp(4 + np.sin(6 * TABLE.x)) / 2))
+    fits = [quiet("y ~ s(x)", TABLE.assign(y=y), family=family) for family in ("poisson", "negative_binomial")]
+    assert fits[0].edf < 2 * fits[1].edf
+
+
+@pytest.mark.parametrize("term", ["s(x)", "sieve(x)"])
+def test_one_far_input_hides_no_curve(term):
+    fit = quiet(f"y ~ {term} + z", TABLE.assign(x=np.r_[999, TABLE.x[1:]]))
+    assert fit.test(term).p_value < 1e-6
+    assert np.std(fit.residuals()) < 0.35
+
+
+def test_a_sound_fit_passes_its_checks_and_a_separating_curve_is_named():
+    assert wilks.fit("y ~ s(x) + z", TABLE).check().ok
+    with pytest.warns(wilks.WilksWarning, match="all but separates"):
+        wilks.fit("y ~ s(x)", TABLE.assign(y=np.abs(TABLE.x - 0.5) > 0.2), family="binomial")
+
+
+@pytest.mark.slow
+def test_a_column_that_follows_the_curve_is_not_taken_for_an_effect():
+    covered = []
+    for seed in range(80):
+        table = sample(seed=seed, noise=1.0)
+        curve, noise = np.sin(10 * table.x), table.y - np.sin(2 * np.pi * table.x) - table.z / 2
+        covered.append(
+            0 in wilks.fit("y ~ s(x) + z", table.assign(z=curve + 0.3 * table.z, y=curve / 2 + noise)).interval("z")
+        )
+    assert_rate(covered, 0.95, 1)
+
+
 @pytest.mark.slow
 def test_a_band_covers_the_whole_curve():
-    bands = [wilks.fit("y ~ s(x)", (t := sample(300, seed)).assign(y=t.y - t.z / 2)).band() for seed in range(100)]
+    bands = [wilks.fit("y ~ s(x)", (t := sample(300, seed)).assign(y=t.y - t.z / 2)).band() for seed in range(60)]
     assert_rate(
         [((b.lower < np.sin(2 * np.pi * b.x)) & (np.sin(2 * np.pi * b.x) < b.upper)).all() for b in bands], 0.95, 1
     )

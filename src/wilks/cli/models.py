@@ -144,6 +144,8 @@ def _penalty(name: str | None, strength: str | None) -> Any:
             raise WilksError("--strength goes with a --penalty such as ridge or lasso.")
         return name and wilks.Firth()
     kind = getattr(wilks, next(known for known in _PENALTIES if known.lower() == name.replace("-", "")))
+    if name == "spectral" and strength and strength.isdigit():
+        return kind(keep=int(strength))
     return kind() if strength is None else kind(number_or_text(strength))
 
 

@@ -16,6 +16,7 @@ from wilks.core.piecewise import Pieces
 from wilks.data.table import Categories, categories
 
 USUAL_SIZE, MOST_SIZE, MOST_LEVELS = 20, 200, 50
+_TAIL = 6
 SIEVES = ("spline", "polynomial", "fourier")
 
 
@@ -171,12 +172,21 @@ def _overlaps(h: Array) -> Array:
     return np.diag((np.r_[h, 0] + np.r_[0, h]) / 3) + np.diag(h / 6, 1) + np.diag(h / 6, -1)
 
 
+def _eased(h: Array) -> Array:
+    """Each piece's weight in the penalty: one, unless its knots are many times closer than those of a long tail.
+
+    Otherwise one strength could not suit both. A lone gap or outlier is no tail, so spacings are medians of five.
+    """
+    usual = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(h, 2, "reflect"), 5), 1)
+    return np.minimum(_TAIL * usual / usual.max(), 1.0) ** 3
+
+
 def _natural(knots: Array) -> tuple[Array, Array]:
     """The natural cubic spline through values at the knots, and the root of its roughness."""
     h, values = np.diff(knots), np.eye(len(knots))
     kinks, overlaps = np.diff(np.diff(values, axis=0) / h[:, None], axis=0), _overlaps(h)[1:-1, 1:-1]
     bends = np.pad(np.linalg.solve(overlaps, kinks), ((1, 1), (0, 0)))
-    return _cubic(values, bends, knots), np.linalg.solve(np.linalg.cholesky(overlaps), kinks)
+    return _cubic(values, bends, knots), np.linalg.cholesky(_overlaps(h * _eased(h))[1:-1, 1:-1]).T @ bends[1:-1]
 
 
 def _periodic(knots: Array) -> tuple[Array, Array]:
@@ -204,7 +214,9 @@ def _rising(knots: Array) -> tuple[Array, Array]:
     values = np.vstack([0 * knots, np.cumsum(h * (slopes[:-1] + slopes[1:]) / 2, 0)])
     bends = np.pad(np.diff(slopes, axis=0) / h, ((0, 1), (0, 0)))
     inner = np.stack([values, slopes, bends / 2, 0 * bends], 1)
-    return np.concatenate([inner[:1] * np.array([1, 1, 0, 0])[:, None], inner]), np.diff(slopes, axis=0) / np.sqrt(h)
+    return np.concatenate([inner[:1] * np.array([1, 1, 0, 0])[:, None], inner]), np.diff(slopes, axis=0) * np.sqrt(
+        _eased(h[:, 0])[:, None] / h
+    )
 
 
 def _pieces(x: Array, state: dict[str, Any]) -> Pieces:

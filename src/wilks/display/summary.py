@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from wilks.core.plain import plain
@@ -42,6 +42,11 @@ class Summary:
     smooths: tuple[SmoothTerm, ...] = ()
     #: One more line for the heading.
     remark: str = ""
+    #: If the sets' estimates are penalised, those to which the intervals belong.
+    unshrunk: tuple[float, ...] = ()
+    #: Of a long table, the rows to print, and a line on the others. Exports have them all.
+    shown: tuple[str, ...] | None = None
+    omitted: str = ""
 
     def columns(self) -> dict[str, list[Any]]:
         """The table by column. The method marks a set of several pieces, of which the ends show only the hull."""
@@ -51,7 +56,8 @@ class Summary:
         methods = [
             found.method + (f" ({len(found.pieces)} pieces)" if len(found.pieces) > 1 else "") for found in self.sets
         ]
-        return {**numbers, "p_value": list(self.p_values), "method": methods}
+        first = {"estimate": numbers["estimate"], "unshrunk": list(self.unshrunk)} if self.unshrunk else {}
+        return {**first, **numbers, "p_value": list(self.p_values), "method": methods}
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. A number that is infinite or unknown is None, and a row's ``ends`` say which."""
@@ -117,15 +123,18 @@ class Summary:
                 else [estimate, se, df, lower, upper, _p_text(p)]
             )
             rows.append([found.name, *shown, method])
+        if self.unshrunk:
+            rows[0][1:2] = "penalised", "unshrunk"
+            for row, value, found in zip(rows[1:], self.unshrunk, self.sets):
+                row.insert(2, rounded(value, found.se))
         return rows + [[name, "", "", f"{edf:.3g}", "", "", _p_text(p), "smooth"] for name, edf, p in self.smooths]
 
     def footing(self) -> list[str]:
         """What each method in the table promises."""
         used = {(s.method, s.reason, s.guarantee) for s in self.sets if s.method not in ("fixed", "dropped")}
         lines = [f"{method}{f' (because {why})' if why else ''}: {promise}." for method, why, promise in sorted(used)]
-        return lines + ["smooth: df is the curve's effective dimension, and p tests that it is zero."] * bool(
-            self.smooths
-        )
+        smooth = "smooth: df is the curve's effective dimension, and p tests that it is zero."
+        return lines + [smooth] * bool(self.smooths)
 
     def to_csv(self) -> str:
         """The table with every digit."""
@@ -146,10 +155,17 @@ class Summary:
         export.export(self, path)
 
     def __repr__(self) -> str:
-        return text.render(self.heading(), self.cells(), self.footing(), self.notes)
+        return text.render(*self._printed())
 
     def _repr_html_(self) -> str:
-        return html.render(self.heading(), self.cells(), self.footing(), self.notes)
+        return html.render(*self._printed())
+
+    def _printed(self) -> tuple[list[str], list[list[str]], list[str], tuple[Note, ...]]:
+        rows = [k for k, found in enumerate(self.sets) if self.shown is None or found.name in self.shown]
+        parts: Any = {name: getattr(self, name) for name in ("sets", "p_values", "unshrunk")}
+        parts = {name: values and tuple(values[k] for k in rows) for name, values in parts.items()}
+        some = replace(self, **parts)
+        return self.heading(), some.cells(), [*some.footing(), *filter(None, [self.omitted])], self.notes
 
 
 def _p_text(p: float) -> str:

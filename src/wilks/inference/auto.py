@@ -17,6 +17,7 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
     """For each target, the method and the reason for it. The first line that matches wins."""
     optimum, sampling = analysis.optimum, analysis.sampling
     undetermined = analysis.undetermined(gradients)
+    shrunk = analysis.shrinkage is not None and analysis.shrinkage.matrix.any()
 
     def no_spread() -> Array:
         robust, model = (covariance(analysis, kind).variance(targets, gradients) for kind in ("jackknife", "observed"))
@@ -39,7 +40,7 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
         (
             lambda: bool(analysis.shrinkage) & ~undetermined & ~analysis.on_bound(gradients),
             "jackknife",
-            "the fit is penalised, so room for the penalty's bias is added",
+            "the fit is penalised, so room for its bias is added" if shrunk else "it holds even if the model is wrong",
         ),
         (lambda: analysis.penalised, "profile", "the fit is penalised"),
         (lambda: ranks.suits(analysis, targets), "rank", "it holds for a quantile of few rows"),

@@ -38,7 +38,7 @@ class Refits(NamedTuple):
 
 def check_optimum(analysis: Analysis, theta: Array, values: Array) -> None:
     """Raise ``BetterOptimum`` if one of these points is clearly better than the fit."""
-    if analysis.local:
+    if analysis.local or analysis.shrinkage:
         return
     optimum = analysis.optimum
     gains = np.where(np.isfinite(values), values - optimum.value, 0.0)

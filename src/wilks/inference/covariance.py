@@ -142,8 +142,9 @@ def _with_outside(found: Covariance, kind: str) -> Covariance:
     if whitener is None or kind in ("model", "observed"):
         return found
     if analysis.shrinkage and kind == "jackknife":
-        bias = analysis.dispersion.value * whitener @ analysis.shrinkage.pull @ whitener.T
-        found = replace(found, meat=found.meat + bias)
+        from wilks.inference.curves import bias_allowance
+
+        found = replace(found, meat=found.meat + bias_allowance(analysis, found))
     if analysis.outside is None:
         return found
     pulls = analysis.optimum.parameters.basis * analysis.outside[:, None] @ whitener.T

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +13,15 @@ from wilks.core.arrays import Array
 from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
 from wilks.inference.bands import uniform_multiplier
-from wilks.inference.covariance import covariance, rows_covariance
+from wilks.inference.covariance import Covariance, rows_covariance
 from wilks.inference.shrinkage import Shrinkage, Term, solved
 
 # A term is tested at these fixed effective dimensions, so that no choice made on the data enters its test.
 _TEST_SIZES = (1.0, 3.0, 7.0, 15.0)
-# A band comes from a fit with this share of the strength, and at least this much effective dimension beyond a line.
-_UNDERSMOOTHING, _LEAST_CURVATURE = 0.25, 2.0
+# A band comes from a fit with this share of the strength, and at least this effective dimension.
+_UNDERSMOOTHING, _BAND_SIZE = 0.25, 6.0
+# The effective dimension at which curves no longer leave their shape to be taken up by a coefficient.
+_CONTROL_SIZE = 12.0
 
 
 class Expanded(NamedTuple):
@@ -46,9 +50,18 @@ def expanded(analysis: Analysis) -> Expanded:
             if analysis.stated and not analysis.sampling.dependent
             else root @ spread.meat @ root.T
         )
+        scale *= _design_effect(analysis, spread)
         return Expanded(shrinkage, whole @ optimum.theta + optimum.at.gradient[0], meat, scale)
 
     return analysis.cached("expanded", build)
+
+
+def _design_effect(analysis: Analysis, rows: Covariance) -> float:
+    """How many times dependence raises the variance. A tuned penalty, and so its bias, grows in step."""
+    assert analysis.shrinkage is not None
+    if not (analysis.sampling.dependent and any(term.smooth for term in analysis.shrinkage.terms)):
+        return 1.0
+    return float(np.fmax(np.trace(rows.meat) / (analysis.dispersion.value * analysis.shrinkage.edf.sum()), 1.0))
 
 
 def _alone(parts: Expanded, term: Term) -> tuple[Array, Array, Array]:
@@ -92,23 +105,73 @@ def term_test(analysis: Analysis, term: Term) -> float:
     axes, penalties = _directions((curvature + curvature.T) / 2, term)
     if not len(penalties):
         return np.nan
-    z, spread, p = axes.T @ score, axes.T @ spread @ axes, []
-    slopes = np.zeros((1, len(analysis.optimum.theta)))
-    slopes[0, term.columns] = curvature @ axes[:, 0]
-    df = _freedom(analysis, slopes)[0]
-    for size in (size for size in _TEST_SIZES if size == 1 or size < min(2 * len(z), df)):
-        shares = 1 / (1 + _strength_for(penalties, size) * penalties) if term.rank else 1.0 * (np.arange(len(z)) < size)
+    if not term.rank:
+        axes = axes @ np.linalg.eigh(axes.T @ spread @ axes)[1]
+    slopes = np.zeros((len(penalties), len(analysis.optimum.theta)))
+    slopes[:, term.columns] = (curvature @ axes).T
+    z, spread, df, p = axes.T @ score, axes.T @ spread @ axes, _freedom(analysis, slopes, lone=False), []
+    # A direction that rests on a row or two, as one far outlier's does, can only add noise.
+    usable, size = df >= min(3.0, df.max()), np.sqrt(spread.diagonal())
+    z, spread, df, penalties = (
+        (z / size)[usable],
+        (spread / size / size[:, None])[usable][:, usable],
+        df[usable],
+        penalties[usable],
+    )
+    for size in (
+        [size for size in _TEST_SIZES if size == 1 or size < min(2 * len(z), df.max())] if term.rank else [np.inf]
+    ):
+        shares = 1 / (1 + _strength_for(penalties, size) * penalties)
         weighted = spread * np.sqrt(np.outer(shares, shares))
         mean, count = np.trace(weighted), np.trace(weighted) ** 2 / (weighted**2).sum()
-        p.append(special.fdtrc(count, min(df, 1e9), shares @ z**2 / mean))
+        p.append(special.fdtrc(count, min(shares.sum() / (shares @ (1 / df) + 1e-300), 1e9), shares @ z**2 / mean))
     joined = np.mean(1 / np.tan(np.pi * np.clip(p, 1e-300, 0.99)))
     return float(np.arctan2(1, joined) / np.pi)
 
 
-def _freedom(analysis: Analysis, slopes: Array) -> Array:
+def _freedom(analysis: Analysis, slopes: Array, *, lone: bool = True) -> Array:
+    """Degrees of freedom; with ``lone``, one for whatever touches a direction that a single unit determines."""
     if analysis.stated and not analysis.sampling.dependent:
         return np.full(len(slopes), analysis.dispersion.df)
-    return covariance(analysis, "jackknife").df(slopes)
+    spread = rows_covariance(analysis, "jackknife")
+    return (spread if lone else replace(spread, lone=None)).df(slopes)
+
+
+def _lighter(parts: Expanded, names: Collection[str], share: float, size: float) -> Array:
+    """The penalty with these curves at a share of their strength, or less if that is needed to reach ``size``."""
+    shrinkage, penalty = parts.shrinkage, parts.shrinkage.matrix.copy()
+    for term, strength in zip(shrinkage.terms, shrinkage.strengths):
+        if term.smooth and term.rank and term.name in names:
+            curvature = _alone(parts, term)[2]
+            least = _strength_for(_directions((curvature + curvature.T) / 2, term)[1], max(size, 2.0))
+            penalty[np.ix_(term.columns, term.columns)] = min(share * strength, least) * term.matrix
+    return penalty
+
+
+@np.errstate(all="ignore")
+def bias_allowance(analysis: Analysis, rows: Covariance) -> Array:
+    """What a penalty's bias adds to the middle of the sandwich, in whitened coordinates.
+
+    A coefficient whose column follows a curve takes up whatever smoothing removes from that curve. So it gets the
+    variance that it has beside much less smooth curves, and the square of how far it moves there.
+    """
+    shrinkage, whitener = analysis.shrinkage, rows.whitener
+    assert shrinkage is not None
+    assert whitener is not None
+    usual = analysis.dispersion.value * _design_effect(analysis, rows) * whitener @ shrinkage.pull @ whitener.T
+    curved = [term for term in shrinkage.terms if term.smooth and term.rank]
+    plain = np.setdiff1d(np.arange(len(shrinkage.edf)), [k for term in shrinkage.terms for k in term.columns])
+    if not curved or len(plain) < 2 or analysis.held.any() or analysis.optimum.limits:
+        return usual
+    parts, size = expanded(analysis), min(_CONTROL_SIZE, analysis.sampling.units / (4 * len(curved)))
+    penalty = _lighter(parts, [term.name for term in curved], _UNDERSMOOTHING, size)
+    weights = solved(shrinkage.curvature + penalty, np.eye(len(penalty))[:, plain]).T
+    moved = weights @ parts.score - analysis.optimum.theta[plain]
+    axes, root = np.linalg.qr(whitener[:, plain])
+    wanted = weights @ (parts.meat + parts.dispersion * penalty) @ weights.T + np.outer(moved, moved)
+    wanted = np.linalg.solve(root.T, np.linalg.solve(root.T, wanted).T)
+    sizes, turns = np.linalg.eigh(wanted - axes.T @ (rows.meat + usual) @ axes)
+    return usual + (axes @ turns * np.maximum(sizes, 0)) @ (axes @ turns).T
 
 
 @np.errstate(all="ignore")
@@ -119,15 +182,8 @@ def band(analysis: Analysis, slopes: Array, alpha: float, seed: int) -> Array:
     """
     parts, estimate = expanded(analysis), slopes @ analysis.optimum.theta
     shrinkage = parts.shrinkage
-    penalty = shrinkage.matrix.copy()
-    for term, strength in zip(shrinkage.terms, shrinkage.strengths):
-        if term.smooth and term.rank and slopes[:, term.columns].any():
-            curvature = _alone(parts, term)[2]
-            penalties = _directions((curvature + curvature.T) / 2, term)[1]
-            lighter = min(
-                _UNDERSMOOTHING * strength, _strength_for(penalties, (penalties == 0).sum() + _LEAST_CURVATURE)
-            )
-            penalty[np.ix_(term.columns, term.columns)] = lighter * term.matrix
+    used = [term.name for term in shrinkage.terms if slopes[:, term.columns].any()]
+    penalty = _lighter(parts, used, _UNDERSMOOTHING, min(_BAND_SIZE, analysis.sampling.units / 3))
     weights = solved(shrinkage.curvature + penalty, slopes.T).T
     spread = weights @ (parts.meat + parts.dispersion * penalty) @ weights.T
     df = _freedom(analysis, weights @ (shrinkage.curvature + shrinkage.matrix))

@@ -33,6 +33,7 @@ _OVERDISPERSION, _OVERDISPERSION_CHANCE = 1.25, 0.025
 
 TABLE, _FIRTH = "fit.table()", "wilks.fit(..., penalty=wilks.Firth())"
 _COVERAGE = "fit.coverage()"
+_PENALISED = "A penalised fit is biased by design. See bias_variance(), toys() and coverage()."
 _NO_DISTRIBUTION = "This estimator is not maximum likelihood."
 
 
@@ -103,6 +104,8 @@ class Diagnostics:
     def ratios(self) -> Array:
         """The sandwich's eigenvalues."""
         self._whitener(self.analysis, expected=True)
+        if self.analysis.shrinkage:
+            raise WilksError(_PENALISED)
         if self.analysis.sampling.units <= self.analysis.optimum.rank and self.analysis.sampling.cluster is None:
             raise WilksError("There are no more rows than parameters.")
         return misspecification.variance_ratios(self.analysis)
@@ -116,7 +119,7 @@ class Diagnostics:
                 raise WilksError("It needs a smooth likelihood. fit.bootstrap() shows this estimator's bias.")
             whitener = self._whitener(full, expected=True)
             if full.shrinkage:
-                raise WilksError("A penalised fit is biased by design. See bias_variance(), toys() and coverage().")
+                raise WilksError(_PENALISED)
             if full.held.any() or full.optimum.at_edge.any():
                 raise WilksError("It needs every parameter to be identified and away from its bounds.")
             return expansions(full, whitener, self.draws or affordable_draws(full), self.seed)
@@ -213,6 +216,8 @@ class Diagnostics:
 
     def dimension(self) -> Part:
         """The number of parameters against that of independent units."""
+        if self.analysis.shrinkage:
+            raise WilksError(_PENALISED)
         sampling, p = self.analysis.sampling, self.analysis.optimum.rank
         n, unit = max(sampling.units, 1), "row" if sampling.cluster is None else "cluster"
         numbers = {"p": p, "n": n, "p/n": p / n, "p^2/n": p**2 / n, "p^3/n": p**3 / n}

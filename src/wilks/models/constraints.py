@@ -14,6 +14,7 @@ from wilks.data.equation import in_parameters, sides
 from wilks.errors import RowNames, WilksError
 
 
+@np.errstate(all="ignore")
 def constrained(named: Parameters, constraints: Any) -> Parameters:
     """The parameters with a coordinate fewer for each constraint. Those that remain keep their own."""
     origin, basis, solved = named.origin, named.basis, list(named.dependent)
@@ -41,7 +42,7 @@ def _linear(constraints: Any, names: Sequence[str]) -> list[tuple[str, Array, fl
     if isinstance(constraints, Mapping):
         constraints = [f"{key} = {value}" for key, value in constraints.items()]
     found = []
-    for text in [constraints] if isinstance(constraints, str) else constraints:
+    for text in constraints if isinstance(constraints, list | tuple) else [constraints]:
         left, right = sides(text.replace("==", "=")) if isinstance(text, str) else ("", "")
         if not (left and right):
             raise WilksError(f"A constraint is an equation such as 'a + b = 1'; got {text!r}.")
@@ -54,7 +55,9 @@ def _linear(constraints: Any, names: Sequence[str]) -> list[tuple[str, Array, fl
         ) + 0 * points.sum(1)
         slopes = np.zeros(len(names))
         slopes[places] = np.array(values[:count]) - constant
-        if not np.allclose(values[count:], constant + probes @ slopes[places], 1e-9, 1e-9 * np.abs(slopes).max()):
+        if not np.isfinite(slopes).all() or not np.allclose(
+            values[count:], constant + probes @ slopes[places], 1e-9, 1e-9 * np.abs(slopes).max()
+        ):
             raise WilksError(f"{text!r} is not linear in the parameters. Write the model in other parameters instead.")
         found.append((text, slopes, -constant))
     return found

@@ -96,7 +96,9 @@ def _nested(null: State, full: State, method: Method) -> Test:
         if not len(targets):
             raise WilksError("The two formulas describe the same model, so there is nothing to test.")
         added = [term for term in large.terms if term not in small.terms]
-        return answers.test_targets(analysis, targets, values, f"no need for {listing(added)}", method)
+        return answers.test_targets(
+            analysis, targets, values, f"no need for {listing(added)}" if added else "the smaller model", method
+        )
 
     if isinstance(small, LikelihoodProblem | CurveProblem) and isinstance(large, LikelihoodProblem | CurveProblem):
         if small.call.function is large.call.function:

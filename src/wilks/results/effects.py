@@ -98,11 +98,12 @@ def _uniform(analysis: Analysis, slopes: Array, alpha: float, seed: int) -> Arra
 
 def _sieve_ends(state: State, slopes: Any, estimate: Array, alpha: float, seed: int, offset: Any = 0.0) -> Array:
     """A sieve has no penalty to lighten, so its band comes from a fit with twice its functions."""
-    problem, fitted = state.analysis.cached("doubled", lambda _: additive(state).doubled())
+    problem, fitted = state.analysis.cached("doubled", lambda _: additive(state).resized(lambda size: 2 * size))
     ends = _uniform(fitted.analysis, slopes(problem), alpha, seed) + offset
     return np.array([np.minimum(ends[0], estimate), np.maximum(ends[1], estimate)])
 
 
+@np.errstate(all="ignore")
 def mean_band(state: State, new: Any, alpha: float, seed: int) -> pd.DataFrame:
     """See `Fit.band`."""
     problem, optimum, grid = additive(state), state.analysis.optimum, dict[str, Array]()

@@ -46,7 +46,7 @@ def table_findings(analysis: Analysis, sets: Sequence[ConfidenceSet]) -> list[No
             "The profile intervals allow for the weights only through their effective number, so they are approximate."
         )
         notes.append(Note("ignores_weights", text))
-    return [*notes, *(_sandwich_findings(analysis, robust) if robust else ())]
+    return [*notes, *(_sandwich_findings(analysis, robust) if robust and not analysis.shrinkage else ())]
 
 
 def _sandwich_findings(analysis: Analysis, sets: Sequence[ConfidenceSet]) -> list[Note]:

@@ -209,7 +209,7 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCalls, Estima
         formula's term stands for all of its coefficients.
         """
         how, null = Method.of(method, cov, lags, seed, draws), {} if null is None else null
-        if how.name == "auto" and (found := shrunk.term_test(self._analysis, null)):
+        if how.name == "auto" and (found := shrunk.term_test(self._state, null)):
             return found
         pairs = (
             null.items()
@@ -511,5 +511,5 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCalls, Estima
             p_values=tuple(p.tolist()),
             notes=tuple(dict.fromkeys((*self._arguments.notes, *self._state.notes, *findings))),
             noun=self._state.problem.noun,
-            smooths=self._analysis.cached("smooths", shrunk.smooth_terms),
+            smooths=shrunk.smooth_terms(self._state),
         )

@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from wilks.results.fit import Fit
 
 _MOST_DRAWN, _MOST_ROWS = 12, 500
-# The interval comes first, where a phone shows it without scrolling.
-_ORDER = (0, 1, 4, 5, 6, 2, 3, 7)
 _LEGEND = "se is the standard error, df the degrees of freedom behind the interval, and p the p-value against zero."
 
 
@@ -41,9 +39,7 @@ def page(fit: SavedFit, title: str | None, include: Sequence[Any]) -> Page:
         subtitle=f"{summary.title}. " * bool(title) + summary.size(),
         findings=wording.findings(fit),
         cautions=cautions,
-        tables=[
-            Table("Estimates", [[row[k] for k in _ORDER] for row in summary.cells()], summary.heading()[1:], [_LEGEND])
-        ],
+        tables=[Table("Estimates", _reordered(summary.cells()), summary.heading()[1:], [_LEGEND])],
         pictures=[],
         checks=None,
         methods=[*wording.methods(summary), *(note for note in summary.notes if not note.serious)],
@@ -75,6 +71,11 @@ def usual_plots(fit: Fit, summary: Summary, method: str) -> Plots:
             lambda ax: fit.plot_intervals(names, methods=methods, level=level, ax=ax)
         ),
     }
+
+
+def _reordered(cells: list[list[str]]) -> list[list[str]]:
+    """The interval comes before se and df, where a phone shows it without scrolling."""
+    return [[*row[:-6], *row[-4:-1], *row[-6:-4], row[-1]] for row in cells]
 
 
 def _table(grid: Grid) -> Table:

@@ -64,33 +64,36 @@ def region(analysis: Analysis, level: float) -> PenalisedRegion:
     return PenalisedRegion(analysis.optimum.parameters.names, level, cutoff, promise, analysis)
 
 
-def smooth_terms(analysis: Analysis) -> tuple[SmoothTerm, ...]:
+def smooth_terms(state: State) -> tuple[SmoothTerm, ...]:
     """Each curve's effective dimension and test."""
-    if (shrinkage := analysis.shrinkage) is None:
+    if (shrinkage := state.analysis.shrinkage) is None:
         return ()
-    regular = analysis.optimum.found and not (analysis.optimum.limits or analysis.held.any())
+    p = state.analysis.cached("smooths", lambda analysis: _p_values(state, analysis))
     return tuple(
-        SmoothTerm(
-            term.name,
-            float(shrinkage.edf[term.columns].sum()),
-            curves.term_test(analysis, term) if regular and len(term.columns) else np.nan,
-        )
-        for term in shrinkage.terms
-        if term.smooth
+        SmoothTerm(t.name, float(shrinkage.edf[t.columns].sum()), p[t.name]) for t in shrinkage.terms if t.smooth
     )
 
 
-def term_test(analysis: Analysis, null: Any) -> Test | None:
+def _p_values(state: State, analysis: Analysis) -> dict[str, float]:
+    """A sieve's size is chosen on the data, so its test comes from a fit of a fixed size."""
+    problem: Any = state.problem
+    if any(term.smooth and not term.rank for term in cast(Shrinkage, analysis.shrinkage).terms):
+        size = int(np.clip(analysis.sampling.units // 20, 2, 8))
+        analysis = problem.resized(lambda _: size)[1].analysis
+    regular = analysis.optimum.found and not (analysis.optimum.limits or analysis.held.any())
+    terms = [term for term in cast(Shrinkage, analysis.shrinkage).terms if term.smooth]
+    return {term.name: curves.term_test(analysis, term) if regular and len(term.columns) else np.nan for term in terms}
+
+
+def term_test(state: State, null: Any) -> Test | None:
     """The test of a smooth term, if ``null`` names one."""
-    shrinkage = analysis.shrinkage
-    if shrinkage is None or not isinstance(null, str):
+    if not isinstance(null, str):
         return None
-    terms = [term for term in shrinkage.terms if term.smooth and null in (term.name, term.name.rpartition("[")[0])]
-    if not terms:
+    if not (p := [term.p_value for term in smooth_terms(state) if null in (term.name, term.name.rpartition("[")[0])]):
         return None
-    p = min(1.0, len(terms) * min(curves.term_test(analysis, term) for term in terms))
     promise = "asymptotic, whether or not the noise is as the model says"
-    return Test(f"{null} = 0", np.nan, (len(terms), np.inf), p, "Score tests at fixed smoothness", promise)
+    joined = float(np.minimum(len(p) * np.min(p), 1.0))
+    return Test(f"{null} = 0", np.nan, (len(p), np.inf), joined, "Score tests at fixed smoothness", promise)
 
 
 class ShrunkCalls:
@@ -115,7 +118,7 @@ class ShrunkCalls:
     def smooths(self) -> pd.DataFrame:
         """A row for each smooth term: its effective dimension, and the p-value of its being zero."""
         self._shrinkage("smooths()")
-        terms = self._state.analysis.cached("smooths", smooth_terms)
+        terms = smooth_terms(self._state)
         return frames.frame(
             {"edf": [t.edf for t in terms], "p_value": [t.p_value for t in terms]}, [t.name for t in terms]
         )

@@ -25,7 +25,7 @@ from wilks.results.saved import SavedFit
 
 FORMAT, VERSION = "wilks fit", 1
 MOST_BYTES = 4_000_000_000
-_HEADING = ("title", "converged", "n", "dropped", "clusters", "noise", "level", "noun", "remark")
+_HEADING = ("title", "converged", "n", "dropped", "clusters", "noise", "level", "noun", "remark", "omitted")
 _WORDS = ("name", "method", "guarantee", "reason")
 
 
@@ -41,6 +41,8 @@ def save(fit: SavedFit, path: PathLike) -> None:
         "measures": summary.measures,
         "method": fit._method,
         "table": [_row(found, p) for found, p in zip(summary.sets, summary.p_values)],
+        "unshrunk": summary.unshrunk,
+        "shown": summary.shown,
         "smooths": [term._asdict() for term in summary.smooths],
         "notes": _notes(summary.notes),
         "covariance": None if fit._covariance is None else fit._covariance.tolist(),
@@ -63,6 +65,8 @@ def load(path: PathLike, *, function: Callable[..., Any] | None = None) -> Saved
             measures=dict(content["measures"]),
             sets=tuple(_set(row, content["level"]) for row in rows),
             p_values=tuple(float(row["p_value"]) for row in rows),
+            unshrunk=tuple(map(float, content["unshrunk"])),
+            shown=content["shown"] and tuple(content["shown"]),
             smooths=tuple(SmoothTerm(**term) for term in content["smooths"]),
             notes=tuple(Note(**note) for note in content["notes"]),
         )

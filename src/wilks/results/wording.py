@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,6 +37,10 @@ def findings(fit: SavedFit) -> list[str]:
     """A sentence for each parameter, or for the clearest of many."""
     summary = fit.summary()
     sets = {s.name: s for s in summary.sets if s.method not in ("fixed", "dropped")}
+    if summary.unshrunk:
+        sets = {
+            s.name: replace(s, estimate=v) for s, v in zip(summary.sets, summary.unshrunk) if not math.isnan(s.lower)
+        }
     if all(math.isnan(s.lower) and math.isnan(s.upper) for s in sets.values()):
         return ["The fit gives no interval, so nothing should be concluded from it."]
     sentences = {name: f"{name} is estimated at {_spelled(found)}." for name, found in sets.items()}
@@ -57,7 +62,8 @@ def findings(fit: SavedFit) -> list[str]:
             0, f"These are the {_MOST} clearest of {len(sentences):,}, so they may overstate. See the table."
         )
         sentences = {name: sentence for name, sentence in sentences.items() if name in kept}
-    coding = [note for note in summary.notes if note.kind == "response"]
+    coding: list[str] = [note for note in summary.notes if note.kind == "response"]
+    coding += ["The effects below are unshrunk."] * bool(summary.unshrunk)
     return [*coding, *map(_curve, summary.smooths[:_MOST]), *sentences.values(), *_quality(summary), *closing]
 
 
@@ -142,6 +148,8 @@ def _curve(term: SmoothTerm) -> str:
     p = "p < 1e-16" if term.p_value < 1e-16 else f"p = {term.p_value:.2g}"
     if not term.p_value < 0.05:
         return f"There is no clear sign that the response varies with {name} ({p})."
+    if "monotone" in term.name:
+        return f"The response varies with {name} ({p}). The curve was held monotone; see its plot."
     return f"The response varies with {name} along {'a nearly straight line' if term.edf < 1.5 else 'a curve'} ({p})."
 
 

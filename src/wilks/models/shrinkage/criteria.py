@@ -31,9 +31,10 @@ class Working:
         sampling: Sampling,
         dispersed: bool,
         keys: Callable[[], Sequence[Array]],
+        scale: float = 1.0,
     ) -> None:
         self.plain, self.theta, self.at, self.centre = plain, theta, at, centre
-        self.sampling, self.dispersed, self.keys = sampling, dispersed, keys
+        self.sampling, self.dispersed, self.keys, self.scale = sampling, dispersed, keys, scale
         self.curvature, self.gradient = curvature(plain, theta, at), at.gradient[0]
 
     def step(self, penalty: Array) -> Array:
@@ -47,7 +48,9 @@ class Working:
     def misfit(self, deviance: Array | float, df: float) -> Array:
         """Minus twice the log-likelihood, up to a constant."""
         return (
-            df * np.log(np.maximum(deviance, self.at.rounding[0] + 1e-300)) if self.dispersed else np.asarray(deviance)
+            df * np.log(np.maximum(deviance, self.at.rounding[0] + 1e-300))
+            if self.dispersed
+            else np.asarray(deviance) / self.scale
         )
 
     def edf(self, penalty: Array) -> Array:
@@ -68,7 +71,9 @@ class Working:
             return np.inf  # the likelihood grows without limit as the fit comes to interpolate
         deviance = self.deviance(step)
         if rule == "tic":
-            size = np.trace(solved(self.curvature + penalty, self._meat)) / (self._variance if self.dispersed else 1.0)
+            size = np.trace(solved(self.curvature + penalty, self._meat)) / (
+                self._variance if self.dispersed else self.scale
+            )
         return float(self.misfit(deviance, n) + size * (np.log(n) if rule == "bic" else 2))
 
     @functools.cached_property
@@ -89,6 +94,10 @@ class Working:
 
     def leave_one_out(self, penalty: Array) -> float:
         """Minus twice the objective, with each row's index from the fit without it."""
+        return float(self.held_out(penalty)[0].sum())
+
+    def held_out(self, penalty: Array) -> tuple[Array, Array]:
+        """Each row's share of that, and its leverage."""
         plain, units, step = cast(LinearIndex, self.plain), cast(IndexUnits, self._units), self.step(penalty)
         inverse, design = solved(self.curvature + penalty, np.eye(len(step))), units.design
         forms = (
@@ -96,7 +105,7 @@ class Working:
         )
         residual = units.residual - units.stiffness * design.times(step)
         eta = plain.index(self.theta + step) - forms * residual / np.maximum(1 - units.stiffness * forms, 1e-12)
-        return float(-2 * weighted(plain.loss.derivatives(plain.y, eta)[0], plain.weights).sum())
+        return -2 * weighted(plain.loss.derivatives(plain.y, eta)[0], plain.weights), units.stiffness * forms
 
     @functools.cached_property
     def _folds(self) -> tuple[Array, Array]:

@@ -60,7 +60,6 @@ def with_shrinkage(fitted: Fitted, optimum: Optimum, shrinkage: Shrinkage) -> Fi
         penalised=True,
         exact=False,
         joint=None,
-        local=True,
         _cache={},
     )
     return fitted._replace(analysis=analysis, estimator=", ".join(words), statistics={**fitted.statistics, "edf": edf})

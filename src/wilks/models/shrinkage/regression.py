@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+from scipy import special
 
 from wilks.core.arrays import Array, nonzero
 from wilks.core.conditioning import Conditioned, independent_in_gram
@@ -20,19 +21,20 @@ from wilks.core.piecewise import Pieces, PiecewiseDesign, PiecewiseIndex
 from wilks.core.solver import solve
 from wilks.data.matrix import Matrix
 from wilks.data.splines import Columns
-from wilks.errors import WilksError
+from wilks.errors import Note, WilksError, listing
 from wilks.inference.analysis import Analysis
 from wilks.inference.dispersion import Known
 from wilks.inference.shrinkage import Term, summed
 from wilks.models.dispersed_families import Gamma, NegativeBinomial
 from wilks.models.families import Family
 from wilks.models.gaussian_noise import NoiseOptions
-from wilks.models.penalties import QuadraticPenalty, Spectral, penalised_names
+from wilks.models.penalties import QuadraticPenalty, Ridge, Spectral, penalised_names
 from wilks.models.problem import Fitted
 from wilks.models.regression import Regression
 from wilks.models.scoring import first_guess
 from wilks.models.separation import with_separation
 from wilks.models.shrinkage import spectral
+from wilks.models.shrinkage.criteria import Working
 from wilks.models.shrinkage.general import as_term, rule_for, with_shrinkage
 from wilks.models.shrinkage.tuning import Tuner
 
@@ -69,6 +71,13 @@ class PenalisedRegression(Regression):
                 raise WilksError(
                     f"Each curve of {label} is centred, so the levels need their own means. Add {by} to the formula."
                 )
+        factors = [label for label, levels in self.encoder.levels.items() if levels and len(levels) > 2]
+        if isinstance(quadratic, Ridge) and factors and self.parameters.names[0] == "Intercept":
+            text = (
+                f"Penalised levels of {listing(factors)} shrink towards the baseline level, so the fit depends on "
+                "which that is."
+            )
+            self.notes += (Note("penalised", text, False),)
         if hidden == len(self.parameters.names):
             raise WilksError("Smooth terms are centred, so they need the intercept. Remove the 0 or -1.")
 
@@ -122,9 +131,11 @@ class PenalisedRegression(Regression):
                 terms.append(Term(name, columns, self.rows.sampling.rows * root.T @ root, len(root), smooth=True))
         return terms, lower
 
-    def doubled(self) -> tuple[PenalisedRegression, Fitted]:
-        """The same model with twice the functions in each sieve, and its fit."""
-        sizes = {label: state["size"] * (1 + ("basis" in state)) for label, state in self.encoder.curves.items()}
+    def resized(self, change: Callable[[int], int]) -> tuple[PenalisedRegression, Fitted]:
+        """The same model with another number of functions in each sieve, and its fit."""
+        sizes = {
+            label: (change if "basis" in state else int)(state["size"]) for label, state in self.encoder.curves.items()
+        }
         assert self._given is not None
         return (problem := PenalisedRegression(*self._given, sizes)), problem.fit()
 
@@ -148,6 +159,10 @@ class PenalisedRegression(Regression):
             working, strengths, penalty, rule = spectral.tuned(tuner, start, self.quadratic)
         else:
             working, strengths, penalty = tuner.tuned(start, rule)
+            # Counts that vary more than their family allows would have their noise fitted as signal.
+            for _ in range(2 * (family.counts and not self.binary)):
+                if (scale := self._excess(family, working, penalty)) > 1:
+                    working, strengths, penalty = (tuner := replace(tuner, scale=scale)).tuned(working.theta, rule)
         objective = Penalised(plain, penalty)
         solution = solve(objective, working.theta[None])
         if (solution.theta < self._lower).any():
@@ -167,6 +182,13 @@ class PenalisedRegression(Regression):
             raise WilksError("The fit passes through every row, so it cannot tell the noise. Raise the strength.")
         return replace(optimum, objective=plain, at=working.at, edf=edf)
 
+    def _excess(self, family: Family, working: Working, penalty: Array) -> float:
+        """Pearson's chi-square over its degrees of freedom, if that is clearly above one."""
+        mean = family.link.mean(cast(LinearIndex, working.plain).index(working.theta))
+        pearson = self._sum(np.nan_to_num((self.y - mean) ** 2 / family.variance(mean)))
+        df = self.rows.sampling.rows - working.edf(penalty).sum()
+        return pearson / df if df > 1 and pearson > 1.3 * df and special.chdtrc(df, pearson) < 1e-3 else 1.0
+
     def _keys(self) -> list[Array]:
         return [self.design.times(np.cos(np.arange(self.design.p)) / self._sizes), self.y]
 
@@ -180,7 +202,15 @@ class PenalisedRegression(Regression):
         rows = (axes[:, values > 1e-12].T * size).T
         rows = rows / np.linalg.norm(rows / self._sizes[:, None], axis=0)
         design = Design.of(np.hstack([self.design.block(slice(0, self.design.n)).dense, rows]))
-        return with_separation(optimum, design, np.pad(escapes, (0, rows.shape[1])), self.design.n)
+        optimum = with_separation(optimum, design, np.pad(escapes, (0, rows.shape[1])), self.design.n)
+        if optimum.limits or not self.encoder.curves or np.count_nonzero(escapes) < self.design.n / 4:
+            return optimum
+        text = (
+            f"A curve all but separates the data: {np.count_nonzero(escapes):,} of {self.design.n:,} rows are "
+            "predicted "
+            "perfectly. Its height there is arbitrary, and its test and intervals say little."
+        )
+        return replace(optimum, notes=(*optimum.notes, Note("curve_separates", text)))
 
     def _joint(self, family: Gamma | NegativeBinomial, theta: Array, dispersions: list[float]) -> Analysis:
         """The dispersion alone is fitted, with the mean held."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.core.penalised import Penalised
 from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
 from wilks.models.problem import Fitted
@@ -55,26 +56,32 @@ def _is_full(analysis: Analysis, columns: Array) -> bool:
     return bool(shrinkage.edf[columns].mean() > _CRAMPED and strength.mean() > 1)
 
 
+@np.errstate(all="ignore")
 def _best_size(build: Build, sizes: Mapping[str, int], label: str, most: int) -> int:
     losses: dict[int, float] = {}
+    usual: Any = None
     for size in _SIEVE_SIZES:
         losses[size] = np.inf
-        with contextlib.suppress(WilksError), np.errstate(all="ignore"):
-            losses[size] = _held_out_loss(build({**sizes, label: size}).fit())
+        with contextlib.suppress(WilksError):
+            each, leverage = _held_out(build({**sizes, label: size}).fit())
+            # A row far from the others cannot be predicted by any size, and must not choose one.
+            usual = leverage < max(0.3, 4 * leverage.mean()) if usual is None else usual
+            losses[size] = np.nan_to_num(each[usual].sum(), nan=np.inf)
         best = min(losses, key=losses.__getitem__)
         if size >= min(most, max(2 * best, 16)):
             break
     return best
 
 
-def _held_out_loss(fitted: Fitted) -> float:
+def _held_out(fitted: Fitted) -> tuple[Array, Array]:
+    """Each row's loss and leverage; for dependent rows, the loss of all the folds as one."""
     analysis = fitted.analysis
     optimum, shrinkage = analysis.optimum, analysis.shrinkage
     assert shrinkage is not None
     if not optimum.found or optimum.limits or shrinkage.edf.sum() > analysis.sampling.rows / 2:
-        return np.inf
-    plain, theta = optimum.objective.plain, optimum.theta  # type: ignore[attr-defined]
+        raise WilksError("This size cannot be judged.")
+    plain, theta = cast(Penalised, optimum.objective).plain, optimum.theta
     working = Working(plain, theta, plain.expand(theta[None]), 0 * theta, analysis.sampling, False, list)
     if analysis.sampling.dependent:
-        return working.criterion("cv")(shrinkage.matrix) + working.deviance(0 * theta)
-    return float(np.nan_to_num(working.leave_one_out(shrinkage.matrix), nan=np.inf))
+        return np.array([working.criterion("cv")(shrinkage.matrix) + working.deviance(0 * theta)]), np.zeros(1)
+    return working.held_out(shrinkage.matrix)

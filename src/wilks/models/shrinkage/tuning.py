@@ -58,11 +58,13 @@ class Tuner:
     dispersed: bool
     keys: Callable[[], Sequence[Array]]
     centre: Array
+    #: How many times more the data vary than the objective allows.
+    scale: float = 1.0
 
     def at(self, theta: Array, at: Expansion | None = None) -> Working:
         """The expansion at a point."""
         at = at or self.plain.expand(theta[None])
-        return Working(self.plain, theta, at, self.centre, self.sampling, self.dispersed, self.keys)
+        return Working(self.plain, theta, at, self.centre, self.sampling, self.dispersed, self.keys, self.scale)
 
     def tuned(self, start: Array, rule: str) -> tuple[Working, Array, Array]:
         """The last expansion, the strengths and the whole penalty."""
@@ -109,7 +111,7 @@ class Tuner:
 
     def shrinkage(self, working: Working, strengths: Array, penalty: Array, rule: str) -> Shrinkage:
         """The record of a fit."""
-        edf, pull = working.edf(penalty), penalty.copy()
+        edf, pull = working.edf(penalty), penalty * self.scale
         if (
             self.terms
             and not (term := self.terms[0]).smooth
@@ -130,7 +132,9 @@ class Tuner:
         logs = np.arange(*spectrum.range(), 0.05)
         scores, costs = self._marginal(working, spectrum, logs)
         weakest = np.flatnonzero(scores <= np.nanmin(scores) + 1)[0]
-        return (costs[weakest] / self._df if self.dispersed else 1.0) / (spectrum.reference * np.exp(logs[weakest]))
+        return (costs[weakest] / self._df if self.dispersed else self.scale) / (
+            spectrum.reference * np.exp(logs[weakest])
+        )
 
     @property
     def _df(self) -> float:

@@ -227,7 +227,7 @@ def speed():
 
 
 if __name__ == "__main__":
-    parts = {"moments": (moment_accuracy, 600), "inverse": (inverse_accuracy, 1000), "curves": (curve_accuracy, 150)}
+    parts = {"moments": (moment_accuracy, 500), "inverse": (inverse_accuracy, 1000), "curves": (curve_accuracy, 150)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--accuracy", action="store_true")
     parser.add_argument("--speed", action="store_true")

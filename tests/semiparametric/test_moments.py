@@ -129,6 +129,7 @@ def test_weak_wrong_bounded_and_unsolvable_moments_are_named():
         (lambda d, a, b: (d.y - a, (d.y - a) * d.z), {}, "do not determine 'b'.*Supply a moment"),
         (lambda d, a, b: d.y - a * b * d.x, {"given": "z"}, "do not determine 'a' and 'b'"),
         (lambda d, a, b: ((d.y < a) - 0.5, d.y - b), {}, "jumps with 'a'"),
+        (lambda d, a, b: ((d.y < a) - 0.5 + (d.y - a) / 20, d.y - b), {}, "jumps with 'a'"),
         (lambda d, a, b: (d.y - a, a - b + 1 + 0 * d.y), {}, "same in every row"),
         (lambda d, a, b: (d.y - a - b).mean(), {}, "not their mean"),
         (lambda d, a, b: np.log(a) + b * d.y, {"given": "z"}, "not finite"),

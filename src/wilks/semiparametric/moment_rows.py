@@ -39,7 +39,7 @@ class MomentRows:
         if first.shape[1] > MOST_MOMENTS or len(self.names) > MOST_PARAMETERS:
             raise WilksError(f"There may be {MOST_MOMENTS} moments and {MOST_PARAMETERS} parameters at most.")
         self.call.require_finite(first.sum(1), self.parameters(self.start))
-        self.kept: Any = slice(None)
+        self.repeated: list[int] = []
         self._steps = _CHANGE * nonzero(np.abs(self.start))
         self.kept = self._distinct(first)
         self.repeated = [k + 1 for k in range(first.shape[1]) if k not in self.kept]
@@ -60,9 +60,10 @@ class MomentRows:
     def __call__(self, theta: Array) -> Array:
         """Not finite where the function is not defined."""
         try:
-            return _as_columns(self.call(self.parameters(theta), EVERY_ROW), self.n)[:, self.kept]
+            found = _as_columns(self.call(self.parameters(theta), EVERY_ROW), self.n)
         except (ArithmeticError, ValueError):
             return np.full((self.n, 1), np.nan)
+        return found.T[self.kept].T if self.repeated else found
 
     def by_unit(self, values: Array) -> Array:
         """Sums over each cluster's rows, along the first axis."""
@@ -76,8 +77,8 @@ class MomentRows:
     def expanded(self, theta: Array) -> Array:
         """(n, 1 + p, q): the moments, and then their slope in each parameter."""
         here = self(theta)
-        found = np.empty((self.n, 1 + len(theta), here.shape[1]))
-        found[:, 0], size = here, nonzero(np.linalg.norm(here, axis=0))
+        found = np.empty((1 + len(theta), here.shape[1], self.n)).transpose(2, 0, 1)  # sums over rows run along memory
+        found[:, 0], size = here, nonzero(lengths(here))
         for k in range(len(theta)):
             found[:, 1 + k] = self._slope(theta, k, here, size)
         return found
@@ -89,11 +90,11 @@ class MomentRows:
         for _ in range(20):
             ends = np.tile(theta, (2, 1))
             ends[:, k] = np.clip([theta[k] - step, theta[k] + step], self.lower[k], self.upper[k])
-            below, above = self(ends[0]), self(ends[1])
-            change = (np.linalg.norm(above - below, axis=0) / size).max() / _CHANGE
+            rise = self(ends[1]) - self(ends[0])
+            change = (lengths(rise) / size).max() / _CHANGE
             if 0.03 < change < 30 or (30 <= change < np.inf and step <= least):
                 self._steps[k] = step
-                return (above - below) / (ends[1, k] - ends[0, k])
+                return rise / (ends[1, k] - ends[0, k])
             step = max(step / np.clip(np.nan_to_num(change, nan=1e3), 1e-3, 1e3), least)
         if self._jumps(theta, k, here):
             raise WilksError(
@@ -103,11 +104,11 @@ class MomentRows:
         return 0 * here
 
     def _jumps(self, theta: Array, k: int, here: Array) -> bool:
-        """Whether some step changes a few rows by much, and the others not at all."""
+        """Whether some step changes a few rows by much, and the others hardly at all."""
         for step in nonzero(np.abs(theta))[k] * np.logspace(-6, 6, 25):
             other = self(np.clip(theta + step * (np.arange(len(theta)) == k), self.lower, self.upper))
-            if (changed := np.abs(other - here) > 0).any():
-                return bool(np.abs(other - here).max() > 1e-3 * np.abs(here).mean() and not changed.any(1).all())
+            if (change := np.abs(other - here).max(1)).max() > 1e-2 * np.abs(here).mean():
+                return bool(change.max() > 100 * np.median(change))
         return False
 
     def _distinct(self, first: Array) -> list[int]:
@@ -155,6 +156,11 @@ class MomentRows:
         return named, np.column_stack(columns)
 
 
+def lengths(values: Array) -> Array:
+    """The root of the sum of squares over the rows."""
+    return np.sqrt(np.vecdot(values.T, values.T)).T
+
+
 def _named(given: Any, table: Table) -> Mapping[str, Any]:
     if is_table(given):
         own = Table(given)
@@ -187,4 +193,4 @@ def _as_columns(result: Any, n: int) -> Array:
                 f"Each moment needs a value for each of the {counted(n, 'row')}, but one has shape {part.shape}. "
                 "Return the terms, not their mean: one array, or a tuple of arrays."
             )
-    return np.vstack([part.T if len(part) == n else part for part in parts]).T.astype(float, copy=False)
+    return np.ascontiguousarray(np.vstack([part.T if len(part) == n else part for part in parts]), float).T

@@ -13,7 +13,7 @@ from wilks.semiparametric.moment_weights import Conditional, Plain
 
 Weights = Plain | Conditional
 # Steps are measured by how far they move the whitened sums, which is roughly in standard errors.
-_STEPS, _DONE, _STALLED = 200, 1e-8, 1e-3
+_STEPS, _DONE, _STALLED, _NUDGE = 200, 1e-7, 1e-3, 1e-3
 
 
 class Solution(NamedTuple):
@@ -58,7 +58,7 @@ def _descend(weights: Weights, theta: Array, *, reweigh: bool) -> tuple[Array, b
             trial = np.clip(theta - scale * ((pull * sizes / (sizes**2 + damping)) @ right), rows.lower, rows.upper)
             moments = rows(trial)
             if np.isfinite(moments).all():
-                reached = weights.sums((moments @ whitener)[:, None])[0]
+                reached = weights.sums(whitened(moments[:, None], whitener))[0]
                 if reached @ reached < sums[0] @ sums[0]:
                     break
             if distance < _STALLED * 1e-2:
@@ -71,15 +71,15 @@ def _descend(weights: Weights, theta: Array, *, reweigh: bool) -> tuple[Array, b
 
 
 def whitened(expanded: Array, whitener: Array) -> Array:
-    """The product along the last axis, as one matrix product."""
-    return (expanded.reshape(-1, len(whitener)) @ whitener).reshape(expanded.shape)
+    """The product along the last axis."""
+    return (whitener.T @ expanded.transpose(1, 2, 0)).transpose(2, 0, 1)
 
 
 def _at(weights: Weights, theta: Array, converged: bool, axes: Array | None = None) -> Solution:
     expanded = weights.rows.expanded(theta)
     white = whitened(expanded, whitener := weights.whitener(expanded, theta))
     axes = _axes(weights, weights.sums(white[:, 1:]), theta) if axes is None else axes
-    white[:, 1:] = np.tensordot(white[:, 1:], axes, (1, 0)).mT
+    white[:, 1:] = np.tensordot(axes, white.transpose(1, 2, 0)[1:], (0, 0)).transpose(2, 0, 1)
     return Solution(theta, converged, axes, white, whitener)
 
 
@@ -113,7 +113,7 @@ def _without_own_pairs(weights: Conditional, first: Solution) -> Solution:
         held = found.axes[~_free(rows, found.theta, value @ inverse)]
         along = np.linalg.svd(held)[2][len(held) :].T if len(held) else np.eye(len(value))
         step = along @ np.linalg.solve(along.T @ slope @ along, value @ along)
-        if np.linalg.norm(step) < 10 * _DONE:
+        if np.linalg.norm(step) < _DONE:
             return found
         theta = np.clip(found.theta - found.axes @ step, rows.lower, rows.upper)
         if not np.isfinite(rows(theta)).all():
@@ -138,16 +138,11 @@ def jackknife(weights: Weights, found: Solution) -> tuple[Array, Array, Array]:
 
 def _true_slope(weights: Weights, found: Solution) -> Array:
     """That of the equations, with the moments' curvature and the change in their weights."""
-    rows, slope = weights.rows, weights.equations(found.white).slope
-    columns = []
-    for axis in 1e-2 * found.axes.T:
-        ends = [found.theta + axis, found.theta - axis]
-        if any(
-            (end < rows.lower).any() or (end > rows.upper).any() or not np.isfinite(rows(end)).all() for end in ends
-        ):
+    rows, (value, slope), columns = weights.rows, weights.equations(found.white), []
+    for end in found.theta + _NUDGE * found.axes.T:
+        if (end < rows.lower).any() or (end > rows.upper).any() or not np.isfinite(rows(end)).all():
             return slope
-        above, below = (weights.equations(_at(weights, end, True, found.axes).white).value for end in ends)
-        columns.append((above - below) / 2e-2)
+        columns.append((weights.equations(_at(weights, end, True, found.axes).white).value - value) / _NUDGE)
     return np.transpose(columns)
 
 

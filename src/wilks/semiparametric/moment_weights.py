@@ -12,7 +12,7 @@ from scipy import special
 
 from wilks.core.arrays import Array, blocks, nonzero, triangular
 from wilks.instrumented.anderson_rubin import Reduced
-from wilks.semiparametric.moment_rows import MomentRows
+from wilks.semiparametric.moment_rows import MomentRows, lengths
 
 _LANDMARKS, _FEATURES, _TESTED = 200, 120, 200
 
@@ -142,7 +142,7 @@ def _least_f(slopes: Reduced) -> float:
 
 def _whitener(moments: Array, expanded: Array, theta: Array) -> Array:
     # The floor is near the moments' rounding, and keeps the weight of one that is met exactly finite.
-    floor = 1e-12 * nonzero(np.abs(theta) @ np.linalg.norm(expanded[:, 1:], axis=0) + np.linalg.norm(moments, axis=0))
+    floor = 1e-12 * nonzero(np.abs(theta) @ lengths(expanded[:, 1:]) + lengths(moments))
     return np.linalg.inv(triangular(np.vstack([triangular(moments), np.diag(floor)])))
 
 

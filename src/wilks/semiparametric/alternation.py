@@ -167,7 +167,7 @@ class AlternatedFit(Tabled):
             entries.append((line, canvas.plain(name, 30)))
         top.axhline(0, color=canvas.GREY, linewidth=0.8, zorder=1)
         top.set_yscale("symlog", linthresh=1)
-        top.set_ylabel("from the end, in se")
+        top.set(ylabel="from the end, in se", ylim=(min(2 * gaps.min(), -1.2), max(2 * gaps.max(), 1.2)))
         bottom.plot(rounds[1:], np.maximum(np.diff(self._path[:, 0]), 1e-12), "o-", color=canvas.INK, markersize=4)
         bottom.set(xlabel="round", ylabel="log-likelihood gained", yscale="log")
         bottom.sharex(top)

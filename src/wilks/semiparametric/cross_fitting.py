@@ -20,7 +20,11 @@ _CHECKED_ROWS, _LITTLE_LEFT, _FEW_ROWS = 2500, 0.02, 15
 
 
 class CrossFit:
-    """``residuals`` is (repeats, rows, responses), with the rows in the table's order."""
+    """``residuals`` is (repeats, rows, responses), with the rows in the table's order.
+
+    Where the default learner had to extrapolate, a row's residuals are scaled down. The scale does not depend on that
+    row's own treatment or outcome, so it acts as a weight that is a function of the controls.
+    """
 
     def __init__(self, data: EffectData, learner: Any, count: Any, repeats: Any, seed: int) -> None:
         rows, self.data, self.notes = data.rows, data, list[Note]()
@@ -35,16 +39,25 @@ class CrossFit:
         order = folds.shuffled([*given.x.T, *given.y.T[::-1], *(part for part in given[2:] if part is not None)], seed)
         sample, self.residuals = given.take(order), np.empty((repeats, *given.y.shape))
         self._require_variation(sample.take(np.arange(min(n, _CHECKED_ROWS))))
+        doubt = np.ones(n)
         for r in range(repeats):
             own = seed * MOST_REPEATS + r
             fold = np.zeros(n, int) if whole else folds.assign(n, sample.cluster, count, own)
             self.folds = int(fold.max()) + 1
             for k in range(self.folds):
-                predicted = self._predicted(sample.take((fold != k) | whole), sample.x[fold == k], own)
-                self.residuals[r, order[fold == k]] = sample.y[fold == k] - predicted
+                predicted, variance = self._predicted(sample.take((fold != k) | whole), sample.x[fold == k], own)
+                held = order[fold == k]
+                self.residuals[r, held], doubt[held] = given.y[held] - predicted, np.maximum(doubt[held], variance)
+        self.residuals /= doubt[:, None]
         if whole:
             text = "With folds=1 the learner predicts rows that it has seen. That biases the effect unless it is rigid."
             self.notes.append(Note("not_cross_fitted", text))
+        if 2 * (p := given.x.shape[1]) > n * (1 - (not whole) / self.folds):
+            text = (
+                f"With {p:,} columns of controls for {n:,} rows, the interval holds only if a few of them matter. "
+                "Supply more rows, or fewer controls."
+            )
+            self.notes.append(Note("many_controls", text))
         for name, values, left in zip(data.names, given.y.T[1:], self.residuals.mean(0).T[1:]):
             self.notes += _scarcity(name, values, left)
 
@@ -53,9 +66,9 @@ class CrossFit:
         """What to call the learners."""
         return " and ".join(dict.fromkeys("default" if one is None else name_of(one) for one in self.learners))
 
-    def _predicted(self, train: Sample, x: Array, seed: int) -> Array:
+    def _predicted(self, train: Sample, x: Array, seed: int) -> tuple[Array, Array]:
         default = any(learner is None for learner in self.learners)
-        found = Sieve(train).predict(x) if default else np.empty((len(x), train.y.shape[1]))
+        found, variance = Sieve(train).predict(x) if default else (np.empty((len(x), len(train.y.T))), np.zeros(len(x)))
         for j, values in enumerate(train.y.T):
             if (learner := self.learners[j > 0]) is None:
                 continue
@@ -69,7 +82,7 @@ class CrossFit:
             model = as_learner(learner, classes=classes, seed=seed).fit(train._replace(y=target))
             found[:, j] = low + (high - low) * model.predict(x)[:, 1] if classes else model.predict(x)
             self.notes += [Note("learner", f"{model.name} gave {text}") for text in model.complaints[:1]]
-        return found
+        return found, variance
 
     def _require_variation(self, sample: Sample) -> None:
         """A learner's own errors can pass for variation, so this is asked of the default one, on rows that it saw.
@@ -80,8 +93,11 @@ class CrossFit:
         sample = Sample(sample.x, sample.y[:, 1:][:, varying])
         if not varying.any():
             return
-        left = np.square(sample.y - Sieve(sample.take(np.arange(cut))).predict(sample.x)) / sample.y.var(0)
-        seen, new, learnt = left[:cut].mean(0), left[cut:].mean(0), np.ptp(sample.y[:cut], axis=0) > 0
+        predicted, variance = Sieve(sample.take(np.arange(cut))).predict(sample.x)
+        left = np.square((sample.y - predicted) / np.maximum(variance, 1)[:, None]) / sample.y.var(0)
+        # A treatment that only a few rows had can be learnt by heart, which shows nothing.
+        learnt = (sample.y[:cut] != np.median(sample.y[:cut], 0)).sum(0) >= _FEW_ROWS
+        seen, new = left[:cut].mean(0), left[cut:].mean(0)
         for k in np.flatnonzero(learnt & ((seen < 1e-7) | ((seen < 1e-3) & (new > 5 * seen) & (cut >= 100)))):
             raise WilksError(
                 f"The treatment {self.data.names[np.flatnonzero(varying)[k]]!r} is a function of the controls: they "

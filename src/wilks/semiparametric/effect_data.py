@@ -17,7 +17,7 @@ from wilks.learning.task import MOST_CELLS
 from wilks.models.formula_data import FormulaData
 from wilks.models.response import numeric_response
 
-LEAST_ROWS, LEAST_CLUSTERS, MOST_TREATMENTS, MOST_CONTROLS = 30, 5, 30, 2000
+LEAST_ROWS, LEAST_CLUSTERS, MOST_TREATMENTS, MOST_CONTROLS = 30, 5, 30, 1000
 SUPPLY = (
     "Supply rows in which the treatment differs among equal controls, leave out a control that fixes it, or state the "
     "controls' form with wilks.fit."

@@ -24,6 +24,7 @@ from wilks.semiparametric.nuisance_model import NuisanceModel
 # Groups with nuisance parameters of their own are the jackknife's units, if they are worth this many equal ones
 # in rows and in information.
 _ENOUGH_GROUPS = 30
+_SMOOTH = "A kink, as in abs(r), can also cause this: round it off, as np.hypot(r, width) does."
 
 
 class Profiling:
@@ -40,7 +41,7 @@ class Profiling:
         if reason:
             remedy = "Raise iterations=, or try" if solution.status[0] == Status.ITERATIONS else "Try"
             self.notes.append(
-                Note("not_converged", f"The fit did not converge: {reason}. {remedy} other start values.")
+                Note("not_converged", f"The fit did not converge: {reason}. {remedy} other start values. {_SMOOTH}")
             )
         if at_bound.any():
             self.notes.append(Note("at_bound", f"{listing(named.named(at_bound))} is on its bound.", False))
@@ -101,7 +102,7 @@ class Profiling:
             raise WilksError(
                 f"{names} is not identified: the other parameters can make up for any change, as groups' own means do "
                 "for an intercept or for a column that is constant in each group. Hold it with fixed=, or supply data "
-                "or a restriction on the nuisance that tells them apart."
+                "or a restriction on the nuisance that tells them apart. " + _SMOOTH
             )
         return f"the likelihood does not fall on both sides of {names}" if sizes[0] <= 0 or (falls < 1e-3).any() else ""
 

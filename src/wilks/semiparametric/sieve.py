@@ -11,6 +11,7 @@ import numpy as np
 from wilks.core.arrays import Array, blocks, nonzero
 from wilks.learning.learners import Sample
 from wilks.learning.named import Units
+from wilks.semiparametric.tails import Tails
 from wilks.semiparametric.terms import search, settled
 
 # Terms are chosen on at most this many rows and cells, and steps are placed on ten times the rows.
@@ -19,6 +20,7 @@ _SLOPE_ROWS, _MOST_TURNED = 200, 30
 _PENALTIES = np.logspace(-9, 2, 45)
 # The penalty is this many places below the best for prediction, a factor of 18.
 _UNDERSMOOTHING = 5
+_SLIGHT = 1e-4
 
 
 class Sieve:
@@ -31,24 +33,31 @@ class Sieve:
         n, self.units = len(sample.x), Units("net", sample.x, sample.y)
         x, y = self.units.columns(sample.x), self.units.response(sample.y)
         x = x if x.size else np.zeros((n, 1))
+        self.tails = Tails(x)
+        x = self.tails.shortened(x)
         root = np.ones(n) if sample.weights is None else np.sqrt(sample.weights / sample.weights.mean())
-        p, some = x.shape[1], slice(min(_SEARCH_ROWS, _SEARCH_CELLS // x.shape[1]))
+        p, some = x.shape[1] + len(self.tails.columns), slice(min(_SEARCH_ROWS, _SEARCH_CELLS // x.shape[1]))
         self.indices = _indices(x[some], y[some])
         wide, most = self._widened(x[: 10 * some.stop]), int(min(n / 8, 2.5 * n**0.4, 150))
         caution = len(x[some]) / n
-        self.terms = search(wide[some], y[some], root[some], p * (p <= n / 8), most, caution)
+        self.terms = search(wide[some], y[some], root[some], p * (2 * p <= len(x[some])), most, caution)
         self.terms = settled(self.terms, wide, y[: len(wide)], root[: len(wide)])
         self.metric = self._metric(x[some], y[some])
         self.centres = x[: int(min(5 * n**0.5, n / 3, 300))] @ self.metric
-        self.slopes = self._ridge(x, y, root)
+        self.slopes, self.whitener = self._ridge(x, y, root)
 
-    def predict(self, x: Array) -> Array:
-        """Each response's mean, as (rows, responses)."""
+    def predict(self, x: Array) -> tuple[Array, Array]:
+        """Each response's mean, as (rows, responses); and each row's variance of prediction over that of the noise."""
         x = self.units.columns(x) if self.units.varying.any() else np.zeros((len(x), 1))
-        return self.units.restored(np.vstack([self._features(x[rows]).T @ self.slopes for rows in blocks(len(x))]))
+        x = self.tails.shortened(x)
+        means, variances = np.empty((len(x), self.slopes.shape[1])), np.empty(len(x))
+        for rows in blocks(len(x)):
+            features = self._features(x[rows]).T
+            means[rows], variances[rows] = features @ self.slopes, np.square(features @ self.whitener).sum(1)
+        return self.units.restored(means), variances
 
     def _widened(self, x: Array) -> Array:
-        return np.c_[x, x @ self.indices]
+        return np.c_[x, self.tails.restored(x), x @ self.indices]
 
     def _features(self, x: Array) -> Array:
         z = x @ self.metric
@@ -77,14 +86,16 @@ class Sieve:
         metric = np.eye(p)[:, turned] @ axes * np.sqrt(np.maximum(sizes, 0) + 1e-12)
         spread = (x @ metric).var(0)
         dimension = spread.sum() ** 2 / (spread @ spread or 1.0)
-        return metric * np.sqrt(1 + 2 / (dimension or 1.0)) / (np.sqrt(spread.sum()) or 1.0)
+        return metric * np.sqrt(1 + 10 / (dimension or 1.0) ** 2) / (np.sqrt(spread.sum()) or 1.0)
 
-    def _ridge(self, x: Array, y: Array, root: Array) -> Array:
-        """The slopes, with a penalty on the bumps that is well under the one which would predict best."""
+    def _ridge(self, x: Array, y: Array, root: Array) -> tuple[Array, Array]:
+        """The slopes and a root of their covariance. The bumps' penalty is well under that which would predict best."""
         n, k, q = len(x), len(self.terms.factors), y.shape[1]
         parts = (np.vstack([self._features(x[rows]), y[rows].T]) * root[rows] for rows in blocks(n))
         gram: Array = sum(part @ part.T for part in parts)  # type: ignore[assignment]
-        first = np.linalg.solve(gram[:k, :k] + 1e-12 * np.diag(nonzero(gram.diagonal()[:k])), gram[:k, k:])
+        scale = nonzero(np.sqrt(gram.diagonal()[:k]))
+        own = np.linalg.inv(np.linalg.cholesky(gram[:k, :k] / scale / scale[:, None] + 1e-11 * np.eye(k))) / scale
+        first = own.T @ (own @ gram[:k, k:])
         rest = gram[k:, k:] - gram[k:, :k] @ first
         sizes, axes = np.linalg.eigh(rest[:-q, :-q])
         sizes, overlap = np.maximum(sizes, 0), axes.T @ rest[:-q, -q:]
@@ -92,9 +103,12 @@ class Sieve:
         edf = inverse @ sizes
         left = rest[-q:, -q:] - (overlap.T * (inverse * (2 - sizes * inverse))[:, None]) @ overlap
         score = np.linalg.slogdet(left + 1e-9 * n * np.eye(q))[1] - 2 * q * np.log(np.maximum(n - k - edf, 1e-3))
-        chosen = min(score.argmin() - _UNDERSMOOTHING, (edf > min(2 * n**0.5, n / 10)).sum())
-        slopes = axes @ (inverse[min(max(chosen, (edf > n / 4).sum()), len(edf) - 1), :, None] * overlap)
-        return np.vstack([first[:, -q:] - first[:, :-q] @ slopes, slopes])
+        # In few dimensions only a vanishing penalty would give the usual flexibility, and the fit would swing.
+        usual = max((edf > min(2 * n**0.5, n / 10)).sum(), np.searchsorted(_PENALTIES, _SLIGHT / n))
+        chosen = inverse[min(max(min(score.argmin() - _UNDERSMOOTHING, usual), (edf > n / 4).sum()), len(edf) - 1)]
+        axes, start = np.vstack([-first[:, :-q] @ axes, axes]), ((0, len(axes)), (0, 0))
+        slopes = np.pad(first[:, -q:], start) + axes @ (chosen[:, None] * overlap)
+        return slopes, np.c_[np.pad(own.T, start), axes * np.sqrt(chosen)]
 
 
 def _indices(x: Array, y: Array) -> Array:

@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -64,8 +65,8 @@ def other_kinds():
     def slope(x):
         return 2 * np.pi * np.cos(2 * np.pi * x)
 
-    def top(x):
-        return sine(x) + (0.2 + 0.3 * x) * stats.norm.ppf(0.9)
+    def top(quantile):
+        return lambda x: sine(x) + (0.2 + 0.3 * x) * stats.norm.ppf(quantile)
 
     return {
         "slope": (noisy, slope, {}, {"derivative": 1}),
@@ -75,7 +76,8 @@ def other_kinds():
         "poisson": (lambda rng, x: rng.poisson(rate(x)), rate, {"family": "poisson"}, {}),
         "gamma": (lambda rng, x: rng.gamma(2, rate(x) / 2), rate, {"family": "gamma"}, {}),
         "median, t(2) noise": (lambda rng, x: sine(x) + 0.3 * rng.standard_t(2, len(x)), sine, {"quantile": 0.5}, {}),
-        "0.9 quantile": (noisy, top, {"quantile": 0.9}, {}),
+        "0.9 quantile": (noisy, top(0.9), {"quantile": 0.9}, {}),
+        "0.01 quantile": (noisy, top(0.01), {"quantile": 0.01}, {}),
     }
 
 
@@ -85,7 +87,8 @@ def coverage(design, response, truth, n, runs, options=None, band_options=None):
     for run in range(runs):
         rng = np.random.default_rng([n, run])
         x = design(rng, n)
-        fit = wilks.smooth(x, response(rng, x), **options or {})
+        with warnings.catch_warnings(action="ignore", category=wilks.WilksWarning):
+            fit = wilks.smooth(x, response(rng, x), **options or {})
         whole, each = (fit.band(uniform=flag, **band_options or {}) for flag in (True, False))
         inside = [truth(band["x"]).between(band["lower"], band["upper"]) for band in (whole, each)]
         found.append([inside[0].all(), inside[1].mean(), (whole["upper"] - whole["lower"]).median()])
@@ -93,7 +96,7 @@ def coverage(design, response, truth, n, runs, options=None, band_options=None):
 
 
 def _row(name, n, runs, found):
-    row = [name, f"{n:,}", runs, f"{found[0]:.1%}", f"{found[1]:.1%}", f"{found[2]:.2f}"]
+    row = [name, f"{n:,}", runs, f"{found[0]:.1%}", f"{found[1]:.1%}", f"{found[2]:.2f}".replace("inf", "open")]
     print(*row, sep=" | ", flush=True)
     return row
 

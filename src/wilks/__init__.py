@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     from wilks.results.shrunk import PenalisedRegion
     from wilks.results.signals import Limit, Significance
     from wilks.results.storage import load
+    from wilks.semiparametric.inverse import InverseFit, inverse_problem
+    from wilks.semiparametric.moments import MomentFit, moments
+    from wilks.semiparametric.npiv import StructuralCurve, nonparametric_iv
     from wilks.smoothing.density import Density, density
     from wilks.smoothing.local.smooth import Smooth, smooth
     from wilks.sparse.fit import SparseFit
@@ -62,6 +65,9 @@ _NAMES = {
     "results.shrunk": "PenalisedRegion",
     "results.signals": "Limit Significance",
     "results.storage": "load",
+    "semiparametric.inverse": "InverseFit inverse_problem",
+    "semiparametric.moments": "MomentFit moments",
+    "semiparametric.npiv": "StructuralCurve nonparametric_iv",
     "smoothing.density": "Density density",
     "smoothing.local.smooth": "Smooth smooth",
     "sparse.fit": "SparseFit",
@@ -82,11 +88,13 @@ __all__ = [
     "Firth",
     "Fit",
     "InstrumentedFit",
+    "InverseFit",
     "Lasso",
     "Learned",
     "LearnedRatio",
     "Likelihood",
     "Limit",
+    "MomentFit",
     "Note",
     "Parameter",
     "PenalisedRegion",
@@ -102,6 +110,7 @@ __all__ = [
     "Smooth",
     "SparseFit",
     "Spectral",
+    "StructuralCurve",
     "Summary",
     "Test",
     "WilksError",
@@ -111,9 +120,12 @@ __all__ = [
     "density",
     "dist",
     "fit",
+    "inverse_problem",
     "learn",
     "learn_ratio",
     "load",
+    "moments",
+    "nonparametric_iv",
     "plausible",
     "rank",
     "read",

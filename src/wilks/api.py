@@ -175,9 +175,7 @@ def fit(
             from wilks.models.shrinkage.regression import PenalisedRegression
             from wilks.models.shrinkage.sizes import sized
 
-            problem, fitted = sized(
-                functools.partial(PenalisedRegression, model, data, chosen, options, noise, penalty)
-            )
+            problem, fitted = sized(PenalisedRegression(model, data, chosen, options, noise, penalty))
             return Fit(problem, estimate, arguments, fitted)
         problem = Regression(model, data, chosen, options, noise, penalty, constraints)
     elif isinstance(model, Curve):

@@ -479,3 +479,9 @@ def test_any_text_gives_a_table_or_a_cause(pieces, header):
         return
     assert found.index.is_monotonic_increasing
     assert len(found) > 0
+
+
+@pytest.mark.parametrize("labels", [["01", "1", "2.50"], ["True", "False"]])
+def test_a_long_file_keeps_the_spelling_of_labels_that_look_like_values(tmp_path, labels):
+    (path := tmp_path / "long.csv").write_text("site,y\n" + "".join(f"{label},0.5\n" for label in labels * 2000))
+    assert wilks.read(path, text=["site"])["site"].tolist() == labels * 2000

@@ -178,9 +178,9 @@ def bias_allowance(analysis: Analysis, rows: Covariance) -> Array:
 def band(analysis: Analysis, slopes: Array, alpha: float, seed: int) -> Array:
     """(2, m) ends that cover every ``slopes @ θ`` at once.
 
-    They come from a less smooth fit, whose bias is small beside its error, and are stretched to hold the estimate.
+    They come from a less smooth fit, whose bias is small beside its error.
     """
-    parts, estimate = expanded(analysis), slopes @ analysis.optimum.theta
+    parts = expanded(analysis)
     shrinkage = parts.shrinkage
     used = [term.name for term in shrinkage.terms if slopes[:, term.columns].any()]
     penalty = _lighter(parts, used, _UNDERSMOOTHING, min(_BAND_SIZE, analysis.sampling.units / 3))
@@ -189,7 +189,7 @@ def band(analysis: Analysis, slopes: Array, alpha: float, seed: int) -> Array:
     df = _freedom(analysis, weights @ (shrinkage.curvature + shrinkage.matrix))
     arms = uniform_multiplier(spread, alpha, df, seed) * np.sqrt(spread.diagonal())
     centre = weights @ parts.score
-    return np.array([np.minimum(centre - arms, estimate), np.maximum(centre + arms, estimate)])
+    return np.array([centre - arms, centre + arms])
 
 
 @np.errstate(all="ignore")

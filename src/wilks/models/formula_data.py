@@ -6,27 +6,37 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from wilks.data.formula import parse
+from wilks.data.formula import Formula, parse
 from wilks.data.matrix import Encoder, Matrix
-from wilks.data.table import Table, is_date
+from wilks.data.table import Column, Table, is_date
 from wilks.errors import Note, WilksError, listing
-from wilks.models.rows import option_columns, select
+from wilks.models.rows import Selection, option_columns, select
 
 
 class FormulaData:
     """What every method that takes a formula starts from."""
 
+    formula: Formula
+    rows: Selection
+    response: Any
+    predictors: dict[str, Column]
+
     def read(self, text: str, data: Any, options: Mapping[str, Any], sizes: Mapping[str, int] | None = None) -> Matrix:
         """Choose the rows and learn the columns' coding. ``options`` have a value for each row.
 
         ``sizes`` are those of any smooth terms that do not give their own. If it is None, there must be no such term.
+        ``data`` may be another of these, whose rows are then coded again.
         """
-        table = Table(data)
-        self.formula = formula = parse(text, table.names, [v for v in options.values() if isinstance(v, str)])
-        columns = {name: table.column(name) for name in (*formula.response.columns, *formula.predictors)}
-        self.rows = rows = select(
-            columns | option_columns(options, table), table.n or 0, table.row_names, drop_missing=True
-        )
+        if isinstance(data, FormulaData):
+            self.formula, self.rows, self.response, self.predictors = (
+                data.formula,
+                data.rows,
+                data.response,
+                data.predictors,
+            )
+        else:
+            self._select(text, Table(data), options)
+        formula, rows = self.formula, self.rows
         self.encoder, self.response_name = Encoder(formula), formula.response.label
         for label, state in self.encoder.curves.items():
             if sizes is None:
@@ -34,14 +44,21 @@ class FormulaData:
                     f"A smooth term such as {label} does not go with this method. Use bs(x, df=5) or cr(x, df=5)."
                 )
             state["size"] = sizes.get(label, 0)
-        self.response = formula.response.evaluate(rows.columns, {}, rows.sampling.row_names)
-        matrix = self.encoder(rows.columns, rows.sampling.n, rows.sampling.row_names, apart=True)
+        matrix = self.encoder(self.predictors, rows.sampling.n, rows.sampling.row_names, apart=True)
         if not self.encoder.names:
             raise WilksError(f"{text!r} has no coefficient to fit. Add a predictor, or keep the intercept.")
         if repeated := [name for name, count in Counter(self.encoder.names).items() if count > 1]:
             raise WilksError(f"Two coefficients would be named {listing(repeated)}. Rename that column.")
-        self.predictors = {name: rows.columns.pop(name) for name in formula.predictors}
         self.dates = [name for name, column in self.predictors.items() if is_date(column)]
         days = [Note("dates", f"{name!r} is counted in days (a date, from 1970-01-01).", False) for name in self.dates]
         self.notes: tuple[Note, ...] = (*rows.notes, *days)
         return matrix
+
+    def _select(self, text: str, table: Table, options: Mapping[str, Any]) -> None:
+        self.formula = formula = parse(text, table.names, [v for v in options.values() if isinstance(v, str)])
+        columns = {name: table.column(name) for name in (*formula.response.columns, *formula.predictors)}
+        self.rows = rows = select(
+            columns | option_columns(options, table), table.n or 0, table.row_names, drop_missing=True
+        )
+        self.response = formula.response.evaluate(rows.columns, {}, rows.sampling.row_names)
+        self.predictors = {name: rows.columns.pop(name) for name in formula.predictors}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -11,10 +12,10 @@ from wilks.data import splines
 from wilks.data.table import Categories, is_table, numbers, typed
 from wilks.errors import RowNames, WilksError, unknown, warn
 from wilks.inference import curves
-from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import Method, infer
 from wilks.inference.targets import Linear
 from wilks.models.shrinkage.regression import PenalisedRegression
+from wilks.models.shrinkage.sizes import for_bands
 from wilks.results import frames
 from wilks.results.state import State
 
@@ -63,23 +64,16 @@ def effect(state: State, term: str, at: Any, alpha: float, uniform: bool, seed: 
     levels = learnt.get("levels")
     count = len(levels or [None])
     x, codes = np.tile(x, count), np.arange(count).repeat(len(x))
-    slopes = (
-        _columns(learnt, x, Categories(codes, levels) if levels else None).T
-        @ problem.parameters.basis[problem.terms[label]]
-    )
-    analysis, estimate = state.analysis, slopes @ state.analysis.optimum.theta
-    if not uniform:
-        ends = infer(analysis, Linear.unbounded(0 * x, slopes), Method()).ends(alpha).values.T
-    elif "basis" in learnt:
-        ends = _sieve_ends(
-            state,
-            lambda p: _columns(p.encoder.curves[label], x, None).T @ p.parameters.basis[p.terms[label]],
-            estimate,
-            alpha,
-            seed,
-        )
+
+    def slopes(one: PenalisedRegression) -> Array:
+        columns = _columns(one.encoder.curves[label], x, Categories(codes, levels) if levels else None)
+        return columns.T @ one.parameters.basis[one.terms[label]]
+
+    estimate = slopes(problem) @ state.analysis.optimum.theta
+    if uniform:
+        ends = _band(state, slopes, estimate, alpha, seed, count)
     else:
-        ends = np.hstack([_uniform(analysis, part, alpha, seed) for part in np.split(slopes, count)])
+        ends = infer(state.analysis, Linear.unbounded(0 * x, slopes(problem)), Method()).ends(alpha).values.T
     by = {"by": np.array(levels, object)[codes]} if levels else {}
     return frames.frame({**by, "x": x, "estimate": estimate, "lower": ends[0], "upper": ends[1]}, None)
 
@@ -90,17 +84,22 @@ def _columns(learnt: dict[str, Any], x: Array, by: Categories | None) -> Array:
     return splines.smooth(x, by=np.ones(len(x)) if by is None and "centre" not in learnt else by, state=learnt).values
 
 
-def _uniform(analysis: Analysis, slopes: Array, alpha: float, seed: int) -> Array:
-    if len(slopes) > MOST_PLACES:
+def _band(
+    state: State,
+    slopes: Callable[[PenalisedRegression], Array],
+    estimate: Array,
+    alpha: float,
+    seed: int,
+    count: int = 1,
+) -> Array:
+    """The ends for ``count`` curves of equal length, stretched to hold their estimate."""
+    if len(estimate) > count * MOST_PLACES:
         raise WilksError(f"A band takes up to {MOST_PLACES:,} places. Give a grid, or use predict() for each row.")
-    return curves.band(analysis, slopes, alpha, seed)
-
-
-def _sieve_ends(state: State, slopes: Any, estimate: Array, alpha: float, seed: int, offset: Any = 0.0) -> Array:
-    """A sieve has no penalty to lighten, so its band comes from a fit with twice its functions."""
-    problem, fitted = state.analysis.cached("doubled", lambda _: additive(state).resized(lambda size: 2 * size))
-    ends = _uniform(fitted.analysis, slopes(problem), alpha, seed) + offset
-    return np.array([np.minimum(ends[0], estimate), np.maximum(ends[1], estimate)])
+    problem, fitted = state.analysis.cached("roomy", lambda _: for_bands(additive(state), state.fitted))
+    lower, upper = np.hstack(
+        [curves.band(fitted.analysis, part, alpha, seed) for part in np.split(slopes(problem), count)]
+    )
+    return np.array([np.minimum(lower, estimate), np.maximum(upper, estimate)])
 
 
 @np.errstate(all="ignore")
@@ -116,18 +115,11 @@ def mean_band(state: State, new: Any, alpha: float, seed: int) -> pd.DataFrame:
     rows, eta = cast(Linear, targets), np.full((3, len(usable)), np.nan)
     warn(notes)
     if usable.any():
-        eta[0, usable] = estimate = rows.offset + rows.matrix @ optimum.theta
-        if any("basis" in learnt for learnt in problem.encoder.curves.values()):
-            eta[1:, usable] = _sieve_ends(
-                state,
-                lambda p: p.coder.times(new, p.parameters.basis.T, offset=True)[1].T,
-                estimate,
-                alpha,
-                seed,
-                rows.offset,
-            )
-        else:
-            eta[1:, usable] = rows.offset + _uniform(state.analysis, rows.matrix, alpha, seed)
+        estimate = rows.matrix @ optimum.theta
+        ends = _band(
+            state, lambda one: one.coder.times(new, one.parameters.basis.T, offset=True)[1].T, estimate, alpha, seed
+        )
+        eta[:, usable] = rows.offset + np.vstack([estimate, ends])
     means = np.clip(problem.mean(eta), *problem.family.limits)
     columns = {"estimate": means[0], "lower": means[1:].min(0), "upper": means[1:].max(0)}
     return frames.frame({**grid, **columns}, table.row_names.labels)

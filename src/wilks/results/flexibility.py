@@ -145,7 +145,7 @@ def flexibility(state: State, name: str | None, level: float, knots: Sequence[in
     here = sizing.reading(state.analysis.optimum, name)
     for side in ([n for n in sizes if n > count], [n for n in sizes if n < count]):
         there = {n: sizing.reading(fits[n].fitted.analysis.optimum, name) for n in side if n not in failed}
-        moved = [(n > count and here.beyond_chance(r), abs(r.value - here.value), n) for n, r in there.items()]
+        moved = [(n > count and here.beyond_chance(r), abs(here.shift(r)), n) for n, r in there.items()]
         if moved and max(moved)[1] > here.error:
             notes.append(sizing.moves(name, own, fits[max(moved)[2]], k))
     return Flexibility(name, level, count, tuple(filter(None, sizes.values())), tuple(notes))

@@ -78,8 +78,10 @@ def _p_values(state: State, analysis: Analysis) -> dict[str, float]:
     """A sieve's size is chosen on the data, so its test comes from a fit of a fixed size."""
     problem: Any = state.problem
     if any(term.smooth and not term.rank for term in cast(Shrinkage, analysis.shrinkage).terms):
+        from wilks.models.shrinkage.sizes import sieves
+
         size = int(np.clip(analysis.sampling.units // 20, 2, 8))
-        analysis = problem.resized(lambda _: size)[1].analysis
+        analysis = problem.resized(dict.fromkeys(sieves(problem), size)).fit().analysis
     regular = analysis.optimum.found and not (analysis.optimum.limits or analysis.held.any())
     terms = [term for term in cast(Shrinkage, analysis.shrinkage).terms if term.smooth]
     return {term.name: curves.term_test(analysis, term) if regular and len(term.columns) else np.nan for term in terms}

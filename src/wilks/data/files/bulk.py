@@ -86,6 +86,9 @@ def _read(content: bytes, sep: str, plan: Plan) -> tuple[int, Block | None]:
     except pd.errors.ParserError:
         return count, None
     found = dict(table.items())
+    # Categories that all spell numbers or booleans come back as those, and have lost their spelling.
+    if any(c.dtype == "category" and c.array.categories.inferred_type != "string" for c in found.values()):
+        return _read(content, sep, plan._replace(repetitive=set()))
     if len(table) != len(lines) or not all(_as_planned(found[k]) for k in plan.numeric):
         return count, None
     if len(lines) < count and any(found[k].dtype.kind == "O" for k in plan.numeric):  # perhaps a second table

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, cast
 
 import numpy as np
@@ -27,6 +29,7 @@ from wilks.inference.dispersion import Known
 from wilks.inference.shrinkage import Term, summed
 from wilks.models.dispersed_families import Gamma, NegativeBinomial
 from wilks.models.families import Family
+from wilks.models.formula_data import FormulaData
 from wilks.models.gaussian_noise import NoiseOptions
 from wilks.models.penalties import QuadraticPenalty, Ridge, Spectral, penalised_names
 from wilks.models.problem import Fitted
@@ -54,12 +57,13 @@ class PenalisedRegression(Regression):
         options: Mapping[str, Any],
         noise: NoiseOptions,
         quadratic: QuadraticPenalty | None,
-        sizes: Mapping[str, int],
+        sizes: Mapping[str, int] = MappingProxyType({}),
     ) -> None:
-        self.quadratic, self.sizes, self._given = quadratic, sizes, None
+        self.quadratic, self.sizes, self._given = quadratic, sizes, (family, options, noise)
         super().__init__(text, data, family, options, noise, None)
-        if any("basis" in state for state in self.encoder.curves.values()):
-            self._given = text, data, family, options, noise, quadratic
+        if self.encoder.curves and not isinstance(data, FormulaData):
+            # Bands code these rows again later, when the user's own arrays may have changed.
+            self.response, self.predictors = copy.deepcopy((self.response, self.predictors))
         self.kind += ", penalised"
         hidden = sum(len(self.encoder.terms[label]) for label in self.encoder.curves)
         self.parameters = replace(self.parameters, hidden=hidden)
@@ -131,13 +135,10 @@ class PenalisedRegression(Regression):
                 terms.append(Term(name, columns, self.rows.sampling.rows * root.T @ root, len(root), smooth=True))
         return terms, lower
 
-    def resized(self, change: Callable[[int], int]) -> tuple[PenalisedRegression, Fitted]:
-        """The same model with another number of functions in each sieve, and its fit."""
-        sizes = {
-            label: (change if "basis" in state else int)(state["size"]) for label, state in self.encoder.curves.items()
-        }
-        assert self._given is not None
-        return (problem := PenalisedRegression(*self._given, sizes)), problem.fit()
+    def resized(self, sizes: Mapping[str, int]) -> PenalisedRegression:
+        """The same model with other numbers of functions in some smooth terms."""
+        own = {label: state["size"] for label, state in self.encoder.curves.items()}
+        return PenalisedRegression(self.formula.text, self, *self._given, self.quadratic, {**own, **sizes})
 
     def _determines(self, design: Design) -> bool:
         return bool(_determined(design.gram(), self._terms)[0].all())

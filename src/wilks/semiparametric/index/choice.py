@@ -8,7 +8,7 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.learning.folds import assign
-from wilks.semiparametric.index.ridge import Fitted, trust
+from wilks.semiparametric.index.ridge import Fitted, refined, trust, tuned
 from wilks.semiparametric.index.sample import Sample
 from wilks.semiparametric.index.search import ladder
 
@@ -86,6 +86,17 @@ class Validation:
 
 def _mean(_: Array, y: Array) -> Iterator[Function]:
     yield lambda z: np.full(z.shape[1], y.mean())
+
+
+def for_clusters(sample: Sample, fit: Fitted) -> Fitted:
+    """The fit with its link tuned again. Rows that repeat each other would otherwise pass their noise off as shape."""
+    if (cluster := sample.rows.sampling.cluster) is None:
+        return fit
+    scores, codes = sample.z * (fit.weights * fit.residuals), cluster[sample.order]
+    overlap = sum((np.bincount(codes, row) ** 2).sum() for row in scores) / ((scores**2).sum() or 1.0)
+    # However few the clusters, there must be room for a link that bends.
+    start = tuned(sample.z, sample.y, fit.ridge.directions, True, max(min(overlap, sample.n / 30), 1.0))
+    return refined(sample.z, sample.y, start, steps=60, tolerance=1e-3, fine=True)
 
 
 def is_shown(sample: Sample, fits: list[Fitted]) -> bool:

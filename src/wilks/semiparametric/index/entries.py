@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,33 @@ def best_anchors(standardised: Array) -> list[int]:
     return sorted(chosen)
 
 
+class _Pair(NamedTuple):
+    """An entry, the length of some others, and the covariance of the two."""
+
+    value: float
+    length: float
+    covariance: Array
+
+    @classmethod
+    def of(cls, vector: Array, covariance: Array, k: int, some: Array) -> _Pair:
+        length = float(np.linalg.norm(vector[some]))
+        axes = np.array([np.arange(len(vector)) == k, vector * some / (length or 1.0)])
+        return cls(float(vector[k]), length, axes @ covariance @ axes.T)
+
+    def angles(self, quantile: float) -> tuple[float, float]:
+        """The ends of Fieller's set for the angle whose tangent is their ratio."""
+        value, length, covariance = self
+        angle, radius = math.atan2(value, length), math.hypot(value, length)
+        turn = np.array([[length, -value], [value, length]]) / (radius or 1.0)
+        (across, both), (_, along) = quantile**2 * turn @ covariance @ turn.T
+        # If neither the entry nor the pair is clear of zero, the set wraps round the circle.
+        wraps = radius**2 <= along and value**2 <= quantile**2 * covariance[0, 0]
+        if wraps or not (square := both**2 + abs(across) * (radius**2 - along)) >= 0:
+            return -math.inf, math.inf
+        root, across = math.sqrt(square), abs(across)
+        return angle - math.atan2(across, root - both), angle + math.atan2(across, root + both)
+
+
 class Entry:
     """One entry of a unit vector, as the sine of the angle that it makes with the length of the others.
 
@@ -33,36 +61,27 @@ class Entry:
     """
 
     def __init__(self, vector: Array, covariance: Array, k: int) -> None:
-        own = np.eye(len(vector))[k]
-        others = vector * (1 - own)
-        length = float(np.linalg.norm(others))
-        axes = np.array([own, others / (length or 1.0)])
-        self._covariance, self._value = axes @ covariance @ axes.T, float(vector[k])
-        self._length, self._excess = length, max(covariance.diagonal() @ (1 - own) - self._covariance[1, 1], 0.0)
+        others, clear = np.arange(len(vector)) != k, vector**2 > 16 * covariance.diagonal()
+        self._all, self._clear = (_Pair.of(vector, covariance, k, some) for some in (others, others & clear))
+        self._excess = max(covariance.diagonal()[others].sum() - self._all.covariance[1, 1], 0.0)
 
     def ends(self, quantile: float) -> tuple[float, float]:
         """Of the values whose statistic is within this quantile."""
-        arm = quantile * math.sqrt(abs(self._covariance[1, 1]))
-        least = math.sqrt(max(max(self._length - arm, 0.0) ** 2 - self._excess, 0.0))
+        pair = self._all
+        arm = quantile * math.sqrt(abs(pair.covariance[1, 1]))
+        least = math.sqrt(max(max(pair.length - arm, 0.0) ** 2 - self._excess, 0.0))
         # The second length has ``least`` just inside its own interval.
-        lengths = (self._length, min(self._length, least + 0.999 * arm))
-        angles = [angle for length in lengths for angle in self._angles(length, quantile)]
-        low, high = np.sin(np.clip([min(angles), max(angles)], -math.pi / 2, math.pi / 2))
+        shorter = pair._replace(length=min(pair.length, least + 0.999 * arm))
+        angles = [*pair.angles(quantile), *shorter.angles(quantile)]
+        # The others are at least as long as those among them that are clear of zero.
+        most = min(max(map(abs, self._clear.angles(quantile + 1))), math.pi / 2)
+        low, high = np.sin(np.clip([min(angles), max(angles)], -most, most))
         return float(low), float(high)
-
-    def _angles(self, length: float, quantile: float) -> tuple[float, float]:
-        angle, radius = math.atan2(self._value, length), math.hypot(self._value, length)
-        turn = np.array([[length, -self._value], [self._value, length]]) / (radius or 1.0)
-        (across, both), (_, along) = quantile**2 * turn @ self._covariance @ turn.T
-        if not (square := both**2 + abs(across) * (radius**2 - along)) >= 0 or not radius:
-            return -math.inf, math.inf
-        root, across = math.sqrt(square), abs(across)
-        return angle - math.atan2(across, root - both), angle + math.atan2(across, root + both)
 
     def statistic(self, value: float) -> float:
         """The least quantile whose set holds this value."""
         if value == 0:
-            return float(abs(self._value) / np.sqrt(self._covariance[0, 0]))
+            return float(abs(self._all.value) / np.sqrt(self._all.covariance[0, 0]))
         low, high = -20.0, 20.0
         for _ in range(50):
             lower, upper = self.ends(math.exp(middle := (low + high) / 2))

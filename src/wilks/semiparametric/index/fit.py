@@ -13,7 +13,7 @@ from scipy import special
 
 from wilks.core.arrays import Array
 from wilks.display.summary import Summary
-from wilks.errors import Note, WilksError, counted, listing, unknown, warn
+from wilks.errors import Note, WilksError, listing, unknown, warn
 from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import checked_level
 from wilks.inference.joint import Test
@@ -22,8 +22,9 @@ from wilks.results import frames
 from wilks.results.estimates import Plots
 from wilks.results.least_squares import spread
 from wilks.results.tabled import Heading, Spread, Tabled
-from wilks.semiparametric.index.choice import CLEAR, MOST_DIMENSION, Validation, indices, is_shown
+from wilks.semiparametric.index.choice import CLEAR, MOST_DIMENSION, Validation, for_clusters, indices, is_shown
 from wilks.semiparametric.index.entries import Entry, best_anchors, unit
+from wilks.semiparametric.index.identification import rivalled, undone_by_discrete, unshown
 from wilks.semiparametric.index.ridge import complement
 from wilks.semiparametric.index.sample import Sample, whole
 from wilks.semiparametric.index.search import ladder
@@ -98,23 +99,29 @@ class IndexFit(Tabled):
             dimension = validation.chosen(min(most, MOST_DIMENSION), CLEAR, 1)
             self._errors = validation.errors(sample.scale)
         fits = list(itertools.islice(ladder(sample.z, sample.y), dimension or 1))
-        self._fit, self._dimension = fits[-1], dimension or 0
+        self._fit, self._dimension = for_clusters(sample, fits[-1]), dimension or 0
+        shown, rivalry = bool(dimension) and (chosen or is_shown(sample, fits)), None
+        if shown and dimension == 1:
+            self._fit, rivalry = rivalled(sample, self._fit)
         self._normalise(anchors)
-        self._identified = bool(dimension) and (chosen or is_shown(sample, fits))
-        notes = [*sample.notes, *self._findings(chosen)]
-        k, sampling = len(fits), sample.rows.sampling
+        obstacle = self._obstacle(shown) or rivalry
+        self._identified = obstacle is None
+        notes, k = (*sample.notes, *([obstacle] if obstacle else self._cautions(chosen))), len(fits)
         names = sample.names if k == 1 else [f"index{a + 1}.{name}" for a in range(k) for name in sample.names]
+        values = self._entries.ravel() if dimension else np.full(len(names), np.nan)
+        super().__init__(dict(zip(names, values)), self._headed(chosen, notes), sample.arguments)
+
+    def _headed(self, chosen: bool, notes: tuple[Note, ...]) -> Heading:
+        sample, k, dimension, sampling = self._sample, len(self._entries), self._dimension, self._sample.rows.sampling
         explained = 1 - float(np.mean(self._fit.residuals**2)) if dimension else 0.0
         statistics = {"r_squared": explained, "dimension": self._dimension}
         remark = [f"Dimension {dimension}, chosen by cross-validation"] * chosen
         remark += [f"Anchored on {listing(self.anchors)}"] * (k > 1)
-        heading = Heading(
+        return Heading(
             f"{'Single' if k == 1 else 'Multi'}-index model: {sample.text}", sample.n, sample.rows.dropped,
             None if sampling.cluster is None else sampling.units, self._fit.converged or not self._identified,
-            statistics, ". ".join(remark), tuple(notes),
+            statistics, ". ".join(remark), notes,
         )  # fmt: skip
-        values = self._entries.ravel() if dimension else np.full(len(names), np.nan)
-        super().__init__(dict(zip(names, values)), heading, sample.arguments)
 
     def _normalise(self, anchors: list[str] | None) -> None:
         """Find the entries, the matrix that takes the fitted directions to them, and how they move with a tilt."""
@@ -132,32 +139,25 @@ class IndexFit(Tabled):
             others = others - others[:, self._anchors] @ self._entries
         self._tilts = np.kron(self._mix, others.T)
 
-    def _findings(self, chosen: bool) -> list[Note]:
+    def _obstacle(self, shown: bool) -> Note | None:
+        """Why the entries are not identified, if they are not."""
         sample, k = self._sample, len(self._entries)
-        if not self._identified and k == 1:
-            text = f"The data do not show that {sample.response_name!r} depends on these columns, so no direction"
-            return [Note("no_signal", f"{text} is identified.")]
-        if not self._identified:
-            text = f"The data do not show {k} directions, so their entries are not identified. Lower dimension=."
-            return [Note("excess_dimension", text)]
-        if k == 1 and not sample.continuous.all() and not self._continuous_matters():
-            self._identified = False
-            text = (
-                "No continuous column clearly enters the index, and discrete ones alone do not identify a direction. "
-                "Use wilks.fit with interactions."
-            )
-            return [Note("discrete_index", text)]
-        capped = chosen and k == min(MOST_DIMENSION, sample.identified()) < len(sample.names)
-        limit = f"The chosen dimension, {k}, is the most that can be fitted here, and the true one may be higher."
-        stalled = "The search for the directions did not settle. Do not rely on them; try a lower dimension."
-        return [Note("dimension_limit", limit, k > 1)] * capped + [Note("not_converged", stalled)] * (
-            not self._fit.converged
-        )
+        if not shown:
+            return unshown(sample, k)
+        if k > 1 or not sample.discrete:
+            return None
+        se = np.sqrt(spread(self._analysis, None).covariance.diagonal())
+        return undone_by_discrete(sample, self._indices(sample.z)[0], self._entries[0], se)
 
-    def _continuous_matters(self) -> bool:
-        places = np.flatnonzero(self._sample.continuous)
-        se = np.sqrt(self._raw("auto", None).covariance.diagonal()[places])
-        return bool((np.abs(self._entries[0, places]) > -special.ndtri(0.001 / len(places)) * se).any())
+    def _cautions(self, chosen: bool) -> list[Note]:
+        k, notes = self._dimension, []
+        if chosen and k == min(MOST_DIMENSION, self._sample.identified()) < len(self._sample.names):
+            text = f"The chosen dimension, {k}, is the most that can be fitted here, and the true one may be higher."
+            notes.append(Note("dimension_limit", text, k > 1))
+        if not self._fit.converged:
+            text = "The search for the directions did not settle, so do not rely on them. Try fewer columns."
+            notes.append(Note("not_converged", text))
+        return notes
 
     @property
     def dimension(self) -> int:
@@ -286,8 +286,10 @@ class IndexFit(Tabled):
             gaps = self._values[places]
             f = float(gaps @ np.linalg.solve(covariance[np.ix_(places, places)], gaps)) / q
         else:
-            raise WilksError(f"A direction has length 1, so its {counted(q, 'entry value')} cannot all be 0.")
-        return replace(usual, statistic=f, p_value=float(special.fdtrc(q, min(df, 1e12), f)))
+            raise WilksError("A direction has length 1, so its entries cannot all be 0. Leave one out of the test.")
+        return replace(
+            usual, statistic=f * (q if np.isinf(df) else 1), p_value=float(special.fdtrc(q, min(df, 1e12), f))
+        )
 
     def _plots(self, summary: Summary, method: str) -> Plots:
         return {"The link.": lambda ax: self.plot(level=summary.level, ax=ax), **super()._plots(summary, method)}

@@ -17,7 +17,7 @@ from wilks.errors import Note, WilksError, counted, listing, warn
 from wilks.inference.intervals import checked_level
 from wilks.learning.shown import Parts, Shown, number
 from wilks.results import frames
-from wilks.semiparametric.index.choice import CLEAR, MOST_DIMENSION, Function, Validation, indices
+from wilks.semiparametric.index.choice import CLEAR, MOST_DIMENSION, Function, Validation, for_clusters, indices
 from wilks.semiparametric.index.ridge import tuned
 from wilks.semiparametric.index.sample import Points, Sample
 from wilks.semiparametric.index.search import ladder
@@ -69,11 +69,11 @@ class LocalDirections(Shown):
         if not k:
             raise WilksError(
                 f"The data do not show that {sample.response_name!r} depends on these columns, so it has no direction. "
-                "Add rows, or other columns."
+                + " ".join(["Add rows, or other columns.", *(note for note in sample.notes if note.serious)])
             )
         fits = itertools.islice(ladder(sample.z, sample.y), k - 1, None)
-        self._fit = tuned(sample.z, sample.y, np.eye(d), True) if k == d else next(fits)
-        discrete = [name for name, continuous in zip(sample.names, sample.continuous) if not continuous]
+        self._fit = for_clusters(sample, tuned(sample.z, sample.y, np.eye(d), True) if k == d else next(fits))
+        discrete = sample.discrete
         steps = f"{listing(discrete)} takes few values, so its entry is the slope of a curve that bridges them."
         self.notes = (*sample.arguments.notes, *sample.notes, *[Note("discrete_slope", steps, False)] * bool(discrete))
         warn(self.notes)

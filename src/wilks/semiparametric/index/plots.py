@@ -29,9 +29,9 @@ _CLEAR = 30
 
 def _spelled(names: Sequence[str], entries: Array, sd: Array) -> str:
     """An index by its three most important terms."""
-    kept = sorted(j for j in np.argsort(-np.abs(entries * sd))[:3] if entries[j])
+    kept = [j for j in np.argsort(-np.abs(entries * sd))[:3] if entries[j]]
     terms = [f"{'+−'[int(entries[j] < 0)]} {abs(entries[j]):.2g} {canvas.plain(names[j], 12)}" for j in kept]
-    return " ".join(terms).removeprefix("+ ") + " + …" * int(np.count_nonzero(entries) > len(kept))
+    return " ".join(terms).removeprefix("+ ").removeprefix("1 ") + " + …" * int(np.count_nonzero(entries) > len(kept))
 
 
 def link(fit: IndexFit, level: float, ax: Axes | None) -> Axes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from wilks.learning.shown import Parts, Shown, number
 from wilks.results import frames
 from wilks.semiparametric.index.choice import Validation
 from wilks.semiparametric.index.entries import unit
-from wilks.semiparametric.index.ridge import ROUNDING, Ridge, refined, tuned
+from wilks.semiparametric.index.ridge import Ridge, refined, spare, trust, tuned
 from wilks.semiparametric.index.sample import Sample, whole
 from wilks.semiparametric.index.search import searched
 
@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from wilks.data.writing import PathLike
 
 MOST_TERMS = 12
-_SWEEPS = 15
+_SWEEPS = 12
+#: Backfitting converges slowly, so it does not chase noise below this share of the variance.
+_EXACT = 1e-9
 _CAVEAT = "Other directions may predict just as well, so these have no intervals. For those, see wilks.index_model."
 
 
@@ -39,26 +41,40 @@ class _Sum:
     def __call__(self, z: Array) -> Array:
         return sum((term(z) for term in self.terms), np.zeros(z.shape[1]))
 
+    def by_size(self, z: Array) -> tuple[Ridge, ...]:
+        return tuple(sorted(self.terms, key=lambda term: -term(z).std()))
+
+
+def _backfitted(z: Array, y: Array, given: Sequence[Ridge], tolerance: float) -> tuple[_Sum, float]:
+    """Refit each term in turn, until a sweep gains under ``tolerance`` rows' noise a term. With the fit's score."""
+    terms, parts, edf = list(given), [term(z) for term in given], np.zeros(len(given))
+    left, weights = y - sum(parts), trust(z)
+    for _ in range(round(_SWEEPS / tolerance)):
+        before = weights @ left**2
+        for k, term in enumerate(terms):
+            target = left + parts[k]
+            fit = refined(z, target, tuned(z, target, term.directions, True), steps=1, tolerance=0.01, fine=True)
+            terms[k], parts[k], left, edf[k] = fit.ridge, target - fit.residuals, fit.residuals, fit.edf
+        if abs(before - weights @ left**2) < tolerance * len(terms) * (before / len(y) + _EXACT):
+            break
+    return _Sum(tuple(terms)), float(weights @ left**2 / spare(edf.sum(), len(y)) ** 2)
+
 
 def _sums(z: Array, y: Array, tolerance: float = 1.0) -> Iterator[_Sum]:
-    """Add a term for the residuals, and then refit each in turn until a sweep gains less than a row's noise."""
-    terms: list[Ridge] = []
-    parts: list[Array] = []
-    left = y
+    """Sums of 1, 2 and more terms. Each is the one before with a term added, or the next without its smallest.
+
+    The second way undoes a first term that was a compromise between two.
+    """
+
+    def grown(old: _Sum) -> tuple[_Sum, float]:
+        return _backfitted(z, y, [*old.terms, searched(z, y - old(z)).ridge], tolerance)
+
+    current = grown(_Sum(()))
     while True:
-        fit = searched(z, left)
-        terms.append(fit.ridge)
-        parts.append(left - fit.residuals)
-        left = fit.residuals
-        for _ in range(round(_SWEEPS / tolerance)):
-            before = left @ left
-            for k, term in enumerate(terms):
-                target = left + parts[k]
-                fit = refined(z, target, tuned(z, target, term.directions, True), steps=1, tolerance=0.01, fine=True)
-                terms[k], parts[k], left = fit.ridge, target - fit.residuals, fit.residuals
-            if before - left @ left < tolerance * len(terms) * (before / len(y) + ROUNDING):
-                break
-        yield _Sum(tuple(terms))
+        larger = grown(current[0])
+        pruned = _backfitted(z, y, larger[0].by_size(z)[:-1], tolerance)
+        yield min(current, pruned, key=lambda pair: pair[1])[0]
+        current = larger
 
 
 def projection_pursuit(
@@ -101,8 +117,8 @@ class Pursuit(Shown):
                 f"The data do not show that {sample.response_name!r} depends on these columns. Its mean is predicted."
             )
             notes += [Note("no_signal", flat)] * (not terms)
-        found = next(itertools.islice(_sums(sample.z, sample.y, 0.3), terms - 1, None)).terms if terms else ()
-        self._sum = _Sum(tuple(sorted(found, key=lambda term: -term(sample.z).std())))
+        found = next(itertools.islice(_sums(sample.z, sample.y, 0.3), terms - 1, None)) if terms else _Sum(())
+        self._sum = _Sum(found.by_size(sample.z))
         self._directions = np.array([term.directions[0] for term in self._sum.terms]).reshape(terms, len(sample.z))
         self._residuals, self.notes = sample.y - self._sum(sample.z), tuple(notes)
         warn(self.notes)

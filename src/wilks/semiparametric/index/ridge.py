@@ -47,6 +47,8 @@ class Fitted:
     weights: Array
     residuals: Array
     slopes: Array
+    #: How many rows are worth one independent row.
+    overlap: float = 1.0
     converged: bool = True
 
     @property
@@ -63,10 +65,11 @@ class Fitted:
     @property
     def score(self) -> float:
         """An estimate of the error in new rows, which compares fits with unlike links."""
-        return float(self.noise / _left(self.edf, len(self.residuals)) ** 2)
+        return float(self.noise / spare(self.overlap * self.edf, len(self.residuals)) ** 2)
 
 
-def _left(edf: Array | float, n: int) -> Array:
+def spare(edf: Array | float, n: int) -> Array:
+    """The share of the rows that a fit's parameters leave unspent."""
     return np.maximum(1 - _CAUTION * edf / n, 1e-3)
 
 
@@ -97,7 +100,7 @@ def jacobian(slopes: Array, rest: Array) -> Array:
     return (slopes[:, None] * rest).reshape(-1, rest.shape[1])
 
 
-def tuned(z: Array, y: Array, directions: Array, fine: bool = False) -> Fitted:
+def tuned(z: Array, y: Array, directions: Array, fine: bool = False, overlap: float = 1.0) -> Fitted:
     """The link along these directions, with a new basis and the strength that generalised cross-validation chooses."""
     basis = laid_over(t := directions @ z, fine)
     columns, n, weights = basis.at(t), len(y), trust(z)
@@ -109,11 +112,13 @@ def tuned(z: Array, y: Array, directions: Array, fine: bool = False) -> Fitted:
     divisors = shares + _STRENGTHS[:, None] * (1 - shares)
     left = weights @ y**2 - ((2 - shares / divisors) / divisors) @ (axes @ products) ** 2
     edf = (shares / divisors).sum(1)
-    best = np.argmin(np.maximum(left, ROUNDING * n) / _left(edf, n) ** 2 * (1 + 1e-9 * np.arange(len(edf))))
+    best = np.argmin(np.maximum(left, ROUNDING * n) / spare(overlap * edf, n) ** 2 * (1 + 1e-9 * np.arange(len(edf))))
     inverse = axes.T / divisors[best] @ axes
     ridge = Ridge(directions, basis, inverse @ products)
     values, slopes = columns.curve(ridge.coefficients)
-    return Fitted(ridge, columns, _STRENGTHS[best] * penalty, inverse, float(edf[best]), weights, y - values, slopes)
+    return Fitted(
+        ridge, columns, _STRENGTHS[best] * penalty, inverse, float(edf[best]), weights, y - values, slopes, overlap
+    )
 
 
 def _turned(z: Array, y: Array, directions: Array, old: Fitted) -> Fitted:
@@ -123,7 +128,7 @@ def _turned(z: Array, y: Array, directions: Array, old: Fitted) -> Fitted:
     inverse = np.linalg.inv(gram + old.penalty)
     ridge = Ridge(directions, old.ridge.basis, inverse @ products)
     values, slopes = columns.curve(ridge.coefficients)
-    return Fitted(ridge, columns, old.penalty, inverse, old.edf, old.weights, y - values, slopes)
+    return replace(old, ridge=ridge, columns=columns, inverse=inverse, residuals=y - values, slopes=slopes)
 
 
 def _step(z: Array, fit: Fitted) -> tuple[Array, float]:
@@ -151,7 +156,7 @@ def refined(z: Array, y: Array, fit: Fitted, *, steps: int, tolerance: float, fi
             return fit
         stretch = min(stretch, 0.7 / float(np.linalg.norm(step)))
         if promise > (10 + 2 * step.size + 0.05 * len(y)) * fit.noise:
-            trial = tuned(z, y, orthonormal(directions + stretch * step), fine)
+            trial = tuned(z, y, orthonormal(directions + stretch * step), fine, fit.overlap)
             if trial.score < fit.score:
                 fit, stretch = trial, 1.0
                 continue

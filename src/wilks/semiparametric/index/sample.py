@@ -53,7 +53,12 @@ class Sample(FormulaData):
         self.order = shuffled([y, *x], self.seed)
         self._standardise(np.array([column.take(self.order) for column in (y, *x)]))
         self.continuous = np.array([_is_continuous(column) for column in x])
+        self.discrete = {name: v.take(self.order) for name, v, fine in zip(self.names, x, self.continuous) if not fine}
         self.predictors, self.response = {}, None
+        if self.y[far := np.abs(self.y).argmax()] ** 2 > self.n / 2:
+            row = self.rows.sampling.row_names(self.order[far])
+            text = f"Most of the response's variance comes from {row}, which least squares will chase. Check that row."
+            self.notes = (*self.notes, Note("dominant_row", text))
 
     def _independent(self, columns: list[Array]) -> list[Array]:
         """The columns that are neither constant nor a combination of earlier ones."""

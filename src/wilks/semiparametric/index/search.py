@@ -78,7 +78,7 @@ def _starts(z: Array, y: Array, rows: int, before: Fitted | None) -> list[Array]
     return [*(np.vstack([known, one @ others]) for one in added), *(axes[:k] for axes in fresh)]
 
 
-def _alike(first: Array, second: Array) -> bool:
+def alike(first: Array, second: Array) -> bool:
     """Whether two spans are within about 20 degrees."""
     return bool(len(first) - ((first @ second.T) ** 2).sum() < 0.12)
 
@@ -107,7 +107,7 @@ def _best(z: Array, y: Array, starts: list[Array], baseline: float) -> Fitted:
         hopeless = best and _stands_out(best, baseline) and baseline - error < 0.3 * (baseline - best.score)
         if hopeless or len(found) == _MOST_REFINED:
             break
-        if not any(_alike(start, other) for other in tried):
+        if not any(alike(start, other) for other in tried):
             found.append(refined(z, y, tuned(z, y, start), steps=12, tolerance=1 + start.size / 4))
             tried += [start, found[-1].ridge.directions]
     return min(found, key=lambda fit: fit.score)

@@ -143,7 +143,7 @@ def peak(file: str, search: Search, intervals: Intervals, output: Output, layout
         free = search.fit(job, background, wilks.Parameter(start=mean, bounds=places))
         results["place"] = free.interval(_SCANNED, intervals.level)
     include = list(results.values())  # the report has the flexibility already
-    results |= {"flexibility": found for found in fit._sensitivity(intervals.level)}
+    results.update(zip(["flexibility"], fit._sensitivity(intervals.level)))
     return replace(
         answer,
         shown=[*answer.shown, *(replace(result, notes=()) for result in results.values())],

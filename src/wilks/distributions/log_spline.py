@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -45,15 +46,13 @@ class Local(NamedTuple):
 
 
 class Basis:
-    """The B-splines on some knots. The middle one is left out, since a common factor changes no density."""
+    """The cubic B-splines on some knots."""
 
     def __init__(self, knots: Array) -> None:
-        self.knots, self.size = knots, len(knots) + 1
-        self._padded, middle = np.pad(knots, 3, "edge"), (self.size + 1) // 2
-        self._column = np.insert(np.arange(self.size), middle, self.size)
+        self.knots, self.size, self._padded = knots, len(knots) + 2, np.pad(knots, 3, "edge")
         step = min(np.diff(knots).min(), np.ptp(knots) / _PANELS)
         #: Edges between which one Gauss rule is enough.
-        self.panels = np.concatenate([knots[:1], *(_cut(a, b, step) for a, b in zip(knots, knots[1:]))])
+        self.panels = np.concatenate([knots[:1], *(_cut(a, b, step) for a, b in itertools.pairwise(knots))])
         x, weights = _gauss(self.panels)
         self.x, self.weights, self.design = x.ravel(), weights.ravel(), self(x.ravel())
 
@@ -66,10 +65,10 @@ class Basis:
             ratios = [value / (right[j] + left[degree - j]) for j, value in enumerate(values)]
             falling, rising = ([side[j] * r for j, r in enumerate(ratios)] for side in (right, left[degree::-1]))
             values = [a + b for a, b in zip([*falling, 0.0], [0.0, *rising])]
-        found, rows = np.zeros((len(flat), self.size + 1)), np.arange(len(flat))
+        found, rows = np.zeros((len(flat), self.size)), np.arange(len(flat))
         for j, value in enumerate(values):
-            found[rows, self._column[k + j]] = value
-        return found[:, :-1].reshape(*np.shape(x), self.size)
+            found[rows, k + j] = value
+        return found.reshape(*np.shape(x), self.size)
 
     def rule(self, low: Array, high: Array) -> tuple[Array, Array]:
         """For each range, the B-splines at its Gauss nodes and the nodes' weights."""
@@ -95,8 +94,7 @@ class Basis:
 
     def projected(self, logs: Array) -> Array:
         """The coefficients that come nearest to a log density, given at the nodes."""
-        columns = np.c_[self.design, np.ones(len(logs))]
-        return np.linalg.lstsq(columns, np.maximum(logs, logs.max() - 40))[0][:-1]
+        return np.linalg.lstsq(self.design, np.maximum(logs, logs.max() - 40))[0]
 
 
 def _cut(low: float, high: float, step: float) -> Array:
@@ -154,13 +152,14 @@ class Index:
 class LogSpline(Windowed):
     """A density whose logarithm is a cubic spline. It is what an `Unknown` background becomes in a fit.
 
-    ``knots`` run from one end of its window to the other. It has one more coefficient than knots, and beside other
-    parameters they are left out of tables.
+    ``knots`` run from one end of its window to the other. It has two more coefficients than knots, and beside other
+    parameters they are left out of tables. Adding a constant to them all changes nothing, so unless some are given,
+    the middle one is zero.
 
     Examples
     --------
     >>> from wilks import dist
-    >>> print(round(dist.LogSpline([0, 1, 4], [0, 0, 0, 0]).cdf(1.0), 6))
+    >>> print(round(dist.LogSpline([0, 1, 4], [0, 0, 0, 0, 0]).cdf(1.0), 6))
     0.25
     """
 
@@ -173,7 +172,8 @@ class LogSpline(Windowed):
             raise WilksError(f"LogSpline takes a list of 2 to {MOST_KNOTS} finite knots, with the window's two ends.")
         if not (np.diff(self.knots) > 0).all():
             raise WilksError("LogSpline's knots must rise. Sort them, and leave out repeats.")
-        slots = {f"c{k}": Slot(role=Role.NUISANCE) for k in range(len(self.knots) + 1)}
+        slots = {f"c{k}": Slot(role=Role.NUISANCE) for k in range(len(self.knots) + 2)}
+        coefficients = {f"c{len(slots) // 2}": 0.0} if coefficients is None else coefficients  # type: ignore[assignment]
         self.own = filled(slots, coefficients, "LogSpline's coefficients")
         self.window, self.basis = (float(self.knots[0]), float(self.knots[-1])), Basis(self.knots)
 
@@ -236,11 +236,16 @@ class LogSpline(Windowed):
         c = np.zeros(goal.shape)
         for _ in range(40 if None in known else 0):
             _, mean, spread = basis.moments(c)
-            step = np.linalg.solve(spread + 1e-12 * np.eye(basis.size), (goal - mean)[..., None])[..., 0]
+            step = np.linalg.solve(spread + 1e-12 * np.eye(basis.size) + 1, (goal - mean)[..., None])[..., 0]
             c = c + step / np.maximum(np.abs(step @ basis.design.T).max(1, keepdims=True) / 3, 1)
             if not np.abs(step).max() > 0.05:
                 break
-        return list(c.T[..., None])
+        return list(levelled(c, known).T[..., None])
+
+
+def levelled(c: Array, known: Sequence[Any]) -> Array:
+    """Coefficients of the same density that agree with the first known one."""
+    return next((c + (value - c[..., k, None]) for k, value in enumerate(known) if value is not None), c)
 
 
 def _parabola(start: Array, slope: Array, bend: Array, u: Any) -> Array:

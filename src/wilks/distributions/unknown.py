@@ -67,7 +67,7 @@ class Unknown(Windowed):
             )
         return self.window
 
-    def _shapeless(self, *_: Any) -> NoReturn:
+    def _shapeless(self, *_: Any, **__: Any) -> NoReturn:
         raise WilksError(
             "An Unknown background has no shape until it is fitted, as a component of the outermost Extended or "
             "Mixture. Fit it there, and use fit.distribution."

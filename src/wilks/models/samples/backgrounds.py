@@ -12,8 +12,10 @@ from scipy import special
 from wilks.core.arrays import Array
 from wilks.distributions.base import Distribution, Window
 from wilks.distributions.log_spline import MOST_KNOTS, LogSpline
-from wilks.distributions.parameter import Parameter
+from wilks.distributions.parameter import Parameter, Value
+from wilks.distributions.placing import peak_of
 from wilks.distributions.sample import Sample
+from wilks.distributions.windows import Truncated
 
 #: With a control sample alone, knots this many signal widths apart can copy all but 0.3% of the signal's information.
 SHARP = 1.5
@@ -21,6 +23,8 @@ SHARP = 1.5
 _MOST_SHARP = 60
 #: Each piece of the spline rests on this many events at least, which keeps its coefficients finite.
 LEAST_EVENTS = 10
+# No piece is shorter than this many least distances between values: a bin, or a few steps of rounding.
+_GRAIN = 2.35
 _ONE_SD = special.ndtr(1.0)
 
 
@@ -35,8 +39,8 @@ class Background:
     #: As the user gave it.
     smooth: bool | int | float
     window: Window
-    #: The events that must hold up each piece: the control sample's, if there is one.
-    sample: Sample
+    #: The data, and then any control sample.
+    samples: tuple[Sample, ...]
     #: The most coefficients that the bins, or the distinct values, can determine.
     room: int
     #: The centre and the width of each other component whose size is to be found, once those are known.
@@ -47,7 +51,7 @@ class Background:
     @property
     def span(self) -> Window:
         """The range that is cut: the window, unless the events leave much of it empty."""
-        low, high = self.sample.x[[0, -1]]
+        low, high = self.samples[-1].x[[0, -1]]
         return (
             (low, high) if isinstance(self.smooth, bool) and 0 < high - low < np.ptp(self.window) / 2 else self.window
         )
@@ -68,27 +72,39 @@ class Background:
 
     def knots(self) -> Array:
         """Evenly spaced, less those that would leave a piece too few events."""
-        places = np.linspace(*self.span, min(self.pieces, MOST_KNOTS - 1) + 1)[1:-1]
+        grain = _GRAIN * max(sample.gap for sample in self.samples)
+        pieces = int(max(min(self.pieces, MOST_KNOTS - 1, np.ptp(self.span) / grain), 1))
+        places = np.linspace(*self.span, pieces + 1)[1:-1]
         for centre, width in sorted(self.signals, key=lambda signal: -signal[1]) if self.patchy else ():
-            near = centre + SHARP * width * np.arange(-4, 5)
-            places = np.union1d(near, places[np.abs(places - centre) > 5 * SHARP * width])
-        x, events = self.sample.x, np.r_[0, np.cumsum(self.sample.weights[0])] * self.sample.count
-        kept, last = [self.window[0]], 0
-        for place, k in zip(places, np.searchsorted(x, places)):
-            enough = min(events[k] - events[last], events[-1] - events[k]) > LEAST_EVENTS - 1e-6
-            if enough and min(k - last, len(x) - k) > 1:
-                kept, last = [*kept, place], k
+            step = max(SHARP * width, grain)
+            places = np.union1d(centre + step * np.arange(-4, 5), places[np.abs(places - centre) > 5 * step])
+        (below, whole), kept, last = np.split(self._events(np.r_[places, np.inf]), [-1]), [self.window[0]], 0.0
+        for place, events in zip(places, below):
+            if min(events - last, whole[0] - events) > LEAST_EVENTS - 1e-6:
+                kept, last = [*kept, place], events
         knots = np.array([*kept, self.window[1]])
         count = max(min(len(knots), self.room - 1, MOST_KNOTS), 2)
-        if count < len(knots) and not self.patchy and self.pieces > 1:
-            return self.sized(min(self.pieces - 1, 2 * count)).knots()
+        if count < len(knots) and pieces > 1:
+            return self.sized(min(pieces - 1, 2 * count)).knots()
         return knots[np.linspace(0, len(knots) - 1, count).round().astype(int)]
+
+    def _events(self, places: Array) -> Array:
+        """How many events that must be background lie below each place. Those under a signal may all be its own."""
+        (data, *controls), found = self.samples, np.zeros(len(places))
+        clear = np.all([np.abs(data.x - centre) > 2.5 * (width + data.gap) for centre, width in self.signals], 0)
+        for sample, counted in ((data, clear), *((control, True) for control in controls)):
+            running = np.r_[0, np.cumsum(sample.weights[0] * counted)]
+            found += sample.count * running[np.searchsorted(sample.x, places)]
+        return found
 
     def placed(self, models: Mapping[str, Distribution]) -> dict[str, Distribution]:
         """The models with its spline in them. The control sample shares the coefficients by name."""
         knots, whole = self.knots(), models[self.key]
         stem = f"{self.key}." * bool(self.key)
-        spline = LogSpline(knots, [Parameter(stem + whole.named(self.part, f"c{k}")) for k in range(len(knots) + 1)])
+        values: list[Value] = [Parameter(stem + whole.named(self.part, f"c{k}")) for k in range(len(knots) + 2)]
+        # The others are measured from the one that the events know best.
+        values[1 + int(np.diff(self._events(knots)).argmax())] = 0.0
+        spline = LogSpline(knots, values)
         changed = {self.key: whole.changed(parts={**whole.parts, self.part: spline})}
         return {**models, **changed, **({self.control: spline} if self.control else {})}
 
@@ -97,7 +113,9 @@ class Background:
         levels, signals = np.log([1 - _ONE_SD, 0.5, _ONE_SD]), []
         for (part, v), (key, slot) in zip(model.split(values), zip(model.parts, model.own.values())):
             if key != self.part and not (isinstance(slot.value, float) or getattr(slot.value, "measured", None)):
-                low, centre, high = part.inverse(levels, levels[::-1], *v)
+                # A peak that the window cuts is no narrower for that.
+                whole = part.base if isinstance(part, Truncated) and peak_of(part, v) else part
+                low, centre, high = whole.inverse(levels, levels[::-1], *v)
                 signals += [(float(centre), float(high - low) / 2)] * bool(high > low)
         return replace(self, signals=tuple(signals))
 

@@ -73,11 +73,12 @@ def screened(
 ) -> tuple[dict[str, float], tuple[Note, ...]]:
     """A quick chi-square for fits whose default intervals rest on the model, and a finding if it rejects."""
     named, binned = optimum.parameters(optimum.theta), all(channel.histogram for channel in channels.values())
+    learnt = bool(layout.hidden)
     chosen = {
         key: channel
         for key, channel in channels.items()
         if not (channel.data.weighted or channel.empty or channel.rows.sampling.dependent)
-        and (channel.histogram or (channel.model.counts_events and channel.events.high is None))
+        and (channel.histogram or ((channel.model.counts_events or learnt) and channel.events.high is None))
     }
     if not (chosen and optimum.found):
         return {}, ()

@@ -9,11 +9,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wilks.core.arrays import Array, Merge, added
+from wilks.core.arrays import Array, Merge, added, diagonal
 from wilks.core.differences import Stencil
 from wilks.core.functions import Joined, RowFunction
 from wilks.core.loglikelihood import LogLikelihood
@@ -47,10 +47,9 @@ def _separable(function: RowFunction, first: int) -> bool:
     index, slots = program.operations[uses[0]]
     if not isinstance(index, Index):
         return False
-    coefficients = slots[index.ends :]
-    plain = first <= min(coefficients) and max(coefficients) < program.parameters
-    data = all(0 <= slot - program.parameters < len(program.by_row) for slot in slots[: index.ends])
-    return plain and data and len(set(coefficients)) == len(coefficients)
+    free = [slot for slot in slots if slot < program.parameters]
+    plain = min(slots[: index.ends]) >= program.parameters and max(slots) < program.parameters + len(program.by_row)
+    return plain and min(free) >= first and len(set(free)) == len(free)
 
 
 class _Shifted(NamedTuple):
@@ -68,7 +67,7 @@ class _Shifted(NamedTuple):
         return self._replace(function=self.function.of(problems), centres=self.centres[problems])
 
     def __call__(self, points: Array, moves: Array, rows: slice) -> tuple[Array, Local | None, Array]:
-        """The rows' values, the index's own derivatives, and the places of its coefficients among all."""
+        """The rows' values, the index's own derivatives, and its coefficients' places among all; -1 if fixed."""
         function = self.function
         if isinstance(function, Joined):
             start = function.firsts[k := np.searchsorted(function.firsts, rows.start, "right") - 1]
@@ -79,16 +78,16 @@ class _Shifted(NamedTuple):
         operations, constants = list(tape.program.operations), tape.on(rows)
         index, slots = operations[uses[0]]
         assert isinstance(index, Index)
-        places = np.array(slots[index.ends :])
-        data = [constants[slot - tape.program.parameters] for slot in slots[: index.ends]]
-        local = index.local(data, self.centres[:, places])
-        operations[uses[0]] = functools.partial(np.add, local.value), slots[-1:]
+        inputs, places = [*self.centres.T, *constants], np.array(slots[index.ends :])
+        c = np.stack(np.broadcast_arrays(*(inputs[slot] for slot in places)), 1)
+        local = index.local([inputs[slot] for slot in slots[: index.ends]], c)
+        operations[uses[0]] = functools.partial(np.add, local.value), (min(slots),)
         shifted = Tape(tape.program._replace(operations=tuple(operations)), tape.constants)
-        return replay(shifted, points, moves, rows), local, places - self.first
+        return replay(shifted, points, moves, rows), local, np.where(places < len(moves), places - self.first, -1)
 
 
 class _Outer(LogLikelihood):
-    """In the other coordinates and the shift, which is the last. Its sweep leaves the coefficients' sums in ``inner``."""
+    """In the other coordinates and the shift, which is the last. The coefficients' sums go in ``inner``."""
 
     stencil: Stencil
     curved: bool
@@ -111,7 +110,7 @@ class _Outer(LogLikelihood):
 
     def _chained(self, values: Array, local: Local | None, at: Array, w: Array | None, some: slice) -> list[Array]:
         """The gradient in the coefficients, and their second derivatives with the others and with themselves."""
-        batch, size, stencil = values.shape[1], self.parameters.hidden, self.stencil.take(some)
+        batch, size, stencil = values.shape[1], self.parameters.hidden + 1, self.stencil.take(some)
         gradient, mixed = np.zeros((batch, size)), np.zeros((batch, self.p - 1, size))
         own = np.zeros((batch, size * self.curved, size * self.curved))
         if local is None:
@@ -130,10 +129,15 @@ class _Outer(LogLikelihood):
 class IndexedLikelihood(LogLikelihood):
     """Its hidden parameters are coefficients. Where they are used in any other way, it takes plain differences."""
 
+    def rebased(self, shift: Array, basis: Array, loose: Array) -> Self:
+        """The other parameters are kept from moving with the coefficients' coordinates, which start at zero."""
+        basis, q = basis.copy(), self.p - self.parameters.hidden
+        basis[:q, q:] *= ~loose[q:]
+        return super().rebased(shift, basis, loose)
+
     def _suits(self, first: int) -> bool:
         named = self.parameters
-        own = np.eye(self.p)[self.p - named.hidden :]
-        apart = (named.basis[first:] == own).all() and not named.basis[:first, self.p - named.hidden :].any()
+        apart = not named.basis[:first, self.p - named.hidden :].any()
         return bool(apart and self.smooth and not any(_uses(self.term, first)) and _separable(self.function, first))
 
     def _expand(self, stencil: Stencil, weights: Array | None, curvature: bool) -> Expansion:
@@ -142,12 +146,13 @@ class IndexedLikelihood(LogLikelihood):
             return super()._expand(stencil, weights, curvature)
         shift = np.zeros((3, len(stencil.a), 1)) + np.array([0, _STEP, -_STEP])[:, None, None]
         few = Stencil(*(np.concatenate([v[..., :q], s], -1) for v, s in zip(stencil, (shift, shift[1], shift[2]))))
-        centres, is_coefficient = named(stencil.levels[0]), np.arange(len(named.names)) >= first
+        centres, shown = named(stencil.levels[0]), np.arange(len(named.names)) < first
+        basis = np.c_[named.basis[:, :q] * shown[:, None], ~shown]
         outer = _Outer.__new__(_Outer)
         vars(outer).update(
             vars(self),
             p=q + 1,
-            parameters=replace(named, basis=np.c_[named.basis[:, :q], is_coefficient]),
+            parameters=replace(named, origin=named.origin * shown, basis=basis),
             function=_Shifted(self.function, centres, first),
             digest=self.digest and (_Shifted(self.digest[0], centres, first), self.digest[1]),
             reach=np.max(self.reach),
@@ -155,7 +160,15 @@ class IndexedLikelihood(LogLikelihood):
             curved=curvature,
         )
         at = outer._expand(few, weights, curvature)
-        gradient, mixed, own = outer.inner
-        hessian = np.block([[at.curvature[:, :q, :q], -mixed], [-mixed.mT, -own]]) if curvature else at.curvature
-        steps = np.c_[at.steps[:, :q], np.full(gradient.shape, _STEP)]
-        return at._replace(gradient=np.c_[at.gradient[:, :q], gradient], curvature=hessian, steps=steps)
+        # The last place gathers the fixed coefficients, which no coordinate moves.
+        inner = np.pad(named.basis[first:], ((0, 1), (0, 0)))
+        (slopes, mixed, own), others = outer.inner, np.eye(q, self.p)
+        gradient = at.gradient[:, :q] @ others + slopes @ inner
+        if not curvature:
+            return at._replace(gradient=gradient, steps=np.c_[at.steps[:, :q], np.abs(stencil.a[:, q:])])
+        cross = others.T @ mixed @ inner
+        hessian = others.T @ at.curvature[:, :q, :q] @ others - cross - cross.mT - inner.T @ own @ inner
+        # Checks and sandwiches still take differences in the coefficients, over steps that must outdo the rounding.
+        visible = 100 * at.rounding[:, None] / (np.abs(diagonal(hessian)[:, q:]) + 1e-300)
+        steps = np.clip(np.sqrt(visible), _STEP, 100.0)
+        return at._replace(gradient=gradient, curvature=hessian, steps=np.c_[at.steps[:, :q], steps])

@@ -100,6 +100,8 @@ def _climb(terms: Terms, objective: LogLikelihood, start: Array) -> Optimum:
         found = across_kinks(objective.changed(shortcut=shortcut), theta[None])
     else:
         found = climb(objective, theta)
+        # A spline's coefficients are slow to settle over an empty stretch, which is no run towards infinity.
+        found = found._replace(plain=True) if terms.layout.hidden and found.sound and not objective.rugged else found
     if not np.isfinite(found.solution.at.value[0]):
         _explain(terms, start)
     return diagnose(found, objective, theta)

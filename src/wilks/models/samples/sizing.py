@@ -15,7 +15,7 @@ from wilks.data.histogram import Histogram, is_histogram, read_histogram
 from wilks.dist import Distribution, LogSpline, Unknown
 from wilks.distributions.base import spelled
 from wilks.distributions.layout import Layout
-from wilks.distributions.log_spline import MOST_KNOTS
+from wilks.distributions.log_spline import MOST_KNOTS, levelled
 from wilks.errors import Note, WilksError, counted
 from wilks.models.problem import Fitted
 from wilks.models.samples.backgrounds import LEAST_EVENTS, SHARP, Background
@@ -24,11 +24,11 @@ from wilks.models.samples.events import from_values
 from wilks.models.samples.problem import DistributionProblem, naming, options_for
 
 # Distances between knots, in signal widths: the usual one, and the least that the data can call for. They leave a
-# normal peak about 45% and 15% of its information.
-_USUAL, _CLOSEST = 6.0, 3.0
-GROWTH = 1.5
+# normal peak about 40% and 15% of its information.
+_USUAL, _CLOSEST = 5.0, 3.0
+GROWTH, _STIFF = 1.5, 2
 # More knots are taken if they fit better by more than this chance explains.
-_CHANCE = 0.01
+_CHANCE = 0.05
 
 
 class Sized(NamedTuple):
@@ -45,11 +45,17 @@ class Reading(NamedTuple):
     error: float
     #: Its variance if the background's shape were known, as a share of that which it has.
     share: float
+    #: The estimate itself is on a bound.
+    held: bool
+
+    def shift(self, other: Reading) -> float:
+        """How far another fit of the same data moves it."""
+        return 0.0 if self.held and other.held else other.value - self.value
 
     def beyond_chance(self, other: Reading) -> bool:
         """Whether another fit of the same data differs by more than this one's error, and noise does not explain it."""
         noise = math.sqrt(max(abs(other.error**2 - self.error**2), self.error**2 / 4))
-        return abs(other.value - self.value) > max(self.error, 3 * noise)
+        return abs(self.shift(other)) > max(self.error, 3 * noise)
 
 
 def has_unknown(model: Distribution) -> bool:
@@ -127,14 +133,15 @@ def _background(key: str, channels: dict[str, Channel], controls: list[Any], tak
             f"{2 * LEAST_EVENTS} events in {_distinct(base) - room + 3} bins or distinct values. Give the background a "
             "formula, such as dist.Exponential()."
         )
-    pieces = math.ceil(1.2 * (channel.count + base.count * bool(control)) ** 0.2)
+    samples = (channel.sample, base.sample)[: 1 + bool(control)]
+    pieces = math.ceil(2 * sum(sample.count for sample in samples) ** 0.2)
     if not isinstance(part.smooth, bool):
         pieces = part.smooth - 1 if isinstance(part.smooth, int) else int(min(np.ptp(window) / part.smooth + 1e-9, 1e9))
         if pieces >= MOST_KNOTS:
             raise WilksError(
                 f"smooth={part.smooth} needs more than {MOST_KNOTS} knots. Raise it, or narrow the window."
             )
-    return Background(key, name, control, part.smooth, window, base.sample, room, pieces=max(pieces, 1))
+    return Background(key, name, control, part.smooth, window, samples, room, pieces=max(pieces, 1))
 
 
 def _distinct(channel: Channel) -> int:
@@ -168,25 +175,46 @@ def _control(part: Unknown) -> Channel:
 
 
 def _first(channels: Mapping[str, Channel], backgrounds: list[Background]) -> Sized:
-    """At the usual size. If a signal's shape is not known, a fit is made first to find its place and width."""
-    problem = DistributionProblem.of(channels, backgrounds)
-    layout, pilot = problem.layout, None
+    """At the usual size. If a signal's shape is not known, its place and width come from a first fit."""
+    layout = DistributionProblem.of(channels, backgrounds).layout
     named = np.where(_shaping(layout, backgrounds), layout.given, 0.5)
     if np.isnan(named).any():
-        pilot = Sized(problem, problem.fit())
-        named = pilot.fitted.analysis.optimum.parameters(pilot.fitted.analysis.optimum.theta)
-    measured = [one.measured(layout.models[one.key], layout.values(one.key, named)) for one in backgrounds]
-    for one in measured if pilot is None else ():
+        # A flexible background can swallow a wide peak, and a stiff one can leave a lump that passes for the peak.
+        stiff = [one.sized(_STIFF) if isinstance(one.smooth, bool) else one for one in backgrounds]
+        tries = [backgrounds, stiff][: 1 + any(isinstance(one.smooth, bool) for one in backgrounds)]
+        return max((_found_afresh(channels, first, backgrounds) for first in tries), key=_merit)
+    usual = _suited(backgrounds, layout, named)
+    for one in usual:
         if one.smooth is True and one.control is None and one.fitting(_USUAL) < 1:
             raise WilksError(
                 f"The signal is {max(width for _, width in one.signals):.3g} wide, which is too wide for smoothness to "
-                f"tell it from the background in {spelled(one.window)}. Make the window {_USUAL:g} times as wide as "
+                f"tell it from the background in {spelled(one.span)}. Make the window {_USUAL:g} times as wide as "
                 "the signal or more, or give Unknown(control=values)."
             )
-    usual = [one.sized(_usual(one)) for one in measured]
-    if pilot is not None and pilot.fitted.analysis.optimum.found:
-        return refitted(pilot, usual)
     return Sized(problem := DistributionProblem.of(channels, usual), problem.fit())
+
+
+def _found_afresh(channels: Mapping[str, Channel], first: list[Background], backgrounds: list[Background]) -> Sized:
+    """The fit with the ``first`` knots, and then with those that suit the signals that it finds."""
+    found = Sized(problem := DistributionProblem.of(channels, first), problem.fit())
+    for _ in range(2):
+        optimum, before = found.fitted.analysis.optimum, found.problem.backgrounds
+        usual = _suited(backgrounds, found.problem.layout, optimum.parameters(optimum.theta))
+        if not optimum.found or all(np.array_equal(new.knots(), old.knots()) for new, old in zip(usual, before)):
+            found.problem.backgrounds = usual if optimum.found else before
+            break
+        found = refitted(found, usual)
+    return found
+
+
+def _merit(one: Sized) -> float:
+    return one.fitted.loglik - len(one.problem.layout.names) if one.fitted.analysis.optimum.found else -np.inf
+
+
+def _suited(backgrounds: list[Background], layout: Layout, named: Array) -> list[Background]:
+    """Each at the usual size for its signals, as these parameters have them."""
+    measured = [one.measured(layout.models[one.key], layout.values(one.key, named)) for one in backgrounds]
+    return [one.sized(_usual(one)) for one in measured]
 
 
 def _shaping(layout: Layout, backgrounds: list[Background]) -> Array:
@@ -214,7 +242,8 @@ def refitted(before: Sized, backgrounds: list[Background]) -> Sized:
         curve, spline = models[one.key].parts[one.part], problem.layout.models[one.key].parts[one.part]
         assert isinstance(spline, LogSpline)
         names = [getattr(slot.value, "name", "") for slot in spline.own.values()]
-        values |= dict(zip(names, spline.basis.projected(curve.logpdf(spline.basis.x))))
+        known = [None if name else 0.0 for name in names]
+        values |= dict(zip(names, levelled(spline.basis.projected(curve.logpdf(spline.basis.x)), known)))
     return Sized(problem, problem.fit(np.array([values[name] for name in problem.layout.names])))
 
 
@@ -227,8 +256,9 @@ def resized(before: Sized, k: int, pieces: int) -> Sized:
 
 def _grown(found: Sized, k: int) -> tuple[Sized, list[Note]]:
     """With more knots for as long as the data ask for them; and a note if still more would change the answer."""
-    while (one := found.problem.backgrounds[k]).smooth or one.patchy:
-        optimum, most = found.fitted.analysis.optimum, one.fitting(_CLOSEST) if one.smooth else np.inf
+    while True:
+        one, optimum = found.problem.backgrounds[k], found.fitted.analysis.optimum
+        most = np.inf if one.control else one.fitting(_CLOSEST)
         may_grow = isinstance(one.smooth, bool) and one.pieces + 1 <= most
         pieces = int(min(math.ceil(GROWTH * one.pieces), most if may_grow else np.inf))
         if not (optimum.found and (added := len(one.sized(pieces).knots()) - len(one.knots())) > 0):
@@ -265,8 +295,9 @@ def reading(optimum: Optimum, name: str) -> Reading:
     shape, variance = named.basis[named.shown_count :], along @ cov @ along
     shared = shape @ cov @ along
     known = variance - shared @ np.linalg.pinv(shape @ cov @ shape.T) @ shared
+    held = bool(named(optimum.theta)[k] in (named.lower[k], named.upper[k]))
     value = named(optimum.theta + cov @ optimum.at.gradient[0])[k]
-    return Reading(float(value), float(np.sqrt(variance)), float(known / variance))
+    return Reading(float(value), float(np.sqrt(variance)), float(known / variance), held)
 
 
 def moves(name: str, own: Sized, other: Sized, k: int) -> Note:
@@ -275,7 +306,7 @@ def moves(name: str, own: Sized, other: Sized, k: int) -> Note:
     counts = [len(one.problem.backgrounds[k].knots()) for one in (own, other)]
     text = (
         f"With {counts[1]} knots in the background in place of {counts[0]}, {name!r} moves by "
-        f"{there.value - here.value:+.3g}, which is more than its error of {here.error:.3g}. "
+        f"{here.shift(there):+.3g}, which is more than its error of {here.error:.3g}. "
     )
     if counts[1] > counts[0] and here.beyond_chance(there):
         remedy = "Use more knots, a narrower window or a control sample; flexibility() shows several sizes."

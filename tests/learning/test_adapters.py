@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special, stats
 from sklearn import linear_model, neighbors
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -58,6 +59,18 @@ def test_the_density_agrees_with_scikit_learn():
     )
     assert_allclose(ours.score_samples(X + 0.1), theirs.score_samples(X + 0.1), atol=1e-6)
     assert KernelDensity().fit(X[:, :1]).sample(7, random_state=1).shape == (7, 1)
+
+
+@pytest.mark.parametrize("shape", [(50, 1), (50, 2), (30_000, 1), (9000, 2)])
+def test_the_log_density_is_right_far_from_the_data(shape):
+    rows, far = np.random.default_rng(1).normal(size=shape), np.outer([0, 5.5, 7, 40, -1e3], np.ones(shape[1]))
+    exact = special.logsumexp(stats.norm.logpdf(far[:, None], rows, 0.3).sum(2), 1) - np.log(len(rows))
+    assert_allclose(KernelDensity(bandwidth=0.3).fit(rows).score_samples(far), exact, rtol=5e-3)
+
+
+def test_the_log_density_is_mirrored_at_a_bound():
+    found = KernelDensity(bandwidth=1.0, bounds=(0, None)).fit([[100.0], [101.0]]).score_samples([[0.0], [-1.0]])
+    assert_allclose(found, [stats.norm.logpdf(100), -np.inf])
 
 
 @pytest.mark.filterwarnings("ignore::wilks.WilksWarning")  # a held-out row lies beyond the others

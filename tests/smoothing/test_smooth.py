@@ -199,3 +199,11 @@ def test_other_bands_cover(name):
     whole, each, _ = coverage(uniform, response, truth, 300, 20, options | {"bandwidth": 0.15}, band)
     assert whole >= 0.85
     assert 0.92 <= each <= 0.995
+
+
+@pytest.mark.slow
+def test_the_band_of_a_tail_quantile_covers_where_it_is_finite():
+    response, truth, options, _ = other_kinds()["0.01 quantile"]
+    whole, _, width = coverage(uniform, response, truth, 700, 6, options | {"bandwidth": 0.15})
+    assert whole >= 5 / 6
+    assert width < 3

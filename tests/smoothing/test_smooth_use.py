@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from scipy import special
 
 import wilks
 from benchmarks.smooth import sine
@@ -158,3 +159,42 @@ def test_the_command(tmp_path, capsys):
     assert len(pd.read_csv(tmp_path / "b.csv")) == 201
     assert main(["smooth", str(path), "y ~ dose * w"]) == 2
     assert "joined by +" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("n", "options"), [(150, {}), (20_000, {}), (150, {"family": "binomial"}), (100, {"quantile": 0.5})], ids=str
+)
+def test_copies_of_every_row_change_nothing(n, options):
+    x, y, rng = sample(n)
+    y, order = 1.0 * (y > 0) if "family" in options else y, rng.permutation(3 * n) // 3
+    once, thrice = wilks.smooth(x, y, **options), wilks.smooth(x[order], y[order], **options)
+    assert thrice.n == 3 * n
+    assert "copies" in [note.kind for note in thrice.notes]
+    if n < 5000:
+        assert_allclose(thrice.band(GRID), once.band(GRID), atol=1e-4)
+    assert thrice.bandwidth == pytest.approx(once.bandwidth, rel=0.15)
+
+
+def test_copies_of_some_rows_are_left_out_together():
+    rows = np.random.default_rng(0).integers(150, size=150)
+    assert 0.5 < wilks.smooth(X[rows], Y[rows]).bandwidth / wilks.smooth(X, Y).bandwidth < 2
+
+
+@pytest.mark.parametrize(("sites", "each"), [(5, 100), (30, 30), (200, 3)])
+def test_rows_that_agree_by_chance_are_not_copies(sites, each):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, sites).repeat(each)
+    for y in (rng.random(len(x)) < x, rng.poisson(1 + 3 * x), rng.poisson(1e4 * x), rng.normal(5 * x).round(1)):
+        assert "copies" not in [note.kind for note in wilks.smooth(x, 1.0 * y, bandwidth=0.5).notes]
+
+
+@pytest.mark.parametrize(("quantile", "n"), [(0.99, 100), (0.001, 400)])
+def test_a_quantile_with_no_rows_beyond_it_has_an_open_band(quantile, n):
+    x, y, _ = sample(n)
+    with pytest.warns(wilks.WilksWarning, match=r"no outer limit. Use a less extreme quantile, or about [\d,]+ rows"):
+        fit = wilks.smooth(x, y, quantile=quantile)
+    band = fit.band(GRID)
+    assert (sine(band["x"]) + 0.3 * special.ndtri(quantile)).between(band["lower"], band["upper"]).all()
+    assert np.isinf(band["upper" if quantile > 0.5 else "lower"]).all()
+    assert np.median(np.abs(band["lower" if quantile > 0.5 else "upper"] - band["estimate"])) < 1.5
+    assert np.isinf(fit.band(GRID, derivative=1)[["lower", "upper"]]).all(axis=None)
+    assert np.ptp(fit.plot(ax=Figure().subplots()).get_ylim()) < 10

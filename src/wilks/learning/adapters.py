@@ -154,10 +154,9 @@ class KernelDensity(DensityMixin, BaseEstimator):
         return self
 
     def score_samples(self, X: Any) -> Array:
-        """The logarithm of the density. It is minus infinity beyond the reach of every kernel."""
+        """The logarithm of the density. It is minus infinity outside the bounds, or the reach of a compact kernel."""
         check_is_fitted(self)
-        with np.errstate(divide="ignore"):
-            return np.log(self.result_(_table(validate_data(self, X, dtype=float, reset=False))))
+        return np.asarray(self.result_.logpdf(_table(validate_data(self, X, dtype=float, reset=False))))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The log-likelihood of the rows."""

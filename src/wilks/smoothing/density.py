@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from wilks.display.report import Report
 
 MOST_DRAWS = 10**8
+_FAINT = 7
 
 
 def density(
@@ -142,6 +143,19 @@ class Density:
     def __call__(self, *at: Any) -> Any:
         """The density at a table of points, an array of them, or one array for each coordinate."""
         return self._evaluated(at, cumulative=False)
+
+    def logpdf(self, *at: Any) -> Any:
+        """The logarithm of the density. With the gaussian kernel it is finite however far from the data, in bounds."""
+        points, shape = places(at, self.names)
+        with np.errstate(divide="ignore", over="ignore"):
+            values = np.log(np.ravel(self(*at)))
+            if self._kernel.powers is None:
+                # A table cuts each kernel off, so it is no guide to heights that are far below one kernel's own.
+                least = np.log(self._heaviest) - np.log(self._widths).sum() - _FAINT
+                inside = (np.isfinite(points) & (points >= self._bounds[:, 0]) & (points <= self._bounds[:, 1])).all(1)
+                far = inside & (values < least)
+                values[far] = self._sum.log_tail(self._atoms, points[far])
+        return values.reshape(shape) if shape else float(values[0])
 
     def cdf(self, *at: Any) -> Any:
         """The estimated chance of a value at or below each point, in every coordinate."""

@@ -85,6 +85,20 @@ class KernelSum:
                 total[rows] += np.bincount(source, sign * table.integral(x) if cumulative else table(x))
         return total
 
+    def log_tail(self, atoms: Atoms, at: Array) -> Array:
+        """The logarithm of the sum of these atoms' gaussians, term by term, for points where the sum underflows."""
+        from scipy.special import logsumexp
+
+        found, h = np.empty(len(at)), self.bandwidth
+        for rows in blocks(len(at), max(2**18 // len(atoms), 1)):
+            terms = np.log(atoms.weight) - np.log(h * math.sqrt(2 * math.pi)).sum()
+            for x, centres, width, (low, high) in zip(at[rows].T, atoms.x.T, h, self.bounds):
+                places = mirrors(x, low, high, self.kernel.reach * width)
+                logs = (-0.5 * ((place[:, None] - centres) / width) ** 2 for place, _ in places)
+                terms = terms + functools.reduce(np.logaddexp, logs)
+            found[rows] = logsumexp(terms, axis=1)
+        return found
+
     def _direct(self, at: Array, cumulative: bool) -> Array:
         total, h = np.zeros(len(at)), self.bandwidth
         # A gaussian is followed until it underflows, so that a small sample's estimate has a logarithm in the tails.

@@ -14,6 +14,7 @@ from wilks.errors import WilksError
 from wilks.inference.bands import uniform_multiplier
 from wilks.smoothing.local.likelihood import Likelihood
 from wilks.smoothing.local.local_fit import LeastSquares, LocalFit
+from wilks.smoothing.local.quantile import Quantile
 
 MOST_TERMS = 70
 #: Past this many places, Bonferroni's bound is within a tenth of the simulated multiplier, and far cheaper.
@@ -61,12 +62,25 @@ class Bands:
         own = np.sqrt((df * own**2 + lent * shared**2) / (df + lent))
         reach = np.max([own, shared] * -special.stdtrit([df + lent, 2 * df + lent], special.ndtr(-z)), 0)
         ends = centre + offset + np.array([-reach, reach])
-        if term or not isinstance(loss := self.fit.loss, Likelihood):
+        if isinstance(loss := self.fit.loss, Quantile):
+            # With no row beyond the quantile, it could lie any way further out, and have any slope.
+            bare, inner = loss.beyond(self.fit, points) < 1, int(loss.quantile < 0.5)
+            ends[0, bare & bool(term or loss.quantile <= 0.5)] = -np.inf
+            ends[1, bare & bool(term or loss.quantile >= 0.5)] = np.inf
+            if not term and self._steadier:
+                ends[inner] = self._steadier.ends(points, term, z)[inner]
+        if term or not isinstance(loss, Likelihood):
             return ends
         ends = np.sort(loss.limit(ends), 0)
         if (rare := loss.rare(self.fit, points)).any():
             ends[:, rare] = self._of_rare_events(points[rare], z, loss.family.limits[1])
         return ends
+
+    @cached_property
+    def _steadier(self) -> Bands | None:
+        """Those of a less extreme quantile, whose inner limit is also one for this quantile."""
+        other = self.fit.loss.steadier(self.fit) if isinstance(self.fit.loss, Quantile) else None
+        return Bands.of(replace(self.fit, loss=other)) if other else None
 
     def _of_rare_events(self, points: Array, z: float, most: float) -> Array:
         """With almost no events the link's scale is useless. Wilson's score interval bounds the mean on its own."""

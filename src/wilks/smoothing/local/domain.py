@@ -73,7 +73,7 @@ def grid(fit: LocalFit, limits: Array, count: int | None = None) -> Array:
 
 
 def notes(fit: LocalFit, data: Data, given: bool) -> list[Note]:
-    """Findings on binning, gaps, widened windows and a quantile's ties."""
+    """Findings on binning, gaps, widened windows and a quantile's ties and tail."""
     cells, found = fit.cells, []
     if cells.width.any():
         text = f"The {len(data.rows.y):,} rows were binned into {len(cells.y):,} cells."
@@ -90,4 +90,21 @@ def notes(fit: LocalFit, data: Data, given: bool) -> list[Note]:
         if ties @ (ties - 1) > max(0.05 * len(data.rows.y) ** 2, 20):
             text = f"{data.response!r} has many ties, so its quantile moves in steps, and the band may not hold."
             found.append(Note("ties", text))
+        found += _thin_tail(fit, fit.loss, len(data.rows.y))
     return found
+
+
+def _thin_tail(fit: LocalFit, loss: Quantile, n: int) -> list[Note]:
+    sites = fit.cells.sites[0]
+    beyond = loss.beyond(fit, sites[np.linspace(0, len(sites) - 1, 100).astype(int)])
+    if not (share := (beyond < 1).mean()):
+        return []
+    text = (
+        f"In {share:.0%} of the windows, less than one row is expected beyond the {loss.quantile:g} quantile. There "
+        "the estimate tends to fall short of it, and the band has no outer limit."
+    )
+    if share <= 0.5:
+        return [Note("thin_tail", text, False)]
+    # Windows narrow as rows are added, and one at an edge is half empty.
+    needed = float(f"{n * (3 / np.median(beyond)) ** (1 + sites.shape[1] / 4):.1g}")
+    return [Note("thin_tail", f"{text} Use a less extreme quantile, or about {needed:,.0f} rows.")]

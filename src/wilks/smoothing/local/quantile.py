@@ -11,11 +11,14 @@ from wilks.core.arrays import Array, nonzero
 from wilks.models.links import LINKS, Link
 from wilks.smoothing.local.cells import Cells
 from wilks.smoothing.local.local_fit import NOISE_ROWS, Linearised, LocalFit
-from wilks.smoothing.local.windows import Window, inverted
+from wilks.smoothing.local.windows import Window, Windows, inverted
 
 _STEPS = 60
 #: The noise's density at the quantile is measured on at least this many rows either side of it.
 _DENSITY_ROWS = 12
+_JUDGING_ROWS, _STEADY_ROWS = 30, 5
+#: With this many rows beyond it, a fit is too stiff to follow them.
+_FREE_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,28 @@ class Quantile:
     quantile: float
     tolerance: float = 1e-11
     link: Link = LINKS["identity"]
+
+    @property
+    def tail(self) -> float:
+        """The share of the rows that lie beyond it, on its nearer side."""
+        return min(self.quantile, 1 - self.quantile)
+
+    def judged(self, n: int) -> Quantile:
+        """The nearest quantile with enough of ``n`` rows beyond it to judge a bandwidth by."""
+        return self._inwards(_JUDGING_ROWS / n)
+
+    def steadier(self, fit: LocalFit) -> Quantile | None:
+        """If so few rows lie beyond it in a window that one wild y can lift the fit, a quantile that has enough."""
+        other = self._inwards(_STEADY_ROWS / _usually_held(fit.windows))
+        return other if other.tail > 1.25 * self.tail else None
+
+    def _inwards(self, share: float) -> Quantile:
+        share = min(share, 0.25)
+        return replace(self, quantile=min(max(self.quantile, share), 1 - share))
+
+    def beyond(self, fit: LocalFit, points: Array) -> Array:
+        """How many rows are expected beyond the quantile in each point's window."""
+        return self.tail * _held(fit.windows, points)
 
     def loss(self, residuals: Array) -> Array:
         """Each residual's."""
@@ -85,14 +110,22 @@ class Quantile:
 
     def _sparsity(self, fit: LocalFit, residuals: Array) -> Array:
         """One over the noise's density at the quantile, from the spacing of the residuals near each cell."""
-        cells, tail = fit.cells, min(self.quantile, 1 - self.quantile)
+        cells, tail = fit.cells, self.tail
         windows = replace(fit.windows, cells=replace(cells, y=residuals), degree=0, least_rows=NOISE_ROWS)
-        some = cells.x[:: max(len(cells.x) // 32, 1)]
-        held = [(one.kernel * cells.size[one.held]).sum(1) for one in windows.around(some)]
-        wider = max(_DENSITY_ROWS / (0.7 * tail) / np.median(np.concatenate(held)), 1.0) ** (1 / cells.x.shape[1])
-        spacing = LocalFit(replace(windows, bandwidth=windows.bandwidth * wider), _Spacing(self.quantile))
+        held = _usually_held(windows)
+
+        def spacing(share: float) -> Array:
+            wider = max(_DENSITY_ROWS / (0.7 * share) / held, 1.0) ** (1 / cells.x.shape[1])
+            loss = _Spacing(share if self.quantile < 0.5 else 1 - share)
+            return LocalFit(replace(windows, bandwidth=windows.bandwidth * wider), loss).at_cells(4)[0]
+
+        found = spacing(tail)
+        # A fit hugs the few rows beyond it, which hides their spacing. So it is at least that further in, carried
+        # outwards as in an exponential tail.
+        if (share := min(_FREE_ROWS / held, 0.25)) > tail:
+            found = np.maximum(found, spacing(share) * share / tail)
         typical = np.average(np.minimum(np.abs(residuals), 10 * _middle(np.abs(residuals)[None])), weights=cells.weight)
-        return np.maximum(spacing.at_cells(4)[0], max(0.01 * typical, 1e-12))
+        return np.maximum(found, max(0.01 * typical, 1e-12))
 
 
 @dataclass(frozen=True)
@@ -107,6 +140,19 @@ class _Spacing(Quantile):
         weights = window.kernel * cells.weight[window.held]
         ends = _weighted_quantiles(cells.y[window.held], weights, tau + reach * np.array([-1, 1]))
         return np.c_[np.diff(ends) / (2 * reach), np.zeros(len(rows))]
+
+
+def _held(windows: Windows, points: Array) -> Array:
+    """How many equally weighted rows each point's window is worth."""
+    cells, found = windows.cells, np.empty(len(points))
+    for window in windows.around(points):
+        weights = window.kernel * cells.weight[window.held]
+        found[window.points] = weights.sum(1) ** 2 / nonzero((weights**2 / cells.size[window.held]).sum(1))
+    return found
+
+
+def _usually_held(windows: Windows) -> float:
+    return float(np.median(_held(windows, windows.cells.x[:: max(len(windows.cells.x) // 32, 1)])))
 
 
 def _weighted_quantiles(y: Array, weights: Array, levels: Array) -> Array:

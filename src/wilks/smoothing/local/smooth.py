@@ -16,6 +16,7 @@ from wilks.errors import Note, WilksError, counted, unknown, warn
 from wilks.smoothing.local import domain
 from wilks.smoothing.local.bands import Bands
 from wilks.smoothing.local.cells import EXACT_ROWS
+from wilks.smoothing.local.copies import without_copies
 from wilks.smoothing.local.inputs import Axes, given_bandwidth, read
 from wilks.smoothing.local.likelihood import Likelihood
 from wilks.smoothing.local.local_fit import LeastSquares, LocalFit
@@ -83,8 +84,9 @@ def smooth(
     if isinstance(bandwidth, str) and rule not in ("cv", "adaptive"):
         raise unknown("bandwidth rule", rule, ("cv", "adaptive"))
     given = given_bandwidth(bandwidth, data.axes) if rule == "given" else None
-    fit = options.fitted(data, given, rule == "adaptive", isotropic, seed or 0)
-    notes = (*data.notes, *domain.notes(fit, data, given is not None))
+    distinct = without_copies(data)
+    fit = options.fitted(distinct, given, rule == "adaptive", isotropic, seed or 0)
+    notes = (*distinct.notes, *domain.notes(fit, distinct, given is not None))
     warn(notes)
     return Smooth(
         len(data.rows.y), data.response, rule, notes, options, data.axes, fit, (data.centre, data.scale),

@@ -47,6 +47,8 @@ class Plan:
         """The fit at this bandwidth, or at the best."""
         n, d = self.rows.x.shape
         layered = isinstance(self.loss, Quantile)
+        if bandwidth is None and isinstance(self.loss, Quantile) and self.loss.judged(n) != self.loss:
+            bandwidth = replace(self, loss=self.loss.judged(n)).fitted(None).windows.bandwidth
         if d == 1:
             return self._along_one(bandwidth, None if n <= EXACT_ROWS else 256 if layered else 2048)
         if bandwidth is None:

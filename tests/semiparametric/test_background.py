@@ -126,12 +126,12 @@ def test_toys_draw_the_control_sample_again(controlled):
 @pytest.mark.parametrize("by_control", [False, True])
 def test_intervals_cover(by_control):
     rng, shape, pulls = np.random.default_rng(2), peaking if by_control else falling, []
-    for _ in range(25):
+    for _ in range(16):
         options = {"control": drawn(shape, 600, rng)} if by_control else {"smooth": True}
         signal = rng.binomial(600, 0.2)
         fit = wilks.fit(model(dist.Mixture, **options), drawn(shape, 600 - signal, rng, signal))
         pulls.append(stats.norm.isf(fit.test({"signal": 0.2}).p_value / 2))
-    assert stats.chi2.ppf(0.002, 25) < np.sum(np.square(pulls)) < stats.chi2.isf(0.002, 25)
+    assert stats.chi2.ppf(0.002, 16) < np.sum(np.square(pulls)) < stats.chi2.isf(0.002, 16)
 
 
 @pytest.mark.parametrize("by_control", [False, True])

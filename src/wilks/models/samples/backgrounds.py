@@ -78,6 +78,8 @@ class Background:
         for centre, width in sorted(self.signals, key=lambda signal: -signal[1]) if self.patchy else ():
             step = max(SHARP * width, grain)
             places = np.union1d(centre + step * np.arange(-4, 5), places[np.abs(places - centre) > 5 * step])
+        # A piece at an end has more freedom than the others, and needs more bins.
+        places = places[np.minimum(places - self.window[0], self.window[1] - places) > 2 * grain]
         (below, whole), kept, last = np.split(self._events(np.r_[places, np.inf]), [-1]), [self.window[0]], 0.0
         for place, events in zip(places, below):
             if min(events - last, whole[0] - events) > LEAST_EVENTS - 1e-6:
@@ -112,7 +114,9 @@ class Background:
         """With its signals' centres and widths, at these values of the model's slots."""
         levels, signals = np.log([1 - _ONE_SD, 0.5, _ONE_SD]), []
         for (part, v), (key, slot) in zip(model.split(values), zip(model.parts, model.own.values())):
-            if key != self.part and not (isinstance(slot.value, float) or getattr(slot.value, "measured", None)):
+            # One that is fixed at zero still counts, so that the fit with no signal has the same knots.
+            known = slot.value if isinstance(slot.value, float) else getattr(slot.value, "measured", None)
+            if key != self.part and not known:
                 # A peak that the window cuts is no narrower for that.
                 whole = part.base if isinstance(part, Truncated) and peak_of(part, v) else part
                 low, centre, high = whole.inverse(levels, levels[::-1], *v)

@@ -98,10 +98,13 @@ def _climb(terms: Terms, objective: LogLikelihood, start: Array) -> Optimum:
     if channel.model.kinked and any(slot.role is Role.CENTRE for _, slot in terms.layout.direct(key)):
         shortcut = functools.partial(_closed_form, terms, key) if plain else None
         found = across_kinks(objective.changed(shortcut=shortcut), theta[None])
+    elif terms.layout.hidden and not objective.rugged:
+        # A spline has no kinks to search across. Its coefficients are slow to settle over an empty stretch, which is
+        # no run towards infinity.
+        found = climb(objective.changed(rugged=True), theta)
+        found = found._replace(objective=found.objective.changed(rugged=False), plain=found.sound)
     else:
         found = climb(objective, theta)
-        # A spline's coefficients are slow to settle over an empty stretch, which is no run towards infinity.
-        found = found._replace(plain=True) if terms.layout.hidden and found.sound and not objective.rugged else found
     if not np.isfinite(found.solution.at.value[0]):
         _explain(terms, start)
     return diagnose(found, objective, theta)

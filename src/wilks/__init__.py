@@ -34,9 +34,14 @@ if TYPE_CHECKING:
     from wilks.results.shrunk import PenalisedRegion
     from wilks.results.signals import Limit, Significance
     from wilks.results.storage import load
+    from wilks.semiparametric.alternation import AlternatedFit, alternate
+    from wilks.semiparametric.index.fit import IndexFit, index_model
+    from wilks.semiparametric.index.local import LocalDirections, local_directions
+    from wilks.semiparametric.index.pursuit import Pursuit, projection_pursuit
     from wilks.semiparametric.inverse import InverseFit, inverse_problem
     from wilks.semiparametric.moments import MomentFit, moments
     from wilks.semiparametric.npiv import StructuralCurve, nonparametric_iv
+    from wilks.semiparametric.partially_linear import PartiallyLinearFit, partially_linear
     from wilks.smoothing.density import Density, density
     from wilks.smoothing.local.smooth import Smooth, smooth
     from wilks.sparse.fit import SparseFit
@@ -65,9 +70,14 @@ _NAMES = {
     "results.shrunk": "PenalisedRegion",
     "results.signals": "Limit Significance",
     "results.storage": "load",
+    "semiparametric.alternation": "AlternatedFit alternate",
+    "semiparametric.index.fit": "IndexFit index_model",
+    "semiparametric.index.local": "LocalDirections local_directions",
+    "semiparametric.index.pursuit": "Pursuit projection_pursuit",
     "semiparametric.inverse": "InverseFit inverse_problem",
     "semiparametric.moments": "MomentFit moments",
     "semiparametric.npiv": "StructuralCurve nonparametric_iv",
+    "semiparametric.partially_linear": "PartiallyLinearFit partially_linear",
     "smoothing.density": "Density density",
     "smoothing.local.smooth": "Smooth smooth",
     "sparse.fit": "SparseFit",
@@ -78,6 +88,7 @@ __all__ = [
     "L0",
     "MCP",
     "SCAD",
+    "AlternatedFit",
     "Check",
     "ConfidenceSet",
     "Contest",
@@ -87,6 +98,7 @@ __all__ = [
     "End",
     "Firth",
     "Fit",
+    "IndexFit",
     "InstrumentedFit",
     "InverseFit",
     "Lasso",
@@ -94,11 +106,14 @@ __all__ = [
     "LearnedRatio",
     "Likelihood",
     "Limit",
+    "LocalDirections",
     "MomentFit",
     "Note",
     "Parameter",
+    "PartiallyLinearFit",
     "PenalisedRegion",
     "Posterior",
+    "Pursuit",
     "Quadratic",
     "Region",
     "Replicates",
@@ -115,18 +130,23 @@ __all__ = [
     "Test",
     "WilksError",
     "WilksWarning",
+    "alternate",
     "compare",
     "compare_learners",
     "density",
     "dist",
     "fit",
+    "index_model",
     "inverse_problem",
     "learn",
     "learn_ratio",
     "load",
+    "local_directions",
     "moments",
     "nonparametric_iv",
+    "partially_linear",
     "plausible",
+    "projection_pursuit",
     "rank",
     "read",
     "sequential",

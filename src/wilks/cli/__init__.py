@@ -9,7 +9,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError
 
-from wilks.cli import density, fits, learning, questions, smooth, structural
+from wilks.cli import density, effect, fits, index, learning, questions, smooth, structural
 from wilks.cli.options import BAD_INPUT, COMMAND, INTERRUPTED, as_options
 from wilks.errors import WilksError
 
@@ -23,14 +23,8 @@ Exit codes: 0 done; 2 bad input; 3 the fit has no finite optimum; 4 check or cov
 """
 
 app = App(name="wilks", help=_HELP, help_format="plaintext", result_action="return_value")
-COMMANDS: list[Any] = [
-    *fits.COMMANDS,
-    *smooth.COMMANDS,
-    *density.COMMANDS,
-    *learning.COMMANDS,
-    *structural.COMMANDS,
-    *questions.COMMANDS,
-]
+_MODULES: list[Any] = [fits, smooth, density, learning, effect, index, structural, questions]
+COMMANDS = [command for module in _MODULES for command in module.COMMANDS]
 for _order, _command in enumerate(COMMANDS):
     app.command(_command, sort_key=_order)
 

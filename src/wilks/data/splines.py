@@ -82,7 +82,7 @@ def sieve(x: Array, basis: str = "spline", size: int | None = None, *, state: di
             range=[distinct[0], distinct[-1]], size=min(count, most), most=most, free=size is None, basis=basis
         )
         if basis == "spline":
-            state.update(pieces=_natural(knots := _knots(distinct, state["size"] + 1))[0][..., 1:], knots=knots)
+            state.update(pieces=natural(knots := _knots(distinct, state["size"] + 1))[0][..., 1:], knots=knots)
     u, count = np.clip(_unit(x, state), 0, 1), state["size"]
     if basis == "polynomial":
         values = np.polynomial.legendre.legvander(2 * u - 1, count).T[1:]
@@ -152,7 +152,7 @@ def _learnt(x: Array, k: Any, cyclic: Any, monotone: Any, size: int | None, *, c
         pieces, root = _rising(knots)
         pieces = pieces if monotone == "increasing" else -pieces
     else:
-        pieces, root = _diagonalised(*(_periodic if cyclic else _natural)(knots), knots, bool(cyclic), centred)
+        pieces, root = _diagonalised(*(_periodic if cyclic else natural)(knots), knots, bool(cyclic), centred)
     facts = {"range": [distinct[0], distinct[-1]], "size": len(knots), "most": most, "free": k is None}
     return facts | {"knots": knots, "pieces": pieces, "root": root, "cyclic": bool(cyclic), "monotone": bool(monotone)}
 
@@ -181,7 +181,7 @@ def _eased(h: Array) -> Array:
     return np.minimum(_TAIL * usual / usual.max(), 1.0) ** 3
 
 
-def _natural(knots: Array) -> tuple[Array, Array]:
+def natural(knots: Array) -> tuple[Array, Array]:
     """The natural cubic spline through values at the knots, and the root of its roughness."""
     h, values = np.diff(knots), np.eye(len(knots))
     kinks, overlaps = np.diff(np.diff(values, axis=0) / h[:, None], axis=0), _overlaps(h)[1:-1, 1:-1]

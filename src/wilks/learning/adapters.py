@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin, RegressorMixin
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-import wilks
 from wilks.core.arrays import Array
 from wilks.data.splines import USUAL_SIZE
 from wilks.errors import WilksError
 from wilks.learning.named import curved
+from wilks.smoothing.density import density
+from wilks.smoothing.local.smooth import smooth
 
 
 class _Regression(RegressorMixin, BaseEstimator):
@@ -126,7 +127,7 @@ class LocalRegressor(_Regression):
         """Fit, and choose the bandwidth unless it was given."""
         x, y, weights = self._checked(X, y, sample_weight)
         options = self.get_params() | {"family": _family(self.family)}
-        self.result_ = wilks.smooth(_table(x), y, weights=weights, **options)
+        self.result_ = smooth(_table(x), y, weights=weights, **options)
         self.bandwidth_ = self.result_.bandwidth
         return self
 
@@ -149,7 +150,7 @@ class KernelDensity(DensityMixin, BaseEstimator):
         """Fit. ``y`` is ignored."""
         x = validate_data(self, X, dtype=float, ensure_min_samples=2)
         weights = None if sample_weight is None else _check_sample_weight(sample_weight, x)
-        self.result_ = wilks.density(_table(x), weights=weights, **self.get_params())
+        self.result_ = density(_table(x), weights=weights, **self.get_params())
         self.bandwidth_ = self.result_.bandwidth
         return self
 

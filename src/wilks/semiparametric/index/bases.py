@@ -11,7 +11,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, blocks
 from wilks.core.piecewise import Pieces
-from wilks.data.splines import _natural
+from wilks.data.splines import natural
 
 _BLOCK = 4096
 _MOST_SQUARED = 20
@@ -66,7 +66,7 @@ class Spline:
         # A natural spline has no bend at its last knot. With that knot outside the data, a cubic is fitted exactly.
         margin = 0.05 * (knots[-1] - knots[0])
         self._knots = knots = np.concatenate([knots[:1] - margin, knots, knots[-1:] + margin])
-        table, root = _natural(knots)
+        table, root = natural(knots)
         # A line, which has no roughness, and then a column for each inner knot.
         self._table, self.penalty = table.copy(), np.zeros((len(knots),) * 2)
         self._table[..., 0], self._table[..., -1] = table.sum(2), table @ knots

@@ -12,6 +12,7 @@ import wilks
 from tests.sparse.support import PENALTIES, sample
 from tests.support import note, quiet
 from wilks import Lasso, WilksError, WilksWarning
+from wilks.cli import main
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,7 @@ def test_plots_and_report(fit):
     assert fit.plot_path().get_xscale() == "log"
     assert "x0" in [label.get_text() for label in fit.plot().get_yticklabels()]
     pyplot.close("all")
-    assert "cross-validation. The effects below are unshrunk" in fit.report()
+    assert "The effects below are unshrunk" in fit.report()
 
 
 def test_a_wide_fit_prints_briefly():
@@ -71,7 +72,7 @@ def test_separation(p):
     for penalty in (wilks.MCP(0.05), wilks.L0(size=1), Lasso(0.1, keep="x0"), wilks.SCAD(folds=3), wilks.L0(folds=3)):
         fit = quiet("y ~ .", table, family="binomial", penalty=penalty)
         assert fit.params["x0"] > 0
-        assert note(fit, "path_end" if fit.converged else "separation")
+        assert note(fit, "path_end" if fit.converged else "separated")
     fit = quiet("y ~ .", table, family="binomial", penalty=Lasso(0.01))
     assert fit.converged
     assert fit.summary().columns()["upper"][1] == np.inf
@@ -146,3 +147,20 @@ def test_three_rows_still_print():
     table = pd.DataFrame({"a": [1, 2, 4], "b": [0, 1, 0], "c": [5, 1, 2], "y": [1.0, 2.0, 5.0]})
     fit = wilks.fit("y ~ .", table, penalty=Lasso(0.1))
     assert "too few for an interval" in repr(fit)
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "shown"),
+    [
+        ("fit FILE y~x0+x1 --also 2*x0", 0, "2*x0 = "),
+        ("fit FILE y~x0+x1 --ratios", 2, "sparse penalty"),
+        ("check FILE y~x0+x1", 2, "sparse penalty"),
+        ("coverage FILE y~x0+x1", 2, "sparse penalty"),
+        ("predict FILE y~x0+x1 --new FILE", 0, "Predictions"),
+    ],
+)
+def test_commands_work_or_say_why_not(words, code, shown, tmp_path, capsys):
+    sample(30, 5).to_csv(path := tmp_path / "rows.csv", index=False)
+    given = [str(path) if word == "FILE" else word for word in words.split()]
+    assert main([*given, "--penalty", "lasso", "--strength", "0.1"]) == code
+    assert shown in "".join(capsys.readouterr())

@@ -109,7 +109,7 @@ def test_optimality_conditions(family, kind, p, shared, strength, seed):
     if not fit.converged:
         assert family == "binomial"
         assert kind is not wilks.Lasso
-        assert "separation" in [note.kind for note in fit.notes]
+        assert "separated" in [note.kind for note in fit.notes]
         return
     x, residuals = table.drop(columns="y"), table["y"] - fit.predict()["estimate"]
     pull, b = residuals @ x / 80 / x.std(ddof=0), fit.params.iloc[1:] * x.std(ddof=0)
@@ -182,6 +182,20 @@ def test_units_origin_and_row_order_change_nothing(kind, family, p):
         before, after = (fit.summary(method=method).columns() for fit in (first, second))
         for column in columns:
             assert_allclose(after[column][1:] * units[:-1] / units["y"], before[column][1:], rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("signs_only", [False, True])
+@pytest.mark.parametrize("cluster", [None, np.arange(70) // 2])
+def test_signs_and_column_order_change_no_fold(family, signs_only, cluster):
+    table = sample(70, 8, family)
+    if signs_only:
+        table.iloc[:, :-1] = np.sign(table.iloc[:, :-1] - table.iloc[:, :-1].median())
+    moved = table.assign(x0=-table["x0"], x3=5 - table["x3"], y=1 - table["y"])[table.columns[::-1]]
+    fits = [quiet("y ~ .", one, family=family, cluster=cluster, penalty=wilks.SCAD(folds=3)) for one in (table, moved)]
+    first, second = (folds.deal(fit._design.sample, fit._design.rows.sampling, 3, 0) for fit in fits)
+    assert_allclose(first, second)
+    assert_allclose(fits[0].params[["x1", "x2"]], -fits[1].params[["x1", "x2"]], atol=1e-4)
 
 
 @pytest.mark.parametrize(("family", "p"), [("gaussian", 80), ("poisson", 80), ("binomial", 4)])

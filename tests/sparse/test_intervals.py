@@ -61,13 +61,15 @@ def test_clusters_of_one_row_change_nothing():
     ids=["independent", "correlated", "clusters", "binomial", "poisson", "split"],
 )
 def test_coverage(setting):
-    samples = 12
+    # A split has intervals for only a few zeros in each sample.
+    samples = 40 if setting.method == "split" else 12
     signal, _, zeros, _ = coverage(setting, samples)
     assert signal > 0.95 - 3 * np.sqrt(0.95 * 0.05 / (samples * len(setting.signal)))
     assert 0.92 < zeros < 0.995
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The residuals suggest")  # by chance, in about one sample in a hundred
 def test_size_of_a_joint_test_and_coverage_of_the_intercept():
     rejected, covered = [], []
     for seed in range(20):
@@ -120,3 +122,26 @@ def test_what_the_data_cannot_tell_has_no_limit():
     fit = wilks.fit("y ~ .", table, penalty=wilks.Lasso(0.2))
     assert tuple(fit.interval("lone")) == tuple(fit.interval("x0")) == (-np.inf, np.inf)
     assert np.isfinite(tuple(fit.interval("x2"))).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", [Setting((0.7,) * 10, family="binomial"), Setting((0.3,) * 10, shared=0.5)])
+def test_weak_effects_are_covered(setting):
+    assert coverage(setting._replace(p=300), 12)[0] >= 0.88
+
+
+@pytest.mark.parametrize("weak", [0.0, 0.15])
+def test_many_weak_effects_are_measured_and_reported(weak):
+    table = Setting((1.0,) + (weak,) * 59, n=300, p=200).draw(np.random.default_rng(0))
+    fit = quiet("y ~ .", table, penalty=wilks.Lasso(0.2))
+    assert ("weak_effects" in [note.kind for note in fit.notes]) == bool(weak)
+    debiaser = fit._route("auto", None)._debiaser
+    missed = np.setdiff1d(np.arange(2, 61), debiaser.columns)
+    assert debiaser.leftover.variance * table["y"].var() == pytest.approx(len(missed) * weak**2, abs=0.5)
+
+
+def test_a_shared_factor_leaves_intervals_free_of_units_and_order():
+    table = Setting(shared=0.5, n=80, p=120).draw(np.random.default_rng(0))
+    moved = table.assign(x7=3 - 1e4 * table["x7"]).iloc[::-1, ::-1]
+    first, second = (quiet("y ~ .", one, penalty=wilks.Lasso(0.2)).interval("x0") for one in (table, moved))
+    assert_allclose(tuple(first), tuple(second), rtol=1e-6)

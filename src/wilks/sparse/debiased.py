@@ -15,7 +15,10 @@ from scipy.linalg import solve_triangular
 
 from wilks.core.arrays import Array, blocks, nonzero
 from wilks.sparse.design import Design
-from wilks.sparse.pilot import by_cluster, pilot_fit, steadied
+from wilks.sparse.factors import loadings, with_factors
+from wilks.sparse.leftover import Leftover, leftover
+from wilks.sparse.pilot import by_cluster, is_whole, pilot_fit, steadied
+from wilks.sparse.sample import refit
 
 _MOST_CONTROLS = 40
 # A squared correlation is plain from this many times log(p) / n. The greatest of p by chance is a little larger.
@@ -38,8 +41,14 @@ class Debiaser:
     """The sparse fit that all the columns share. Rows are multiplied by the roots of their curvatures."""
 
     def __init__(self, design: Design) -> None:
-        self.design, sample = design, design.sample
-        first, self.sparse = pilot_fit(design)
+        self.design, whole = design, is_whole(design)
+        factors = np.zeros((0, len(design.used))) if whole else loadings(design)
+        extended = with_factors(design, factors)
+        sample = extended.sample
+        first, self.sparse = (refit(sample, np.arange(len(sample.x))), True) if whole else pilot_fit(extended)
+        origin = -(design.centres / nonzero(design.scales))[design.used]
+        #: The value of each column, and then of each factor, where the user's columns are all zero.
+        self._origin = np.r_[origin, factors @ origin]
         fit, adjusted = steadied(sample, first)
         self.columns, self._start = fit.columns, np.zeros(len(sample.x))
         self._start[fit.columns] = fit.values
@@ -48,6 +57,7 @@ class Debiaser:
         if not first.finite:
             moves = (first.values - fit.values) * np.abs(sample.x[fit.columns]).max(1)
             self.escapes[fit.columns] = np.sign(moves) * (np.abs(moves) > 5)
+        self.escapes = self.escapes[: len(design.used)]
         _, r, h = adjusted.terms(fit.eta)
         self._root = np.sqrt(np.maximum(sample.weights * h, 1e-300))
         self._residuals = adjusted.weights * r / self._root
@@ -58,6 +68,10 @@ class Debiaser:
         self._own = (self._basis @ solve_triangular(factor, np.eye(len(factor)), trans="T")).T
         self._sizes = np.einsum("ij,ij->i", self._x, self._x)
         self._left = np.maximum(self._sizes - (self._along**2).sum(1), 0.0)
+        self.leftover = Leftover()
+        if (others := np.flatnonzero(self._left > 1e-9 * self._sizes)).size:
+            leverage = (self._basis**2).sum(1)
+            self.leftover = leftover(self._outside(others), self._residuals, leverage, design.rows.sampling)
 
     def corrected(self, places: Array) -> Corrected:
         """The results for these of the fitted columns."""
@@ -71,7 +85,7 @@ class Debiaser:
         targets = np.zeros((len(places), len(self._x)))
         targets[np.arange(len(places)), places] = 1.0
         if design.intercept:
-            targets[places == 0, 1:] = -(design.centres / nonzero(design.scales))[design.used[1:]]
+            targets[places == 0, 1:] = self._origin[1:]
         inside = np.isin(places, self.columns)
         own[inside] = targets[inside][:, self.columns] @ self._own
         w = self._outside(places)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -24,9 +24,7 @@ from wilks.results.estimates import Estimates, Plots
 from wilks.results.fit import Fit
 from wilks.results.recipe import Arguments
 from wilks.results.saved import SavedFit
-from wilks.results.wording import findings
 from wilks.sparse import prediction, refits, wording
-from wilks.sparse.abridged import Abridged
 from wilks.sparse.design import Design
 from wilks.sparse.penalties import L0, Sparse
 from wilks.sparse.routes import Absent, Debiased, Route
@@ -138,12 +136,13 @@ class SparseFit(Estimates):
         return self._brief().notes
 
     def interval(
-        self, what: Any, level: float = 0.95, method: str = "auto", *, seed: int | None = None
+        self, what: Any, level: float = 0.95, method: str = "auto", *, cov: str | None = None, seed: int | None = None
     ) -> ConfidenceSet:
         """A confidence set for a coefficient, selected or not. Its ``estimate`` is the method's own, not shrunk.
 
         A function of coefficients, as in `Fit.interval`, needs "split" unless there are few columns.
         """
+        _refuse_cov(cov)
         checked_level(level)
         route = self._route(method, seed)
         found = route.interval(self._estimable(what), level)
@@ -151,9 +150,15 @@ class SparseFit(Estimates):
         return found
 
     def test(
-        self, null: Mapping[Any, float] | str | Sequence[str], method: str = "auto", *, seed: int | None = None
+        self,
+        null: Mapping[Any, float] | str | Sequence[str],
+        method: str = "auto",
+        *,
+        cov: str | None = None,
+        seed: int | None = None,
     ) -> Test:
         """Test that coefficients have given values, as `Fit.test` does."""
+        _refuse_cov(cov)
         pairs = null.items() if hasattr(null, "items") else [(key, 0.0) for key in np.atleast_1d(null).tolist()]
         try:
             values = {name: float(value) for key, value in pairs for name in self._expanded(key)}
@@ -166,9 +171,11 @@ class SparseFit(Estimates):
         self._warn(route.notes)
         return found
 
-    def table(self, level: float = 0.95, method: str = "auto", *, seed: int | None = None) -> pd.DataFrame:
+    def table(
+        self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, seed: int | None = None
+    ) -> pd.DataFrame:
         """A row for each coefficient. ``estimate`` is penalised; the interval, se and p-value go with ``unshrunk``."""
-        summary = self.summary(level, method, seed=seed)
+        summary = self.summary(level, method, cov=cov, seed=seed)
         self._warn(summary.notes)
         return frames.frame(summary.columns(), frames.by_name(self._design.names))
 
@@ -282,14 +289,9 @@ class SparseFit(Estimates):
         return None, prediction.predictor(self._design, self._params)
 
     def _page(self, saved: SavedFit, title: str | None, include: Sequence[Any], checks: bool, seed: Any) -> Page:
-        """The sentences of a report quote intervals, so they quote the estimates that go with those."""
-        page, summary = super()._page(saved, title, include, checks, seed), cast(Abridged, saved.summary())
-        sets = tuple(replace(s, estimate=v) for s, v in zip(summary.sets, summary.unshrunk) if not np.isnan(s.lower))
-        p = tuple(p for s, p in zip(summary.sets, summary.p_values) if not np.isnan(s.lower))
-        own = findings(replace(saved, _summary=replace(summary, sets=sets, p_values=p)))
+        page = super()._page(saved, title, include, checks, seed)
         first = wording.choice(self._design, self.penalty, self.strength, self.selected, self._tuned)
-        included = page.findings[: -len(findings(saved))]
-        return replace(page, findings=[*included, f"{first} The effects below are unshrunk.", *own])
+        return replace(page, findings=[first, *page.findings])
 
     def _plots(self, summary: Summary, method: str) -> Plots:
         return {
@@ -345,7 +347,7 @@ class SparseFit(Estimates):
         penalised, sampling = dict(zip(design.names, self._params.tolist())), design.rows.sampling
         measures = {"loglik": self.loglik, "aic": self.aic, "bic": self.bic, "dispersion": self.dispersion}
         notes = (*self._arguments.notes, *self._notes, *route.notes, wording.reading(route.method))
-        return Abridged(
+        return Summary(
             title=wording.title(design, self.penalty),
             converged=self.converged,
             n=self.n,
@@ -358,7 +360,7 @@ class SparseFit(Estimates):
             p_values=tuple(p for _, p in rows),
             notes=(wording.choice(design, self.penalty, self.strength, self.selected, self._tuned), *notes),
             unshrunk=tuple(found.estimate for found, _ in rows),
-            shown=frozenset(shown),
+            shown=tuple(shown),
             omitted=wording.omitted(len(design.names) - len(shown), len(set(self.selected) - set(shown))),
         )
 

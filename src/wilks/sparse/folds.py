@@ -1,4 +1,4 @@
-"""Random folds that do not depend on the order of the rows, or on the units of the columns."""
+"""Random folds that do not depend on the order of the rows or columns, or on any column's sign, unit or origin."""
 
 from __future__ import annotations
 
@@ -21,10 +21,7 @@ def deal(sample: Sample, sampling: Sampling, folds: int, seed: int) -> Array:
     well, so that no fold is tied to particular ranks. Counts of zero, and the others, are each spread evenly.
     """
     counts = np.ones(sampling.n, int) if sampling.frequency is None else sampling.frequency.astype(int)
-    ranks = np.unique(sample.y, return_inverse=True)[1]
-    key = np.random.default_rng(0).normal(size=len(sample.x)) @ sample.x + np.sin(1.0 + ranks)
-    key += 0.618 * (sample.offset - sample.offset.min())
-    key += 0.414 * (sample.weights / counts) / (sample.weights / counts).max()
+    sample, ranks, key = _keyed(sample, counts)
     if sampling.cluster is not None:
         order = np.argsort(np.bincount(sampling.cluster, counts * np.cos(key)))
         rng = _generator(seed, np.bincount(sampling.cluster, counts * ranks)[order])
@@ -42,6 +39,26 @@ def deal(sample: Sample, sampling: Sampling, folds: int, seed: int) -> Array:
         copies = copies[np.argsort(sample.y[copies] > 0, kind="stable")]
     places = np.arange(len(copies)) % folds * sampling.n + copies
     return np.bincount(places, minlength=held.size).reshape(folds, -1) / counts
+
+
+def _keyed(sample: Sample, counts: Array) -> tuple[Sample, Array, Array]:
+    """The sample with its response facing a way that the data fix; that response's ranks; and a key for each row."""
+    x, ranks = sample.x, np.unique(sample.y, return_inverse=True)[1]
+    weights = sample.weights / counts
+    key = np.sqrt(np.einsum("ij,ij->j", x, x)) + 0.414 * weights / weights.max()
+    odd = np.sin(ranks - ranks.max() / 2)
+    facing = counts @ (odd * np.cos(7 * key + _along(x, counts, odd) ** 2))
+    if sample.family.name != "poisson" and facing < -1e-7:
+        sample, ranks = replace(sample, y=1 - sample.y, offset=-sample.offset), ranks.max() - ranks
+    key += np.sin(1.0 + ranks) + 0.618 * (sample.offset - sample.offset.min())
+    for _ in range(2):
+        key += _along(x, counts, np.cos(3 * key))
+    return sample, ranks, key
+
+
+def _along(x: Array, counts: Array, values: Array) -> Array:
+    """Each row's place along a direction that these values fix, whose parts change sign and order with the columns."""
+    return np.asarray(np.tanh(x @ (counts * values) / np.sqrt(counts.sum())) @ x / np.sqrt(len(x)))
 
 
 def _generator(seed: int, ranks: Array) -> np.random.Generator:

@@ -27,8 +27,6 @@ def is_whole(design: Design) -> bool:
 def pilot_fit(design: Design) -> tuple[Refit, bool]:
     """The fit, and whether it stopped of its own accord, short of the most columns that the rows can bear."""
     sample, most = design.sample, min(design.capacity * (0.6 if design.sample.family.quadratic else 1), _MOST_COLUMNS)
-    if is_whole(design):
-        return refit(sample, np.arange(len(sample.x))), True
     cost = 2 * np.log(max(len(sample.x), 10))
     fits = searched(sample)
     best = last = next(fits)

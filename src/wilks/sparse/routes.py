@@ -68,6 +68,8 @@ class Debiased:
         self._promise = "asymptotic for the coefficient in the model with every column"
         if not self._debiaser.sparse:
             self._promise = "heuristic, since many coefficients are far from zero"
+        elif self._debiaser.leftover.plain:
+            self._promise = "heuristic, since there seem to be many weak effects"
         elif len(self._debiaser.columns) < len(design.used):
             self._promise += ", if few of those are far from zero"
         self._known: dict[str, Array] = {}
@@ -76,9 +78,16 @@ class Debiased:
             f"{counted(design.rows.sampling.rows, 'row')}. Debiased intervals may be biased; use method='split'."
         )
         self.notes: tuple[Note, ...] = () if self._debiaser.sparse else (Note("not_sparse", text),)
+        if self._debiaser.sparse and self._debiaser.leftover.plain:
+            text = (
+                "The residuals suggest many effects that are each too weak to detect. Debiased intervals of such "
+                "effects can cover too rarely. method='split' does not assume that there are few."
+            )
+            self.notes += (Note("weak_effects", text),)
+        self._stretch = self._debiaser.leftover.attenuation if design.sample.family.name == "binomial" else 1.0
         if separating := [design.names[j] for j in design.used[self._debiaser.escapes != 0]]:
             text = f"There is separation: without a penalty the data set no limit on one side of {listing(separating)}."
-            self.notes += (Note("separation", text),)
+            self.notes += (Note("separated", text),)
 
     def sets(self, names: Sequence[str], level: float) -> list[tuple[ConfidenceSet, float]]:
         if new := [name for name in names if name in self._places and name not in self._known]:
@@ -94,6 +103,8 @@ class Debiased:
             half = -se * float(special.stdtrit(df, (1 - level) / 2))
             escape = self._debiaser.escapes[self._places[name]]
             lower, upper = lower if escape < 0 else estimate - half, upper if escape > 0 else estimate + half
+            # Effects that a logistic fit leaves out pull all the others towards zero, and never across it.
+            lower, upper = min(lower, lower * self._stretch), max(upper, upper * self._stretch)
             p = 2 * float(special.stdtr(df, -abs(estimate) / se)) if se else float(not estimate)
         first, last = (End.FOUND if np.isfinite(end) else End.OPEN for end in (lower, upper))
         found = ConfidenceSet(name, estimate, ((lower, upper),), (first, last), level, self.method, self._promise)

@@ -60,7 +60,7 @@ def notes(design: Design, penalty: Sparse, stop: Stop, tuning: Tuning | None) ->
             "There is separation: columns on which the penalty has no hold fit some responses exactly, so their "
             "coefficients have no finite value. Use Lasso with a strength above 0, and keep= none of those columns."
         )
-        found.append(Note("separation", text))
+        found.append(Note("separated", text))
     elif not stop.converged:
         text = "The search did not converge, so the estimates are not the optimum. Use a greater strength."
         found.append(Note("not_converged", text))

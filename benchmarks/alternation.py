@@ -55,14 +55,13 @@ def accuracy(samples):
     rows = []
     for name, design in DESIGNS.items():
         hits = []
-        for seed in range(samples):
+        for seed in range(samples // 5 if design[0] == "logistic" else samples):
             fit = fitted(*design, seed)
             warned = any(note.kind == "incidental_parameters" for note in fit.notes)
             hits.append([SLOPE in fit.interval("slope"), fit.test({"slope": SLOPE}, "profile").p_value > 0.05, warned])
-        print(row := [name, *(f"{100 * rate:.1f}" for rate in np.mean(hits, 0))], flush=True)
+        print(row := [name, len(hits), *(f"{100 * rate:.1f}" for rate in np.mean(hits, 0))], flush=True)
         rows.append(row)
-    table = markdown(["Design", "Default", "Profile", "Warned of bias"], rows)
-    publish(PAGE, "accuracy", f"{table}\n\nEach has {samples:,} samples.")
+    publish(PAGE, "accuracy", markdown(["Design", "Samples", "Default", "Profile", "Warned of bias"], rows))
 
 
 def speed():
@@ -85,7 +84,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--accuracy", action="store_true")
     parser.add_argument("--speed", action="store_true")
-    parser.add_argument("--samples", type=int, default=300)
+    parser.add_argument("--samples", type=int, default=200)
     options = parser.parse_args()
     warnings.simplefilter("ignore", wilks.WilksWarning)
     if options.accuracy:

@@ -50,7 +50,6 @@ DESIGNS = {
     "Steps": (steps, 4, 500),
     "15 controls": (many, 15, 500),
     "A binary treatment": (binary, 6, 500),
-    "Interactions, 2,000 rows": (interactions, 5, 2000),
 }
 
 
@@ -99,7 +98,7 @@ def accuracy(samples, peer_samples):
     rows = []
     for name, design in DESIGNS.items():
         for label, method, count in (("wilks", ours, samples), ("DoubleML", theirs, peer_samples)):
-            print(row := [name, label, *measured(method, design, count // (1 + 2 * (design[2] > 500)))], flush=True)
+            print(row := [name, label, *measured(method, design, count)], flush=True)
             rows.append(row)
     header = ["Design", "Method", "Samples", "Covered", "Smoothed", "Bias", "Error", "Width"]
     publish(PAGE, "accuracy", markdown(header, rows))

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin, RegressorMixin
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+from wilks import api
 from wilks.core.arrays import Array
 from wilks.data.splines import USUAL_SIZE
 from wilks.errors import WilksError
@@ -30,7 +31,7 @@ class _Regression(RegressorMixin, BaseEstimator):
         return validate_data(self, x, dtype=float, reset=False)
 
     def _by_formula(self, terms: list[str], x: Array, y: Array, **options: Any) -> Any:
-        found = wilks.fit(f"y ~ {' + '.join(terms)}", _table(x) | {"y": y}, **options)
+        found = api.fit(f"y ~ {' + '.join(terms)}", _table(x) | {"y": y}, **options)
         if not found.converged:
             raise WilksError(f"The fit has no finite optimum, so it cannot predict. {' '.join(found.notes[:1])}")
         return found

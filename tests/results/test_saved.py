@@ -105,6 +105,14 @@ def test_a_built_in_distribution_survives(model, data, options, tmp_path):
     assert_allclose(second.pdf(places), first.pdf(places), rtol=1e-14)
 
 
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("saved/version*.json")), ids=lambda path: path.stem)
+def test_a_file_of_every_format_version_opens_whole(path):
+    """These files are never rewritten. Beside each are the rows that it predicted and the table that it printed."""
+    loaded, expected = wilks.load(path), pd.read_csv(path.with_suffix(".csv"))
+    assert_allclose(loaded.predict(expected)["estimate"], expected["predicted"], rtol=1e-12)
+    assert_allclose(loaded.table().iloc[:, :-1], pd.read_csv(path.with_suffix(".table.csv")).iloc[:, 1:-1], rtol=1e-12)
+
+
 def power(x, a, b):
     return a * x**b
 

@@ -81,7 +81,7 @@ class CrossFit:
             target = (values == high).astype(int) if classes else values
             model = as_learner(learner, classes=classes, seed=seed).fit(train._replace(y=target))
             found[:, j] = low + (high - low) * model.predict(x)[:, 1] if classes else model.predict(x)
-            self.notes += [Note("learner", f"{model.name} gave {text}") for text in model.complaints[:1]]
+            self.notes += [Note("learner_warning", f"{model.name} gave {text}") for text in model.complaints[:1]]
         return found, variance
 
     def _require_variation(self, sample: Sample) -> None:

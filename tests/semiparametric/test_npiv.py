@@ -106,7 +106,7 @@ def test_limits_are_named():
         curve = nonparametric_iv(MODEL, d | {"z": np.digitize(d["z"], [-0.5, 0.5])})
     with pytest.warns(wilks.WilksWarning, match="no limits"):
         assert curve.band([99])["upper"][0] == np.inf
-    with pytest.warns(wilks.WilksWarning, match="extrapolation"):
+    with pytest.warns(wilks.WilksWarning, match="extrapolated"):
         assert np.isnan(curve([99, np.nan])).tolist() == [False, True]
     with pytest.warns(wilks.WilksWarning, match="1 of 1,000 rows dropped"):
         curve = nonparametric_iv(MODEL, d | {"w": np.r_[np.nan, d["w"][1:]]})

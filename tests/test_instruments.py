@@ -121,6 +121,8 @@ def test_it_is_saved_drawn_reported_and_a_command(tmp_path, capsys):
         ("y ~ w + [I(3 * w) ~ z1]", "not identified"),
         ("y ~ [x ~ x]", "its own instrument"),
         ("y ~ w + [x ~ z1 + w]", "both inside and outside"),
+        ("y ~ w + x:w + [x ~ z1]", "endogenous too"),
+        ("y ~ [x ~ z1 + I(x**2)]", "endogenous too"),
         ("y ~ w * [x ~ z1]", "a term of their own"),
         ("y ~ x ~ z1", "one pair of brackets"),
     ],

@@ -21,6 +21,7 @@ from wilks.models.likelihood import Likelihood, LikelihoodProblem
 from wilks.models.penalties import Firth, QuadraticPenalty
 from wilks.models.problem import Fitted, Problem
 from wilks.models.resistance.power import resistant_fit
+from wilks.results.estimates import Estimates
 from wilks.results.fit import Fit
 from wilks.results.recipe import Arguments
 from wilks.results.saved import SavedFit
@@ -264,6 +265,8 @@ def compare(
     for one in (null, full):
         if isinstance(one, SavedFit):
             one._needs_data("compare()")
+        if isinstance(one, Estimates) and not isinstance(one, Fit):
+            raise WilksError("This method has no likelihood-ratio test. Fit the larger model, and use its test().")
     if not (isinstance(null, Fit) and isinstance(full, Fit)):
         raise WilksError("compare() takes two results of wilks.fit, the smaller model first.")
     how, small, large = Method.of(method, cov, None, seed, draws), null._state, full._state

@@ -162,7 +162,7 @@ class Output:
     plot
         Draw the result in a .png, .svg or .pdf file.
     save
-        Save the fit to this JSON file, for predict and show.
+        Save the fit to this JSON file, for show and, if it can predict, for predict.
     seed
         The seed of anything random. Without one the answer is also the same each time.
     """

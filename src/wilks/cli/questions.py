@@ -42,7 +42,12 @@ def compare(
     def work() -> Answer:
         job = Job.of(file, layout, options, smaller, larger)
         fits = [job.fit(text, smaller, larger) for text in (smaller, larger)]
-        if any(one.dropped for one in fits) and (first := _lines(fits[0])) != (second := _lines(fits[1])):
+        if (
+            any(one.dropped for one in fits)
+            and isinstance(fits[0], wilks.Fit)
+            and isinstance(fits[1], wilks.Fit)
+            and (first := _lines(fits[0])) != (second := _lines(fits[1]))
+        ):
             job = job.without(~job.table.index.isin(first & second), "one of the models lacks a value")
             fits = [job.fit(text, smaller, larger) for text in (smaller, larger)]
         test = wilks.compare(fits[0], fits[1], intervals.method, cov=intervals.cov, seed=output.seed, draws=draws)

@@ -135,16 +135,24 @@ def split(text: str, names: list[str]) -> tuple[str, Any, Any]:
             "The brackets are a term of their own, and the controls are named: 'y ~ w + [x + x:w ~ z + z:w]'."
         )
     response = before.partition("~")[0]
-    endogenous, instruments = (
-        {_label(t) for t in parse(f"{response} ~ 0 + {part}", names).terms} for part in brackets[0]
+    endogenous, instruments, controls = (
+        {_label(term): {name for factor in term for name in factor.columns} for term in parse(part, names).terms}
+        for part in (*(f"{response} ~ 0 + {inside}" for inside in brackets[0]), f"{before} 1 {after}")
     )
-    if both := endogenous & instruments:
+    if both := endogenous.keys() & instruments:
         raise WilksError(
             f"{listing(both)} cannot be its own instrument. If it is exogenous, put it outside the brackets."
         )
-    if both := (endogenous | instruments) & {_label(term) for term in parse(f"{before} 1 {after}", names).terms}:
+    if both := (endogenous.keys() | instruments) & controls.keys():
         raise WilksError(f"{listing(both)} is both inside and outside the brackets. Controls are instruments already.")
-    return f"{before} {' + '.join(brackets[0])} {after}", endogenous, instruments
+    for (label, columns), (source, own) in itertools.product((controls | instruments).items(), endogenous.items()):
+        if own <= columns:
+            raise WilksError(
+                f"{label!r} is made from the endogenous {source!r}, so it is endogenous too. Put it before the ~ in "
+                "the "
+                "brackets, with an instrument of its own."
+            )
+    return f"{before} {' + '.join(brackets[0])} {after}", set(endogenous), set(instruments)
 
 
 def _varies(second: Conditioned, real: list[Array], controls: int) -> bool:

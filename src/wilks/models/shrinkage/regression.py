@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from types import MappingProxyType
 from typing import Any, cast
 
 import numpy as np
@@ -57,9 +56,9 @@ class PenalisedRegression(Regression):
         options: Mapping[str, Any],
         noise: NoiseOptions,
         quadratic: QuadraticPenalty | None,
-        sizes: Mapping[str, int] = MappingProxyType({}),
+        sizes: Mapping[str, int] | None = None,
     ) -> None:
-        self.quadratic, self.sizes, self._given = quadratic, sizes, (family, options, noise)
+        self.quadratic, self.sizes, self._given = quadratic, sizes or {}, (family, options, noise)
         super().__init__(text, data, family, options, noise, None)
         if self.encoder.curves and not isinstance(data, FormulaData):
             # Bands code these rows again later, when the user's own arrays may have changed.

@@ -3,11 +3,9 @@
 python -m benchmarks.additive --accuracy [--samples N] | --speed
 """
 
-import argparse
 import subprocess
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +13,7 @@ import pandas as pd
 from scipy import special
 
 import wilks
-from benchmarks.pages import markdown, publish
+from benchmarks.pages import main, markdown, publish
 from benchmarks.speed import machine, spelled
 
 CURVES = {
@@ -175,13 +173,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--accuracy", action="store_true")
-    parser.add_argument("--speed", action="store_true")
-    parser.add_argument("--samples", type=int, default=300)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", wilks.WilksWarning)
-    if options.accuracy:
-        accuracy(options.samples)
-    if options.speed:
-        speed()
+    main(__doc__, accuracy, speed, samples=300)

@@ -3,16 +3,13 @@
 python -m benchmarks.alternation --accuracy [--samples N] | --speed
 """
 
-import argparse
 import timeit
-import warnings
 
 import numpy as np
 from scipy import special
 from scipy.interpolate import BSpline
 
-import wilks
-from benchmarks.pages import markdown, publish
+from benchmarks.pages import main, markdown, publish
 from benchmarks.speed import machine, spelled
 from wilks.semiparametric.alternation import alternate
 
@@ -81,13 +78,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--accuracy", action="store_true")
-    parser.add_argument("--speed", action="store_true")
-    parser.add_argument("--samples", type=int, default=200)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", wilks.WilksWarning)
-    if options.accuracy:
-        accuracy(options.samples)
-    if options.speed:
-        speed()
+    main(__doc__, accuracy, speed, samples=200)

@@ -1,7 +1,11 @@
 """Writing measured tables into the docs."""
 
+import argparse
 import re
+import warnings
 from pathlib import Path
+
+from wilks import WilksWarning
 
 ROOT = Path(__file__).parent.parent
 
@@ -19,3 +23,17 @@ def publish(page, marker, text):
     if count != 1:
         raise SystemExit(f"{page} must have one <!-- {marker} --> section.")
     path.write_text(updated, encoding="utf-8")
+
+
+def main(description, accuracy, speed, samples):
+    """The command line of a method's benchmark."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--accuracy", action="store_true")
+    parser.add_argument("--speed", action="store_true")
+    parser.add_argument("--samples", type=int, default=samples)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", WilksWarning)
+    if options.accuracy:
+        accuracy(options.samples)
+    if options.speed:
+        speed()

@@ -118,7 +118,7 @@ def test_it_is_saved_drawn_reported_and_a_command(tmp_path, capsys):
     [
         ("y ~ [x + x2 ~ z1]", "2 endogenous columns but only 1 instrument.*Supply"),
         ("y ~ w + [x ~ I(2 * w)]", "adds nothing.*not identified"),
-        ("y ~ w + [I(3 * w) ~ z1]", "not identified"),
+        ("y ~ w + [copy ~ z1]", "not identified"),
         ("y ~ [x ~ x]", "its own instrument"),
         ("y ~ w + [x ~ z1 + w]", "both inside and outside"),
         ("y ~ w + x:w + [x ~ z1]", "endogenous too"),
@@ -129,7 +129,7 @@ def test_it_is_saved_drawn_reported_and_a_command(tmp_path, capsys):
 )
 def test_bad_input_says_what_to_supply(formula, message):
     with pytest.raises(wilks.WilksError, match=message):
-        wilks.fit(formula, TABLE)
+        wilks.fit(formula, TABLE.assign(copy=3 * TABLE.w))
 
 
 @pytest.mark.slow

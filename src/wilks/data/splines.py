@@ -154,6 +154,7 @@ def _learnt(x: Array, k: Any, cyclic: Any, monotone: Any, size: int | None, *, c
     else:
         pieces, root = _diagonalised(*(_periodic if cyclic else natural)(knots), knots, bool(cyclic), centred)
     facts = {"range": [distinct[0], distinct[-1]], "size": len(knots), "most": most, "free": k is None}
+    facts["skewed"] = bool(_eased(np.diff(knots)).min() < 0.1)
     return facts | {"knots": knots, "pieces": pieces, "root": root, "cyclic": bool(cyclic), "monotone": bool(monotone)}
 
 

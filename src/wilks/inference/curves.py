@@ -144,7 +144,9 @@ def _lighter(parts: Expanded, names: Collection[str], share: float, size: float)
         if term.smooth and term.rank and term.name in names:
             curvature = _alone(parts, term)[2]
             least = _strength_for(_directions((curvature + curvature.T) / 2, term)[1], max(size, 2.0))
-            penalty[np.ix_(term.columns, term.columns)] = min(share * strength, least) * term.matrix
+            penalty[np.ix_(term.columns, term.columns)] = (
+                min(share * strength / (25 if term.skewed else 1), least) * term.matrix
+            )
     return penalty
 
 

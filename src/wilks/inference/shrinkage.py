@@ -22,6 +22,8 @@ class Term(NamedTuple):
     strength: float | None = None
     #: It is a curve in some input.
     smooth: bool = False
+    #: That input has a long tail, and such curves tend to bend sharply where the rows begin.
+    skewed: bool = False
 
 
 def summed(terms: Sequence[Term], strengths: Array, p: int) -> Array:

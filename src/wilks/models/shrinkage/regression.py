@@ -131,7 +131,16 @@ class PenalisedRegression(Regression):
             lower[places] = 0.0 if state.get("monotone") else -np.inf
             for level, columns in zip(levels, places.reshape(len(levels), -1)):
                 root, name = state.get("root", np.zeros((0, len(columns)))), label + f"[{level}]" * (level is not None)
-                terms.append(Term(name, columns, self.rows.sampling.rows * root.T @ root, len(root), smooth=True))
+                terms.append(
+                    Term(
+                        name,
+                        columns,
+                        self.rows.sampling.rows * root.T @ root,
+                        len(root),
+                        smooth=True,
+                        skewed=state.get("skewed", False),
+                    )
+                )
         return terms, lower
 
     def resized(self, sizes: Mapping[str, int]) -> PenalisedRegression:

@@ -2,6 +2,6 @@
 
 import sys
 
-from wilks.cli import main
+from wilks.cli import run
 
-sys.exit(main())
+sys.exit(run())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -43,6 +44,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
         return 0
+
+
+def run() -> int:
+    """The program itself.
+
+    Collecting garbage while libraries load, and again at exit, would take a tenth of a short run.
+    """
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def _failed(message: str, code: int) -> int:

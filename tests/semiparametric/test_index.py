@@ -270,3 +270,20 @@ def test_the_command(results, tmp_path, capsys):
     assert found["dimension"] == 2
     assert found["table"]["index1.c"]["lower"] == pytest.approx(results["several"].interval("index1.c").lower)
     assert_allclose(wilks.load(tmp_path / "fit.json").params, results["several"].params, atol=1e-9)
+
+
+def test_a_second_direction_is_pointed_out():
+    with pytest.warns(WilksWarning, match="second direction.*dimension=2"):
+        index_model(FORMULA, sample(lambda x: x[:, 0] ** 2 + x[:, 1] ** 2, 400))
+    assert not any(index_model(FORMULA, sample(wave, seed=seed)).notes for seed in range(10))
+
+
+def test_the_command_gives_every_output_when_nothing_is_found(tmp_path, capsys):
+    sample(lambda x: 0, 100).to_csv(file := tmp_path / "rows.csv", index=False)
+    plot, report = tmp_path / "p.png", tmp_path / "r.html"
+    arguments = [str(file), FORMULA, "--dimension", "auto", "--json", "--plot", str(plot), "--report", str(report)]
+    COMMAND.set(("index", *arguments))
+    assert App(default_command=index, result_action="return_value")(arguments) == 0
+    assert json.loads(capsys.readouterr().out)["dimension"] == 0
+    assert plot.exists()
+    assert "do not show" in report.read_text()

@@ -151,3 +151,17 @@ def test_labels_plots_reports_and_copies(tmp_path):
     assert "given z, &lt;b&gt;" in fit.report()
     fit.save(tmp_path / "fit.json")
     assert repr(pickle.loads(pickle.dumps(fit))) == repr(fit) == repr(wilks.load(tmp_path / "fit.json").summary())
+
+
+def test_far_origins_change_nothing_or_are_named():
+    def both(d, a, b):
+        return line(d, a, b), line(d, a, b) * d.z, line(d, a, b) * d.z2
+
+    d = drawn()
+    usual = moments(both, d, START)
+    for x, z in [(1e6, 0), (0, 1e6), (1e6, 1e6)]:
+        fit = moments(both, d | {"x": d["x"] + x, "z": d["z"] + z}, START)
+        assert fit.params["b"] == pytest.approx(usual.params["b"], rel=1e-6)
+        assert fit.se()["b"] == pytest.approx(usual.se()["b"], rel=2e-3)
+    with pytest.warns(wilks.WilksWarning, match="Centre the columns"):
+        moments(both, d | {"z": d["z"] + 2e9}, START)

@@ -90,7 +90,7 @@ def test_units_origin_and_order_change_nothing(up, across, shift, instruments):
         ("y ~ [x ~ I(z > 0)]", "too few distinct values"),
         ("y ~ [x + w ~ z + other]", "one numeric column"),
         ("y ~ [np.sign(x) ~ z]", "takes two values"),
-        ("y ~ I(2 * x) + [x ~ z]", "collinear with the controls"),
+        ("y ~ I(2 * x) + [x ~ z]", "made from the endogenous"),
         ("y ~ 0 + [x ~ z]", "own constant"),
         ("y ~ x", "brackets"),
     ],
@@ -122,3 +122,18 @@ def test_the_command_gives_the_library_s_answer(tmp_path, capsys):
         [*json.loads(capsys.readouterr().out)["band"][0].values()], nonparametric_iv(MODEL, d).band(0.5).loc[0]
     )
     assert "no constant fits" in (tmp_path / "r.html").read_text()
+
+
+def test_the_report_follows_the_command_s_options(tmp_path, capsys):
+    pd.DataFrame(drawn()).to_csv(file := tmp_path / "d.csv", index=False)
+    COMMAND.set(("structural",))
+    options = ["--derivative", "1", "--at", "0", "1.2345", "--pointwise", "--report", str(tmp_path / "r.html")]
+    assert App(default_command=structural, result_action="return_value")([str(file), MODEL, *options]) == 0
+    page, row = (tmp_path / "r.html").read_text(), next(x for x in capsys.readouterr().out.split("\n") if "1.23" in x)
+    assert "true slope at each point alone" in page
+    assert all(cell in page.replace("−", "-") for cell in row.split())
+
+
+def test_a_control_made_from_the_endogenous_column_is_refused():
+    with pytest.raises(wilks.WilksError, match="endogenous"):
+        nonparametric_iv("y ~ w + x:w + [x ~ z]", drawn())

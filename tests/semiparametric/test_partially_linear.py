@@ -138,8 +138,36 @@ def test_a_function_of_the_controls_is_refused(rule, learner):
 
 def test_little_variation_is_warned_of_but_not_refused():
     table = drawn(400)
-    for d in (table.z1 + 0.02 * np.random.default_rng(5).normal(size=400), table.z1 + table.z2 > 0, table.index < 1):
+    noise = np.random.default_rng(5).normal(size=400)
+    for d in (table.z1 + 0.02 * noise, table.z1 + table.z2 + 0.15 * noise > 0, table.index < 2):
         assert note(quiet(FORMULA, table.assign(d=d), **QUICK), "little_variation").serious
+    assert "most of what the learner leaves" in note(
+        quiet(FORMULA, table, learner=LinearRegression(), **QUICK), "little_variation"
+    )
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda z, e: (z > 0).sum(1) + e > 3.5,
+        lambda z, e: z[:, 0] + z[:, 1] + e > 0,
+        lambda z, e: z[:, :2].max(1) + e,
+        lambda z, e: np.exp(z[:, 0]) / np.exp(z[:, 1] + e),
+    ],
+)
+def test_a_rule_that_the_learner_only_approaches_is_refused_unless_there_is_noise(rule):
+    rng = np.random.default_rng(0)
+    z, (e, v) = rng.normal(size=(500, 6)), rng.normal(size=(2, 500))
+    table = pd.DataFrame(z).add_prefix("z").assign(y=((z > 0).sum(1) - 3.0) ** 3 / 3 + v)
+    with pytest.raises(wilks.WilksError, match=r"function of the controls.*Supply"):
+        partially_linear("y ~ d | .", table.assign(d=rule(z, 0)))
+    assert quiet("y ~ d | .", table.assign(d=rule(z, e / 2)), folds=2, repeats=1).se()["d"] > 0
+
+
+@pytest.mark.parametrize(("treated", "cluster"), [(1, None), (10, np.arange(200) // 10)])
+def test_one_treated_unit_is_refused(treated, cluster):
+    with pytest.raises(wilks.WilksError, match=r"only one (row|cluster).*Supply"):
+        partially_linear(FORMULA, drawn().assign(d=np.arange(200) < treated), cluster=cluster)
 
 
 @pytest.mark.parametrize(

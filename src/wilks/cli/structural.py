@@ -54,13 +54,14 @@ def structural(
         curve = nonparametric_iv(model, table, size=size, cluster=cluster, seed=output.seed)
         asked: dict[str, Any] = {"level": level, "uniform": not pointwise, "derivative": derivative}
         band = curve.band([number_or_text(point) for point in at] or None, seed=output.seed, **asked)
+        shown = band if at else band[::10]
         return Answer(
-            [npiv_wording.printed(curve, band if at else band[::10], **asked)],
+            [npiv_wording.printed(curve, shown, **asked)],
             npiv_wording.values(curve, band, asked),
             Grid(band, indexed=False),
             curve.notes,
             draw=lambda ax: curve.plot(ax=ax, **asked),
-            page=lambda: npiv_wording.page(curve, level, None),
+            page=lambda: npiv_wording.page(curve, shown, None, **asked),
         )
 
     return give(work, output, file)

@@ -1,4 +1,4 @@
-"""What the controls leave of the outcome and the treatments, and whether that is enough to tell an effect."""
+"""What the controls leave of the outcome and the treatments."""
 
 from __future__ import annotations
 
@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.errors import Note, WilksError, counted
+from wilks.errors import Note, WilksError
 from wilks.learning import folds
 from wilks.learning.learners import Sample, as_learner, classifies, name_of
-from wilks.semiparametric.effect_data import SUPPLY, EffectData
+from wilks.semiparametric.effect_data import EffectData
 from wilks.semiparametric.sieve import Sieve
+from wilks.semiparametric.variation import Variation
 
 MOST_REPEATS = 1000
 # Splits matter less in a large sample. From these sizes on, the default is 3 of them, and then 2 of 3 folds.
 _LARGER = (3000, 8000)
-_CHECKED_ROWS, _LITTLE_LEFT, _FEW_ROWS = 2500, 0.02, 15
 
 
 class CrossFit:
@@ -38,7 +38,7 @@ class CrossFit:
             raise WilksError(f"repeats= takes a whole number from 1 to {MOST_REPEATS:,}; got {repeats!r}.")
         order = folds.shuffled([*given.x.T, *given.y.T[::-1], *(part for part in given[2:] if part is not None)], seed)
         sample, self.residuals = given.take(order), np.empty((repeats, *given.y.shape))
-        self._require_variation(sample.take(np.arange(min(n, _CHECKED_ROWS))))
+        variation = Variation(sample, data.names)
         doubt = np.ones(n)
         for r in range(repeats):
             own = seed * MOST_REPEATS + r
@@ -58,8 +58,7 @@ class CrossFit:
                 "Supply more rows, or fewer controls."
             )
             self.notes.append(Note("many_controls", text))
-        for name, values, left in zip(data.names, given.y.T[1:], self.residuals.mean(0).T[1:]):
-            self.notes += _scarcity(name, values, left)
+        self.notes += variation.notes(self.residuals.mean(0)[order, 1:])
 
     @property
     def name(self) -> str:
@@ -84,26 +83,6 @@ class CrossFit:
             self.notes += [Note("learner_warning", f"{model.name} gave {text}") for text in model.complaints[:1]]
         return found, variance
 
-    def _require_variation(self, sample: Sample) -> None:
-        """A learner's own errors can pass for variation, so this is asked of the default one, on rows that it saw.
-
-        Noise leaves about as much in those as in new rows. An exact function leaves far less.
-        """
-        cut, varying = len(sample.y) * 4 // 5, np.ptp(sample.y, axis=0)[1:] > 0
-        sample = Sample(sample.x, sample.y[:, 1:][:, varying])
-        if not varying.any():
-            return
-        predicted, variance = Sieve(sample.take(np.arange(cut))).predict(sample.x)
-        left = np.square((sample.y - predicted) / np.maximum(variance, 1)[:, None]) / sample.y.var(0)
-        # A treatment that only a few rows had can be learnt by heart, which shows nothing.
-        learnt = (sample.y[:cut] != np.median(sample.y[:cut], 0)).sum(0) >= _FEW_ROWS
-        seen, new = left[:cut].mean(0), left[cut:].mean(0)
-        for k in np.flatnonzero(learnt & ((seen < 1e-7) | ((seen < 1e-3) & (new > 5 * seen) & (cut >= 100)))):
-            raise WilksError(
-                f"The treatment {self.data.names[np.flatnonzero(varying)[k]]!r} is a function of the controls: they "
-                f"explain {100 * (1 - seen[k]):.2f}% of its variance. Its effect is not identified. {SUPPLY}"
-            )
-
 
 def _paired(learner: Any) -> tuple[Any, Any]:
     pair = tuple(learner) if isinstance(learner, tuple | list) else (learner, learner)
@@ -113,19 +92,3 @@ def _paired(learner: Any) -> tuple[Any, Any]:
         if one is not None:
             name_of(one)
     return pair[0], pair[1]
-
-
-def _scarcity(name: str, values: Array, left: Array) -> list[Note]:
-    """A note if the controls nearly fix a treatment."""
-    left, high = left / values.std(), values == values.max()
-    share, rows = np.mean(left**2), (left @ left) ** 2 / np.sum(left**4)
-    if share < _LITTLE_LEFT:
-        cause = f"The controls explain {100 * (1 - share):.2f}% of the variance of {name!r}"
-    elif (high | (values == values.min())).all() and share < 0.2:
-        cause = f"The controls tell the value of {name!r} in nearly every row"
-    elif rows < min(_FEW_ROWS, len(left) / 15):
-        cause = f"What the controls leave of {name!r} lies in about {counted(rows, 'row')}"
-    else:
-        return []
-    text = f"{cause}, so the learner's own errors may decide its estimate, and the interval may not hold. {SUPPLY}"
-    return [Note("little_variation", text)]

@@ -19,7 +19,9 @@ from wilks.models.user_function import UserFunction
 
 MOST_MOMENTS, MOST_PARAMETERS, MOST_GIVEN = 200, 50, 200
 # A difference moves the moments by this share of their size.
-_CHANGE = 1e-5
+CHANGE = 1e-5
+# Where the parameters' effects cancel to this share, a difference is also taken along that mix of them.
+_CANCELLING = 1e-3
 
 
 class MomentRows:
@@ -40,7 +42,7 @@ class MomentRows:
             raise WilksError(f"There may be {MOST_MOMENTS} moments and {MOST_PARAMETERS} parameters at most.")
         self.call.require_finite(first.sum(1), self.parameters(self.start))
         self.repeated: list[int] = []
-        self._steps = _CHANGE * nonzero(np.abs(self.start))
+        self._steps = CHANGE * nonzero(np.abs(self.start))
         self.kept = self._distinct(first)
         self.repeated = [k + 1 for k in range(first.shape[1]) if k not in self.kept]
 
@@ -81,7 +83,32 @@ class MomentRows:
         found[:, 0], size = here, nonzero(lengths(here))
         for k in range(len(theta)):
             found[:, 1 + k] = self._slope(theta, k, here, size)
+        self._sharpen(theta, found, size)
         return found
+
+    def _sharpen(self, theta: Array, found: Array, size: Array) -> None:
+        """Correct the slopes along mixes of parameters whose effects nearly cancel, as when a column is far from zero.
+
+        Rounding swamps such a slope if it is taken as the difference of the parameters' own.
+        """
+        slopes = found[:, 1:].transpose(2, 1, 0)
+        gram = (slopes @ slopes.mT / size[:, None, None] ** 2).sum(0)
+        if not np.isfinite(gram).all():
+            return
+        scale = nonzero(np.sqrt(gram.diagonal()))
+        squares, axes = np.linalg.eigh(gram / scale / scale[:, None])
+        for square, axis in zip(squares[squares < _CANCELLING**2], axes.T):
+            mix = axis / scale
+            step = min(1e-2 / np.sqrt(max(square, 1e-18)), 1e-2 * max(float(np.linalg.norm(theta * scale)), 1.0))
+            ends = theta + np.outer([-step, step], mix)
+            if (ends < self.lower).any() or (ends > self.upper).any():
+                continue
+            below, above = self(ends[0]), self(ends[1])
+            rise, curve = (np.linalg.norm(part / size) for part in (above - below, above + below - 2 * found[:, 0]))
+            # Along a curved ridge of equal fits, a straight step shows only the curve.
+            if curve < 1e-2 * rise:
+                error = (above - below) / (2 * step) - mix @ found[:, 1:]
+                found[:, 1:] += error[:, None] * (axis * scale)[:, None]
 
     def _slope(self, theta: Array, k: int, here: Array, size: Array) -> Array:
         """A central difference, one-sided at a bound, whose step is tuned to the parameter's effect."""
@@ -91,7 +118,7 @@ class MomentRows:
             ends = np.tile(theta, (2, 1))
             ends[:, k] = np.clip([theta[k] - step, theta[k] + step], self.lower[k], self.upper[k])
             rise = self(ends[1]) - self(ends[0])
-            change = (lengths(rise) / size).max() / _CHANGE
+            change = (lengths(rise) / size).max() / CHANGE
             if 0.03 < change < 30 or (30 <= change < np.inf and step <= least):
                 self._steps[k] = step
                 return rise / (ends[1, k] - ends[0, k])

@@ -8,7 +8,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, nonzero
 from wilks.errors import WilksError, listing
-from wilks.semiparametric.moment_rows import MomentRows
+from wilks.semiparametric.moment_rows import CHANGE, MomentRows, lengths
 from wilks.semiparametric.moment_weights import Conditional, Plain
 
 Weights = Plain | Conditional
@@ -24,6 +24,8 @@ class Solution(NamedTuple):
     axes: Array
     white: Array
     whitener: Array
+    #: About what share of those slopes is rounding.
+    rounding: float
 
 
 def solve(weights: Weights) -> Solution:
@@ -80,7 +82,9 @@ def _at(weights: Weights, theta: Array, converged: bool, axes: Array | None = No
     white = whitened(expanded, whitener := weights.whitener(expanded, theta))
     axes = _axes(weights, weights.sums(white[:, 1:]), theta) if axes is None else axes
     white[:, 1:] = np.tensordot(axes, white.transpose(1, 2, 0)[1:], (0, 0)).transpose(2, 0, 1)
-    return Solution(theta, converged, axes, white, whitener)
+    sizes = lengths(expanded)
+    terms = (np.abs(axes.T) @ sizes[1:] + sizes[0] / CHANGE) @ np.abs(whitener)
+    return Solution(theta, converged, axes, white, whitener, 1e-16 * float(terms.max()))
 
 
 def _axes(weights: Weights, slopes: Array, theta: Array) -> Array:
@@ -93,8 +97,8 @@ def _axes(weights: Weights, slopes: Array, theta: Array) -> Array:
         raise WilksError(
             f"The moments do not determine {listing(loose)} near "
             f"{', '.join(f'{name}={value:.4g}' for name, value in zip(names, theta))}. Supply {more} that "
-            f"{'tells them apart' if len(loose) > 1 else 'depends on it'}, hold a value with fixed=, or try another "
-            "start."
+            f"{'tells them apart' if len(loose) > 1 else 'depends on it'}, hold a value with fixed=, try another "
+            "start, or centre a column that is very far from zero."
         )
     return right.T / sizes / size[:, None]
 
@@ -138,12 +142,20 @@ def jackknife(weights: Weights, found: Solution) -> tuple[Array, Array, Array]:
 
 def _true_slope(weights: Weights, found: Solution) -> Array:
     """That of the equations, with the moments' curvature and the change in their weights."""
-    rows, (value, slope), columns = weights.rows, weights.equations(found.white), []
-    for end in found.theta + _NUDGE * found.axes.T:
+    rows, (value, slope) = weights.rows, weights.equations(found.white)
+
+    def moved(step: Array) -> Array:
+        end = found.theta + step
         if (end < rows.lower).any() or (end > rows.upper).any() or not np.isfinite(rows(end)).all():
-            return slope
-        columns.append((weights.equations(_at(weights, end, True, found.axes).white).value - value) / _NUDGE)
-    return np.transpose(columns)
+            return value * np.nan
+        return weights.equations(_at(weights, end, True, found.axes).white).value
+
+    # Rounding calls for a longer step, which must then be taken both ways.
+    if (nudge := min(10 * found.rounding**0.5, 0.2)) > 5 * _NUDGE:
+        columns = [(moved(step) - moved(-step)) / (2 * nudge) for step in nudge * found.axes.T]
+    else:
+        columns = [(moved(step) - value) / _NUDGE for step in _NUDGE * found.axes.T]
+    return np.transpose(columns) if np.isfinite(columns).all() else slope
 
 
 def bend(weights: Weights, found: Solution, covariance: Array) -> float:

@@ -143,7 +143,14 @@ def _least_f(slopes: Reduced) -> float:
 def _whitener(moments: Array, expanded: Array, theta: Array) -> Array:
     # The floor is near the moments' rounding, and keeps the weight of one that is met exactly finite.
     floor = 1e-12 * nonzero(np.abs(theta) @ lengths(expanded[:, 1:]) + lengths(moments))
-    return np.linalg.inv(triangular(np.vstack([triangular(moments), np.diag(floor)])))
+    factor = triangular(moments)
+    whitener = np.linalg.inv(triangular(np.vstack([factor, np.diag(floor)])))
+    if np.abs(floor[:, None] * whitener).max() < 1e-5:
+        return whitener
+    # Moments that share a residual share its rounding, so a floor for each would hide their small differences.
+    shared = [1e-12 * abs(value) * triangular(expanded[:, 1 + k]) for k, value in enumerate(theta)]
+    least = np.diag(1e-14 * lengths(moments) + 1e-8 * floor)
+    return np.linalg.inv(triangular(np.vstack([factor, *shared, least])))
 
 
 def features(x: Array) -> Array:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 AR = "anderson_rubin"
-_STRONG, _WEAK = 20.0, 4.0
+_STRONG, _WEAK, _MOST_ROUNDING = 20.0, 4.0, 1e-3
 # On the side to which an estimate is skewed, a quantile t becomes t + _LEAN |skewness| t². At the 95% level that is the
 # Cornish-Fisher term for a studentised mean.
 _LEAN = 0.38
@@ -148,6 +148,11 @@ class MomentFit(Tabled):
         rows, found, notes = self._rows, self._found, []
         if rows.repeated:
             notes.append(Note("collinear", f"Moment {listing(rows.repeated)} only repeats others, and was dropped."))
+        if found.rounding > _MOST_ROUNDING:
+            text = (
+                "Some moments differ only in their last digits, so rounding may move the results. Centre the columns "
+            )
+            notes.append(Note("rounded_moments", text + "that are far from zero."))
         if not found.converged:
             text = "The search found no point at which the moments balance. Try another start, or check the function."
             return (*notes, Note("not_converged", text))

@@ -269,7 +269,7 @@ class StructuralCurve:
 
     def report(self, path: PathLike | None = None, *, level: float = 0.95, title: str | None = None) -> Report:
         """One self-contained HTML page, which is written if there is a ``path``."""
-        return npiv_wording.page(self, level, title).write(path)
+        return npiv_wording.page(self, self.table(level), title, level=level).write(path)
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """Plain values for JSON: the settings, the controls, and the uniform band along the curve."""

@@ -83,8 +83,9 @@ def plot(curve: StructuralCurve, level: float, uniform: bool, derivative: int, a
 
 
 def _findings(curve: StructuralCurve, level: float) -> list[str]:
+    """These are about the whole curve, so they use its uniform band."""
     x, estimate, lower, upper = curve.band(level=level).to_numpy().T
-    effect, band = f"{curve.column!r} changes {curve.response!r}", f"the {100 * level:g}% band"
+    effect, band = f"{curve.column!r} changes {curve.response!r}", f"the {100 * level:g}% uniform band"
     first = (
         f"If the instruments are valid, {effect}: no constant fits inside {band}."
         if lower.max() > upper.min()
@@ -96,14 +97,25 @@ def _findings(curve: StructuralCurve, level: float) -> list[str]:
     return [first, f"The estimate is lowest, {low}, and highest, {high}."]
 
 
-def page(curve: StructuralCurve, level: float, title: str | None) -> report.Page:
-    """The report."""
-    lines, cells = _heading(curve), Grid(curve.table(level), indexed=False).cells()
-    tables = [report.Table("The curve at some points", cells, lines[2:], [_promise(level, True)])]
+def page(
+    curve: StructuralCurve,
+    band: pd.DataFrame,
+    title: str | None,
+    *,
+    level: float,
+    uniform: bool = True,
+    derivative: int = 0,
+) -> report.Page:
+    """The report, with a band that was made with these options."""
+    lines, cells = _heading(curve), Grid(band, indexed=False).cells()
+    caption = f"The {'slope' if derivative else 'curve'} at some points"
+    tables = [report.Table(caption, cells, lines[2:], [_promise(level, uniform, derivative)])]
     tables += [report.Table("Controls", Grid(curve.controls(level)).cells())] if curve._controls else []
     plots = {
-        "The structural curve. It need not follow the data.": lambda ax: curve.plot(level=level, ax=ax),
-        "Its slope.": lambda ax: curve.plot(level=level, derivative=1, ax=ax),
+        "The structural curve. It need not follow the data.": lambda ax: curve.plot(
+            level=level, uniform=uniform, ax=ax
+        ),
+        "Its slope.": lambda ax: curve.plot(level=level, uniform=uniform, derivative=1, ax=ax),
     }
     methods = [
         "A natural cubic spline was fitted by two-stage least squares, with splines of the instruments.",

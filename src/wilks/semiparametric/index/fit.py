@@ -24,7 +24,7 @@ from wilks.results.least_squares import spread
 from wilks.results.tabled import Heading, Spread, Tabled
 from wilks.semiparametric.index.choice import CLEAR, MOST_DIMENSION, Validation, for_clusters, indices, is_shown
 from wilks.semiparametric.index.entries import Entry, best_anchors, unit
-from wilks.semiparametric.index.identification import rivalled, undone_by_discrete, unshown
+from wilks.semiparametric.index.identification import further_direction, rivalled, undone_by_discrete, unshown
 from wilks.semiparametric.index.ridge import complement
 from wilks.semiparametric.index.sample import Sample, whole
 from wilks.semiparametric.index.search import ladder
@@ -154,6 +154,8 @@ class IndexFit(Tabled):
         if chosen and k == min(MOST_DIMENSION, self._sample.identified()) < len(self._sample.names):
             text = f"The chosen dimension, {k}, is the most that can be fitted here, and the true one may be higher."
             notes.append(Note("dimension_limit", text, k > 1))
+        if k == 1 and (further := further_direction(self._sample, self._fit)):
+            notes.append(further)
         if not self._fit.converged:
             text = "The search for the directions did not settle, so do not rely on them. Try fewer columns."
             notes.append(Note("not_converged", text))

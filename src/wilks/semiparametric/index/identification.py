@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, nonzero
 from wilks.errors import Note
-from wilks.semiparametric.index.ridge import Fitted, orthonormal, refined, tuned
+from wilks.semiparametric.index.ridge import Fitted, complement, orthonormal, refined, tuned
 from wilks.semiparametric.index.sample import Sample
 from wilks.semiparametric.index.search import alike
 
 _LEAST_ROWS, _MOST_RIVALS = 5, 3
+_TESTED_ROWS, _FALSE_ALARMS = 2000, 1e-3
 
 
 def unshown(sample: Sample, k: int) -> Note:
@@ -46,6 +47,46 @@ def rivalled(sample: Sample, fit: Fitted) -> tuple[Fitted, Note | None]:
             )
             return fit, Note("discrete_index", text)
     return fit, None
+
+
+def further_direction(sample: Sample, fit: Fitted) -> Note | None:
+    """A note if the residuals of a single index clearly depend on another direction.
+
+    Robust score tests try waves along each column, and along directions that the other half of the rows suggests.
+    """
+    some, cluster = slice(_TESTED_ROWS), sample.rows.sampling.cluster
+    z, left, others = sample.z[:, some], (fit.weights * fit.residuals)[some], complement(fit.ridge.directions)
+    t, u, unit = fit.ridge.directions @ z, others @ z, np.arange(len(left))
+    if cluster is not None:
+        _, first, codes = np.unique(cluster[sample.order[some]], return_index=True, return_inverse=True)
+        unit = np.argsort(np.argsort(first))[codes]
+    axes = (others @ np.linalg.inv(sample.whitener).T / sample.sd).T
+    waves = [_waves(axes[np.argsort(-np.abs(axes @ (u * t) @ left))[:10]], u, t)]
+    for half in (unit % 2 == 0, unit % 2 == 1):
+        sizes, bends = np.linalg.eigh((u * (left * half)) @ u.T)
+        suggested = np.vstack([bends[:, np.abs(sizes).argmax()], (u * np.tanh(t)) @ (left * half)])
+        waves.append(_waves(suggested, u, t) * ~half)
+    # What a change in the link or in its direction could do is no evidence.
+    features, known = np.vstack(waves), np.vstack([fit.ridge.basis.at(t).dense(), fit.slopes[:, some] * u])
+    gram = known @ known.T
+    features -= np.linalg.solve(gram + 1e-10 * np.diag(nonzero(gram.diagonal())), known @ features.T).T @ known
+    scores = features * left if cluster is None else np.array([np.bincount(unit, row * left) for row in features])
+    squares, lengths = scores.sum(1) ** 2, np.vecdot(features, features)
+    clear = squares > special.chdtri(1, _FALSE_ALARMS / len(scores)) * np.vecdot(scores, scores)
+    if not (clear & (squares > 1e-4 * len(left) * lengths) & (lengths > 1e-6)).any():
+        return None
+    remedy = "Try dimension=2." if sample.continuous.sum() > 1 else "Use wilks.fit with interactions."
+    text = (
+        "The residuals clearly depend on a second direction. The one shown is only the best single summary, others "
+        f"may fit as well, and its intervals may not hold. {remedy}"
+    )
+    return Note("further_direction", text)
+
+
+def _waves(directions: Array, u: Array, t: Array) -> Array:
+    """Bounded functions along each direction: an even one, an odd one, and one that turns with the index."""
+    s = (directions / nonzero(np.linalg.norm(directions, axis=1))[:, None] @ u).astype(np.float32)
+    return np.vstack([np.cos(1.3 * s), np.sin(2 * s), np.tanh(s) * np.tanh(t)])
 
 
 def undone_by_discrete(sample: Sample, index: Array, entries: Array, se: Array) -> Note | None:

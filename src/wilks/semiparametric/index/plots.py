@@ -38,7 +38,7 @@ def link(fit: IndexFit, level: float, ax: Axes | None) -> Axes:
     """For one index a curve, for two a map, and for more a slice along each with the others at their means."""
     sample, ridge, k = fit._sample, fit._fit.ridge, fit.dimension
     if not k:
-        raise WilksError("No dependence was found, so there is no link to draw.")
+        return _flat(sample, canvas.axes(ax))
     labels = [_spelled(sample.names, entries, sample.sd) for entries in fit._entries]
     panels = [_map(fit, labels, canvas.axes(ax))] if k == 2 else canvas.tiles(ax, k, min(k, 2), 2.4)
     paths = ridge.directions.T @ np.linalg.inv(fit._mix)
@@ -59,6 +59,16 @@ def link(fit: IndexFit, level: float, ax: Axes | None) -> Axes:
     if not fit._identified:
         canvas.alert(panels[0], "The direction is not identified")
     return panels[0]
+
+
+def _flat(sample: Sample, ax: Axes) -> Axes:
+    """With no direction there is no index, so the response is drawn by row."""
+    rows, y = np.arange(1, sample.n + 1), sample.level + sample.scale * sample.restored(sample.y)
+    data, mean = marks.scatter(ax, rows, y), marks.line(ax, rows[[0, -1]], np.full(2, sample.level), "link")
+    ax.set(xlabel="row", ylabel=canvas.plain(sample.response_name))
+    canvas.legend(ax, [(data, "data"), (mean, "mean")])
+    canvas.alert(ax, "No dependence was found")
+    return ax
 
 
 def _map(fit: IndexFit, labels: list[str], ax: Axes) -> Axes:

@@ -185,6 +185,44 @@ def test_a_background_that_is_too_stiff_is_noted_and_the_default_grows():
     assert 600 in wilks.fit(model(smooth=True), data).interval("signal")
 
 
+def with_peak(seed, count):
+    rng = np.random.default_rng(seed)
+    x = np.r_[100 + rng.exponential(30, 3000), rng.normal(125, 1.5, count)]
+    return x[x < 160]
+
+
+@pytest.mark.parametrize("data", [with_peak(4, 150), np.histogram(with_peak(0, 200), EDGES)], ids=["values", "bins"])
+def test_a_scan_finds_the_same_peak_wherever_the_model_has_it(data):
+    with pytest.warns(WilksWarning, match="lower bound"):
+        fits = [wilks.fit(model(signal=dist.Normal(mean, 1.5), smooth=True), data) for mean in (125, 130)]
+    right, wrong = (fit.significance("signal", scan={"signal.mean": [110, 118, 125, 130]}, draws=20) for fit in fits)
+    assert max(wrong.scan, key=wrong.scan.get) == 125
+    assert len(fits[1].distribution.parts["background"].knots) == 9
+    assert "as at the fitted place" in str(wrong)
+    assert "inf" not in str(wrong)
+    assert "fitted place" not in str(right)
+
+
+def test_knots_are_not_added_for_two_tall_peaks():
+    peaks = 3000 * np.diff(stats.norm.cdf(EDGES, [[112.3], [127.6]], 1.5)).sum(0)
+    with pytest.warns(WilksWarning):
+        fit = wilks.fit(
+            model(signal=dist.Normal(145, 1.5), smooth=True), (np.round(5e4 * shares(falling) + peaks), EDGES)
+        )
+    assert len(fit.distribution.parts["background"].knots) == 9
+
+
+def test_a_smooth_shoulder_still_gets_more_knots_and_is_not_taken_for_a_peak():
+    data = np.round(3e5 * shares(lambda x: 0.25 + 1 / (1 + np.exp((x - 131) / 4)), 0.02)), EDGES
+    assert wilks.fit(model(dist.Mixture, smooth=True), data).goodness().statistic < 5
+
+
+@pytest.mark.parametrize("seed", [9, 15])
+def test_a_free_peak_is_not_left_to_the_background(seed):
+    fit = wilks.fit(model(signal=dist.Normal(Parameter(start=125), 1.5), smooth=True), with_peak(seed, 100))
+    assert abs(fit.params["signal.mean"] - 125) < 1
+
+
 def test_searches(smooth, controlled):
     for fit in (smooth, controlled):
         assert_allclose(fit.significance("signal").local_p, fit.test("signal").p_value, rtol=1e-3)

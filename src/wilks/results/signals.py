@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 _MOST_PLACES = 2000
 # With this many toys beyond the data, their count is more accurate than the formula.
 _ENOUGH = 20
+# An excess that is larger than the fitted one by this many standard deviations is at another place.
+_ELSEWHERE = 0.05
 
 
 @dataclass(frozen=True)
@@ -125,10 +127,13 @@ class Significance:
         lines = [f"Significance of {self.name}: local z = {self.local_z:.4g}, p = {self.local_p:.3g} ({self.method})"]
         if self.scan:
             best = max(self.scan, key=self.scan.__getitem__)
-            lines.append(
-                f"  anywhere in the scan: z = {self.global_z:.3g}, p = {self.global_p:.2g} ({self.global_method})"
-            )
-            lines.append(f"  the scan's largest excess: {self.scan[best]:.3g} at {best:.6g}")
+            z = f"z = {self.global_z:.3g}, " * (self.global_p < 1)
+            chance = f"anywhere in the scan: {z}p = {self.global_p:.2g} ({self.global_method})"
+            largest = f"the scan's largest excess: {self.scan[best]:.3g} at {best:.6g}"
+            if self.global_p == 1 or self.scan[best] > max(self.local_z, 0) + _ELSEWHERE:
+                chance = f"as much excess as at the fitted place, {chance}"
+                largest += "; fit the signal there for its global p" * (self.scan[best] > 0)
+            lines += [f"  {chance}", f"  {largest}"]
         return "\n".join([*lines, *(f"  note: {note}" for note in self.notes)])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -26,6 +26,15 @@ LEAST_EVENTS = 10
 # No piece is shorter than this many least distances between values: a bin, or a few steps of rounding.
 _GRAIN = 2.35
 _ONE_SD = special.ndtr(1.0)
+
+
+class Shape(NamedTuple):
+    """A signal's distribution, at some values of its slots."""
+
+    part: Distribution
+    values: Sequence[Any]
+    centre: float
+    width: float
 
 
 @dataclass(frozen=True)
@@ -112,6 +121,10 @@ class Background:
 
     def measured(self, model: Distribution, values: Sequence[Any]) -> Background:
         """With its signals' centres and widths, at these values of the model's slots."""
+        return replace(self, signals=tuple((shape.centre, shape.width) for shape in self.shapes(model, values)))
+
+    def shapes(self, model: Distribution, values: Sequence[Any]) -> list[Shape]:
+        """Each other component whose size is to be found."""
         levels, signals = np.log([1 - _ONE_SD, 0.5, _ONE_SD]), []
         for (part, v), (key, slot) in zip(model.split(values), zip(model.parts, model.own.values())):
             # One that is fixed at zero still counts, so that the fit with no signal has the same knots.
@@ -120,8 +133,8 @@ class Background:
                 # A peak that the window cuts is no narrower for that.
                 whole = part.base if isinstance(part, Truncated) and peak_of(part, v) else part
                 low, centre, high = whole.inverse(levels, levels[::-1], *v)
-                signals += [(float(centre), float(high - low) / 2)] * bool(high > low)
-        return replace(self, signals=tuple(signals))
+                signals += [Shape(whole, v, float(centre), float(high - low) / 2)] * bool(high > low)
+        return signals
 
     def resolves(self, places: Array) -> bool:
         """Whether its knots suit a signal at each of these places."""

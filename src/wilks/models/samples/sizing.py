@@ -22,6 +22,7 @@ from wilks.models.samples.backgrounds import LEAST_EVENTS, SHARP, Background
 from wilks.models.samples.channel import Channel
 from wilks.models.samples.events import from_values
 from wilks.models.samples.problem import DistributionProblem, naming, options_for
+from wilks.models.samples.strays import gain_beside_peaks
 
 # Distances between knots, in signal widths: the usual one, and the least that the data can call for. They leave a
 # normal peak about 40% and 15% of its information.
@@ -29,6 +30,8 @@ _USUAL, _CLOSEST = 5.0, 3.0
 GROWTH, _STIFF = 1.5, 2
 # More knots are taken if they fit better by more than this chance explains.
 _CHANCE = 0.05
+# Beside a peak that adds this much to twice the log-likelihood, they must pass a stricter test: they would hide it.
+_PEAK, _CHANCE_BESIDE_PEAK = 9.0, 0.01
 
 
 class Sized(NamedTuple):
@@ -270,10 +273,36 @@ def _grown(found: Sized, k: int) -> tuple[Sized, list[Note]]:
         gain = 2 * (finer.fitted.loglik - found.fitted.loglik)
         names = signal_names(found.problem, one)
         moved = [name for name in names if reading(optimum, name).beyond_chance(reading(other, name))]
-        if not (may_grow and (moved or special.chdtrc(added, max(gain, 0.0)) < _CHANCE)):
-            return found, [moves(name, found, finer, k) for name in moved]
+        asked = may_grow and (moved or special.chdtrc(added, max(gain, 0.0)) < _CHANCE)
+        jumped = _jumped(found, k, finer)
+        if not asked or _only_peaks(found, k, finer, jumped=jumped):
+            # After a jump, the two sizes are those of different peaks.
+            return found, [moves(name, found, finer, k) for name in moved if not jumped]
         found = finer
     return found, []
+
+
+def _only_peaks(found: Sized, k: int, finer: Sized, *, jumped: bool) -> bool:
+    """Whether the finer knots have little to add once peaks of a signal's shape are allowed anywhere.
+
+    Such a peak is what a search looks for, so the background must not learn to copy it.
+    """
+    one, knots = found.problem.backgrounds[k], finer.problem.backgrounds[k].knots()
+    peaks, left = gain_beside_peaks(found.problem.channels, one, knots, *_fitted_model(found, k))
+    chance = special.chdtrc(len(knots) - len(one.knots()), max(left, 0.0))
+    return bool((jumped or peaks > _PEAK) and chance > _CHANCE_BESIDE_PEAK)
+
+
+def _jumped(found: Sized, k: int, finer: Sized) -> bool:
+    """Whether a signal whose place is free has left its peak to the finer background, and gone to another."""
+    here, there = (one.problem.backgrounds[k].shapes(*_fitted_model(one, k)) for one in (found, finer))
+    return any(all(abs(old.centre - new.centre) > 2 * old.width for new in there) for old in here)
+
+
+def _fitted_model(found: Sized, k: int) -> tuple[Distribution, list[Any]]:
+    """The model that background k is part of, and the fitted values of its slots."""
+    layout, key, optimum = found.problem.layout, found.problem.backgrounds[k].key, found.fitted.analysis.optimum
+    return layout.models[key], layout.values(key, optimum.parameters(optimum.theta))
 
 
 def signal_names(problem: DistributionProblem, one: Background) -> list[str]:

@@ -32,7 +32,7 @@ TABLES = {
 }
 JOBS = [job for jobs in TABLES.values() for job in jobs]
 #: Set-ups that most users have, which are shown even when they are not the fastest.
-USUAL = ("iminuit (NumPy)", "iminuit (its cost class, numba-stats)")
+USUAL = ("iminuit (NumPy)", "iminuit (its cost class, numba-stats)", "pandas, statsmodels by formula")
 PACKAGES = ("numpy", "scipy", "jax", "iminuit", "numba", "lmfit", "glum", "statsmodels", "scikit-learn")
 
 

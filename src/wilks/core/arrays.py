@@ -24,7 +24,7 @@ BLOCK = 8192
 GOLDEN = 0.6180339887498949
 # Blocks are added in this many fixed runs, so the number of threads cannot change a sum's rounding.
 _RUNS = 12
-_ONE_PASS = threading.Lock()
+_ONE_PASS = threading.RLock()
 
 
 def blocks(n: int, size: int = BLOCK) -> list[slice]:
@@ -88,7 +88,7 @@ def total(
     if len(items) < 4 or not threads:
         return add(work, items)
     runs = [items[run] for run in blocks(len(items), -(-len(items) // _RUNS))]
-    with _serial_blas(), ThreadPoolExecutor(min(len(runs), _cores())) as pool:
+    with serial_blas(), ThreadPoolExecutor(min(len(runs), _cores())) as pool:
         return add(lambda sums: sums, list(pool.map(lambda run: add(work, run), runs)))
 
 
@@ -100,9 +100,10 @@ def _blas() -> Any:
 
 
 @contextlib.contextmanager
-def _serial_blas() -> Iterator[None]:
+def serial_blas() -> Iterator[None]:
     """Keep BLAS to one thread while ours run: the two kinds together are several times slower than either.
 
+    So are the threads of NumPy's BLAS and of SciPy's, when small problems call them by turns.
     The setting is shared by the process, so passes take turns, and each restores it.
     """
     with _ONE_PASS, _blas().limit(limits=1):

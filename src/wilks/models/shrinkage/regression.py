@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from scipy import special
 
-from wilks.core.arrays import Array, nonzero
+from wilks.core.arrays import Array, nonzero, serial_blas
 from wilks.core.conditioning import Conditioned, independent_in_gram
 from wilks.core.design import Block, Design
 from wilks.core.diagnosis import settled
@@ -40,7 +41,7 @@ from wilks.models.shrinkage.criteria import Working
 from wilks.models.shrinkage.general import as_term, rule_for, with_shrinkage
 from wilks.models.shrinkage.tuning import Tuner
 
-_MANY_ROWS = 10_000
+_MANY_ROWS, _MANY_COLUMNS = 10_000, 500
 
 
 class PenalisedRegression(Regression):
@@ -152,7 +153,8 @@ class PenalisedRegression(Regression):
         return bool(_determined(design.gram(), self._terms)[0].all())
 
     def fit(self, resume: Array | None = None) -> Fitted:
-        fitted = super().fit(resume)
+        with serial_blas() if self.design.p < _MANY_COLUMNS else contextlib.nullcontext():
+            fitted = super().fit(resume)
         return with_shrinkage(fitted, self._penalised_optimum, self._shrinkage)
 
     def _optimum(self, family: Family, start: Array | None, *, suspect: bool = False) -> Optimum:

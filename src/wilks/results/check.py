@@ -98,13 +98,17 @@ class Check:
         """As a report shows it."""
         ran = [(name, not part.problem, f"{part.text}. {part.problem}".strip()) for name, part in self.parts.items()]
         advice = f"Some textbook approximations fail here. In Python, the next step is {self.next_call}"
-        return Checks(self.verdict if self.ok else advice, [*ran, *((k, None, v) for k, v in self.unavailable.items())])
+        skipped = [(names, None, reason) for names, reason in self._skipped()]
+        return Checks(self.verdict if self.ok else advice, [*ran, *skipped])
+
+    def _skipped(self) -> list[tuple[str, str]]:
+        """The parts that did not run, joined where their reason is the same."""
+        reasons = dict.fromkeys(self.unavailable.values())
+        return [(", ".join(k for k, v in self.unavailable.items() if v == reason), reason) for reason in reasons]
 
     def __repr__(self) -> str:
         cells = [[name, "PROBLEM" if part.problem else "ok", part.text] for name, part in self.parts.items()]
-        notes, reasons = list(self.problems.values())[1:], list(self.unavailable.values())
-        for reason in dict.fromkeys(reasons):
-            notes.append(f"Not available: {', '.join(k for k, v in self.unavailable.items() if v == reason)}. {reason}")
+        notes = [*list(self.problems.values())[1:], *(f"Not available: {k}. {why}" for k, why in self._skipped())]
         return f"{render([], cells, [], notes)}\n\n{render([self.verdict, f'Next: {self.next_call}'], [], [], [])}"
 
 

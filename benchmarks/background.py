@@ -130,6 +130,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", wilks.WilksWarning)
     if options.accuracy:
         coverage(1000)
-        whole_fits(10)
+        whole_fits(60)
     if options.speed:
         speed()

@@ -35,7 +35,7 @@ class Sample(NamedTuple):
 
 def sample_of(x: Any, bounds: Any, weights: Any, frequency: Any) -> Sample:
     """Rows with a missing value are dropped and counted."""
-    table, options = _table(x), {"weights": weights, "frequency": frequency}
+    table, options = point_table(x), {"weights": weights, "frequency": frequency}
     names = tuple(name for name in table.names if name not in [v for v in options.values() if isinstance(v, str)])
     if not 1 <= len(names) <= MOST_COLUMNS:
         raise WilksError(
@@ -56,7 +56,8 @@ def sample_of(x: Any, bounds: Any, weights: Any, frequency: Any) -> Sample:
     return Sample(stacked, names, extremes, ends, weight, square, heaviest, n, rows.dropped, rows.notes)
 
 
-def _table(x: Any) -> Table:
+def point_table(x: Any) -> Table:
+    """A table, a tuple of columns, one column or an array of (rows, dimensions), as a table."""
     if is_table(x):
         return Table(x)
     if isinstance(x, tuple) and x and all(np.ndim(column) == 1 for column in x):

@@ -140,9 +140,7 @@ class Tabled(Estimates):
         self, null: Mapping[str, float] | str | list[str], method: str = "auto", *, cov: str | None = None
     ) -> Test:
         """Test that parameters have given values. A name or a list of names is tested against zero."""
-        given = null if isinstance(null, Mapping) else dict.fromkeys([null] if isinstance(null, str) else null, 0.0)
-        if not given or not all(isinstance(v, int | float | np.number) and np.isfinite(v) for v in given.values()):
-            raise WilksError(f"Give a finite value for each parameter to test, as in {{'x': 0}}; got {null!r}.")
+        given = self._null(null)
         with np.errstate(all="ignore"):
             found = self._test(
                 list(map(self._place, given)), np.array(list(given.values()), float), self._method(method), cov
@@ -205,6 +203,12 @@ class Tabled(Estimates):
 
     def _plots(self, summary: Summary, method: str) -> Plots:
         return {f"{100 * summary.level:g}% intervals.": lambda ax: self.plot_intervals(level=summary.level, ax=ax)}
+
+    def _null(self, null: Mapping[str, float] | str | list[str]) -> Mapping[str, float]:
+        given = null if isinstance(null, Mapping) else dict.fromkeys([null] if isinstance(null, str) else null, 0.0)
+        if not given or not all(isinstance(v, int | float | np.number) and np.isfinite(v) for v in given.values()):
+            raise WilksError(f"Give a finite value for each parameter to test, as in {{'x': 0}}; got {null!r}.")
+        return given
 
     def _place(self, name: Any) -> int:
         if not isinstance(name, str) or name not in self._names:

@@ -56,6 +56,8 @@ class Analysis:
     local: bool = False
     #: The same fit with the dispersion as a last, free parameter, for families that profile over it.
     joint: Analysis | None = None
+    #: The model's own search for the profile's ends of named parameters: (indices, sides, cutoff) to values and kinds.
+    walker: Callable[[Analysis, Array, Array, float], tuple[Array, Array]] | None = None
     _cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def cached(self, key: Any, compute: Callable[[Analysis], Result]) -> Result:

@@ -48,7 +48,15 @@ def profile_ends(analysis: Analysis, targets: Targets, cutoff: float, *, precisi
 
     # A function can have a pole, so far out it is followed through its reciprocal instead.
     horizon = 10.0 if isinstance(targets, Derived) else 1e6
-    for row, column in np.argwhere(ends.kinds == End.FAILED):
+    left = ends.kinds == End.FAILED
+    if analysis.walker and isinstance(targets, Linear):
+        named = optimum.parameters
+        same = (targets.matrix[:, None] == named.basis).all(2) & (targets.offset[:, None] == named.origin)
+        if (own := left & same.any(1)[:, None]).any():
+            rows, columns = np.nonzero(own)
+            ends.values[own], ends.kinds[own] = analysis.walker(analysis, same.argmax(1)[rows], _SIDES[columns], cutoff)
+        left &= ~own
+    for row, column in np.argwhere(left):
         target = targets.take(np.array([row]))
         ends.values[row, column], ends.kinds[row, column] = walk(analysis, target, _SIDES[column], cutoff, horizon)
     if optimum.objective.multimodal:

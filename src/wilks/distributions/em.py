@@ -63,7 +63,7 @@ def layers(sample: Sample, count: int) -> Array:
 def starts(model: Distribution, sample: Sample, known: Sequence[Any]) -> Array:
     """Rows of start values, the most promising first."""
     count, shaped = len(model.parts), None in known[len(model.own) :]
-    seeds = _partitions(sample, count, _STARTS if shaped and count > 1 else 1)
+    seeds = partitions(sample, count, _STARTS if shaped and count > 1 else 1)
     if shaped and sample.x.ndim == 1 and count > 1:
         seeds = np.concatenate([seeds, _round_bumps(sample, count)], axis=1)
     return _by_em(model, sample, known, seeds)
@@ -97,9 +97,9 @@ def _by_em(model: Distribution, sample: Sample, known: Sequence[Any], responsibi
     return best[kept]
 
 
-def _partitions(sample: Sample, count: int, batch: int) -> Array:
+def partitions(sample: Sample, count: int, batch: int, seed: int = 0) -> Array:
     """Hard assignments, (K, B, n): slices along the main axis, nested layers, and the cells of scattered seeds."""
-    rng, weights, x = np.random.default_rng(0), sample.weights[0], sample.x.reshape(len(sample.x), -1)
+    rng, weights, x = np.random.default_rng(seed), sample.weights[0], sample.x.reshape(len(sample.x), -1)
     x = x - weights @ x
     x = x / np.sqrt(weights @ (x * x) + 1e-300)
     axis = np.linalg.eigh(x.T @ (x * weights[:, None]))[1][:, -1]

@@ -140,9 +140,13 @@ class Layout:
 
     def values(self, key: str, named: Sequence[Any] | Array) -> list[Any]:
         """What is in each slot, given the parameters."""
+        return self.given_by(self.inputs[key], named)
+
+    def given_by(self, inputs: Sequence[Any], named: Sequence[Any] | Array) -> list[Any]:
+        """The same for some of the slots."""
         return [
             value.value(lambda p: named[self._index[p]]) if isinstance(value, Formula) else np.float64(value)
-            for value in self.inputs[key]
+            for value in inputs
         ]
 
     def known(self, key: str, named: Array) -> list[Any]:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from wilks.results.monitoring import Sequential, sequential
     from wilks.results.posterior import Posterior
     from wilks.results.ratio import LearnedRatio, learn_ratio
-    from wilks.results.replicates import Replicates
+    from wilks.results.replicates import Replicates, merge
     from wilks.results.saved import SavedFit
     from wilks.results.shrunk import PenalisedRegion
     from wilks.results.signals import Limit, Significance
@@ -65,7 +65,7 @@ _NAMES = {
     "results.monitoring": "Sequential sequential",
     "results.posterior": "Posterior",
     "results.ratio": "LearnedRatio learn_ratio",
-    "results.replicates": "Replicates",
+    "results.replicates": "Replicates merge",
     "results.saved": "SavedFit",
     "results.shrunk": "PenalisedRegion",
     "results.signals": "Limit Significance",
@@ -82,6 +82,15 @@ _NAMES = {
     "smoothing.local.smooth": "Smooth smooth",
     "sparse.fit": "SparseFit",
     "sparse.penalties": "ElasticNet L0 Lasso MCP SCAD",
+    "structure.adaptive.classify": "AdaptiveClassifier adaptive_classify",
+    "structure.adaptive.smooth": "AdaptiveSmooth adaptive_smooth",
+    "structure.changes.found": "ChangePoints",
+    "structure.changes.search": "changepoints",
+    "structure.clustering": "Clusters cluster",
+    "structure.components": "Components non_gaussian",
+    "structure.manifold": "Manifold manifold_smooth",
+    "structure.markov.fit": "MarkovFit",
+    "structure.markov.search": "hidden_markov",
 }
 _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 __all__ = [
@@ -142,6 +151,7 @@ __all__ = [
     "learn_ratio",
     "load",
     "local_directions",
+    "merge",
     "moments",
     "nonparametric_iv",
     "partially_linear",

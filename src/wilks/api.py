@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks.data.equation import is_equation
+from wilks.data.partitions import Partitions, partitions_of
 from wilks.errors import WilksError, unknown
 from wilks.inference.intervals import Method, checked_level
 from wilks.inference.joint import Test
+from wilks.inference.runs import running
 from wilks.models import typed_sample
 from wilks.models.curve import Curve, CurveProblem
 from wilks.models.gaussian_noise import NoiseOptions
@@ -31,6 +33,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ESTIMATORS = ("likelihood", "moments")
+_SUMMABLE = ("trials", "weights", "frequency", "cluster")
+#: A table of files or partitions with no more numbers than this is simply read.
+IN_MEMORY = 10_000_000
 _SMOOTH = re.compile(r"(?<![\w.`])(s|sieve)\s*\(")
 
 
@@ -68,7 +73,8 @@ def fit(
         also be text: ``"y = a * exp(-t / tau)"``, ``"hours ~ Weibull()"``. With instruments, as in
         ``"y ~ w + [x ~ z]"``, the result is an `InstrumentedFit`.
     data
-        For text, a table: pandas, polars, Arrow or a dict of arrays. For a `Curve`, ``(x, y)``. For a
+        For text, a table: pandas, polars, Arrow, Dask, a dict of arrays, or the path of a folder of Parquet files. For
+        a `Curve`, ``(x, y)``. For a
         distribution, its values, a `dist.Censored`, or a histogram: ``(counts, edges)`` or an object.
     family, link
         A formula's family, "gaussian" unless told: "binomial", "poisson", "negative_binomial" or "gamma".
@@ -128,6 +134,11 @@ def fit(
         "rescale": rescale or None,
     }
     problem: Problem
+    if (source := partitions_of(data)) is not None:
+        if (parted := _partitioned(model, source, given)) is not None:
+            return Fit(parted, functools.partial(_estimated, estimator="likelihood", resistant=None), arguments)
+        data = _collected(model, source, given)
+        arguments = Arguments.of(model, data, given)
     if isinstance(model, str) and typed_sample.is_sample(model):
         model, data, rows = typed_sample.model_and_data(model, data, rows | {"censored": censored})
         censored = rows.pop("censored")
@@ -198,6 +209,39 @@ def fit(
     return Fit(problem, estimate, arguments)
 
 
+def _partitioned(model: Any, source: Partitions, given: Mapping[str, Any]) -> Problem | None:
+    """A plain regression on a large table is summed over its parts. Anything else needs the rows in memory."""
+    text = (
+        isinstance(model, str) and model.count("~") == 1 and not (typed_sample.is_sample(model) or is_equation(model))
+    )
+    options = {name: value for name, value in given.items() if name not in ("family", "link", "constraints")}
+    by_name = all(name in _SUMMABLE and isinstance(value, str | int | float) for name, value in options.items())
+    if not (text and by_name) or _SMOOTH.search(model):
+        return None
+    from wilks.models.formula_data import formula_of
+    from wilks.models.partitioned.regression import PartitionedRegression
+    from wilks.models.regression import family_named
+
+    family, formula = (
+        family_named(given.get("family") or "gaussian", given.get("link")),
+        formula_of(model, source.names, options),
+    )
+    for name in [*formula.response.columns, *(value for value in options.values() if isinstance(value, str))]:
+        if name not in source:
+            raise unknown("column", name, source.names)
+    if not family.concave or source.rows * (1 + len(formula.predictors)) <= IN_MEMORY:
+        return None
+    return PartitionedRegression(formula, source, family, options, given.get("constraints"))
+
+
+def _collected(model: Any, source: Partitions, given: Mapping[str, Any]) -> pd.DataFrame:
+    """The columns that the call mentions. The others are empty, for messages to list."""
+    words = " ".join(value for value in (model, *given.values()) if isinstance(value, str))
+    everything = not isinstance(model, str) or re.search(r"(?<![\w.])\.(?!\w)", model)
+    table = source.collected(lambda name: bool(everything) or name in words)
+    return table.assign(**{name: np.float16("nan") for name in source.names if name not in table})
+
+
 def _estimated(problem: Problem, estimator: str, resistant: Any) -> Fitted:
     if estimator not in _ESTIMATORS:
         raise unknown("estimator", estimator, _ESTIMATORS)
@@ -244,6 +288,7 @@ def compare(
     cov: str | None = None,
     seed: int | None = None,
     draws: int | None = None,
+    executor: Any = None,
 ) -> Test:
     """Test a fit against a larger one that contains it, on the same rows.
 
@@ -270,11 +315,17 @@ def compare(
     if not (isinstance(null, Fit) and isinstance(full, Fit)):
         raise WilksError("compare() takes two results of wilks.fit, the smaller model first.")
     how, small, large = Method.of(method, cov, None, seed, draws), null._state, full._state
-    return large.run(how, [], lambda *_: comparison.compare(small, large, how))
+    with running(executor):
+        return large.run(how, [], lambda *_: comparison.compare(small, large, how))
 
 
 def plausible(
-    fits: Mapping[Any, Fit], level: float = 0.95, *, seed: int | None = None, draws: int | None = None
+    fits: Mapping[Any, Fit],
+    level: float = 0.95,
+    *,
+    seed: int | None = None,
+    draws: int | None = None,
+    executor: Any = None,
 ) -> pd.DataFrame:
     """A confidence set for a discrete parameter, by universal inference: a row for each value, and whether it is kept.
 
@@ -285,7 +336,8 @@ def plausible(
     if not (isinstance(fits, Mapping) and len(fits) > 1 and all(isinstance(one, Fit) for one in fits.values())):
         raise WilksError("plausible() takes a dict of two or more results of wilks.fit, by the value that each has.")
     states = {value: one._state for value, one in fits.items()}
-    return comparison.plausible(states, checked_level(level), Method.of("universal", seed=seed, draws=draws))
+    with running(executor):
+        return comparison.plausible(states, checked_level(level), Method.of("universal", seed=seed, draws=draws))
 
 
 def _refuse(model: str, **options: Any) -> None:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
+
+_QUIET = ContextVar("quiet", default=False)
 
 
 class WilksError(ValueError):
@@ -18,6 +22,16 @@ class UnknownName(WilksError):
 
     #: What kind of thing it should have named.
     what = ""
+
+
+class NotInMemory(WilksError):
+    """A call that needs every row, on a fit that read its rows a part at a time."""
+
+    def __str__(self) -> str:
+        return (
+            "This needs every row in memory, and the table was fitted a part at a time. Use table(), interval(), "
+            "test() or predict(new), or fit a sample of the rows."
+        )
 
 
 class WilksWarning(UserWarning):
@@ -41,11 +55,21 @@ class Note(str):
 
 def warn(notes: Iterable[str]) -> None:
     """One warning for all the serious notes, pointing at the user's own line."""
-    if serious := [note for note in notes if getattr(note, "serious", False)]:
+    if not _QUIET.get() and (serious := [note for note in notes if getattr(note, "serious", False)]):
         frame, level = sys._getframe(), 1
         while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "wilks":
             frame, level = frame.f_back, level + 1
         warnings.warn("\n".join(serious), WilksWarning, stacklevel=level)
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Give no `WilksWarning` from this thread. The filters of ``warnings`` belong to all threads."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
 
 
 class RowNames(NamedTuple):

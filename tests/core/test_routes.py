@@ -1,7 +1,6 @@
 """However a function is written and whichever route evaluates it, the answer is the same."""
 
 import math
-import threading
 
 import numpy as np
 import pytest
@@ -110,28 +109,24 @@ def test_the_number_of_threads_changes_no_digit(monkeypatch):
     data = {"x": rng.normal(size=70_000), "y": rng.poisson(2, 70_000)}
     tables = []
     for cores in (1, 5):
-        monkeypatch.setattr(arrays, "_cores", lambda cores=cores: cores)
+        monkeypatch.setattr(arrays, "cores", lambda cores=cores: cores)
         tables.append(wilks.fit("y ~ x", data, family="poisson").table())
     assert tables[0].equals(tables[1])
 
 
-def test_no_global_setting_changes():
+def test_the_code_for_a_gpu_gives_the_same_sums(monkeypatch):
     import jax
-    from threadpoolctl import threadpool_info
 
-    def settings():
-        return (
-            jax.config.jax_enable_x64,
-            np.geterr(),
-            {lib["filepath"]: lib["num_threads"] for lib in threadpool_info()},
-        )
-
-    x, results = np.random.default_rng(0).normal(size=4 * TRACED_ROWS), []
-    wilks.fit(NORMAL, x)
-    before = settings()
-    threads = [threading.Thread(target=lambda: results.append(wilks.fit(NORMAL, x).params["mu"])) for _ in range(3)]
-    for step in (threading.Thread.start, threading.Thread.join):
-        for thread in threads:
-            step(thread)
-    assert_allclose(results, [x.mean()] * 3)
-    assert settings() == before
+    rng = np.random.default_rng(0)
+    x, weights, counts = (
+        rng.normal(size=TRACED_ROWS),
+        rng.uniform(1, 2, TRACED_ROWS),
+        rng.poisson(1.0, (3, TRACED_ROWS)),
+    )
+    usual = wilks.fit(NORMAL, x, weights=weights)._analysis.optimum.objective
+    monkeypatch.setattr("wilks.core.devices.gpu", lambda size: jax.devices()[0])
+    monkeypatch.setattr("wilks.core.traced._GPU_BLOCK", 2**15)
+    points = np.array([[0.1, 1.0], [0.3, 2.0], [-1.0, 0.5]])
+    for others in (None, 1.0 * counts):
+        for first, second in zip(Traced(usual.plain).expand(points, others), usual.expand(points, others)):
+            assert_allclose(first, second, 1e-10)

@@ -7,10 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import wilks
 from tests.support import CASES, NORMAL, assert_rate, normal, quiet, table
 from wilks import dist
-from wilks.inference import progress
+from wilks.inference import runs
 from wilks.inference.resampling import Scheme
 from wilks.inference.trials import generators
-from wilks.results import replicates
 
 PEAK = dist.Extended(signal=dist.Normal(5, 0.3), background=dist.Exponential(), window=(0, 10))
 TRUTH = dist.Extended(
@@ -70,7 +69,7 @@ def test_batches_change_nothing(name, call, monkeypatch):
         return
     whole = getattr(fit, call)(12, seed=3)
     assert not np.array_equal(whole.values, getattr(fit, call)(12, seed=4).values)
-    monkeypatch.setattr(progress, "_CELLS", 1)
+    monkeypatch.setattr(runs, "ALONE", 1)
     parts = getattr(FITS[name](), call)(8, seed=3)
     assert_allclose(parts.values / whole.values.std(0), whole.values[:8] / whole.values.std(0), atol=1e-5)
 
@@ -120,13 +119,14 @@ def test_degenerate_fits():
 
 
 def test_an_interrupt_keeps_what_is_done(monkeypatch):
-    def interrupted(*_):
-        yield slice(0, 10)
+    def interrupted(parts, _):
+        yield parts[0]
         raise KeyboardInterrupt
 
     fit = FITS["logit"]()
     expected = fit.toys(10).values
-    monkeypatch.setattr(replicates, "batches", interrupted)
+    monkeypatch.setattr(runs, "_MOST_DRAWS", 10)
+    monkeypatch.setattr(runs, "_watched", interrupted)
     with pytest.warns(wilks.WilksWarning, match="Stopped after 10 of 1,000"):
         assert_array_equal(fit.toys().values, expected)
 
@@ -136,7 +136,7 @@ def test_a_terminal_gets_a_bar(monkeypatch):
     terminal.isatty = lambda: True
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("sys.stderr", terminal)
-    monkeypatch.setattr(progress, "_PATIENCE", -1)
+    monkeypatch.setattr(runs, "_PATIENCE", -1)
     FITS["logit"]().toys(10)
     assert "Toys" in terminal.getvalue()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
@@ -17,6 +18,9 @@ from wilks.data.writing import write
 from wilks.display import export, report
 from wilks.display.text import printable
 from wilks.errors import WilksError, WilksWarning
+from wilks.inference.runs import running
+
+_CONNECTING = 10
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Answer:
 def give(work: Callable[[], Answer], output: Output, *sources: str) -> int:
     """Do the work. Nothing is written or printed unless all of it succeeds."""
     _check_paths(output, sources)
-    with warnings.catch_warnings(record=True) as caught:
+    with _cluster(output.scheduler) as client, running(client), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", WilksWarning)
         answer = work()
         writers = _writers(answer, output)
@@ -76,6 +80,22 @@ def give(work: Callable[[], Answer], output: Output, *sources: str) -> int:
         _print("\n\n".join(map(str, answer.shown)))
     _tell(notes)
     return answer.code
+
+
+def _cluster(address: str | None) -> contextlib.AbstractContextManager[Any]:
+    if address is None:
+        return contextlib.nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise WilksError("--scheduler needs Dask. Install wilks with its extra, as in pip install '.[dask]'.") from None
+    try:
+        client = Client(address, timeout=_CONNECTING)
+    except (OSError, ValueError) as error:
+        raise WilksError(f"No Dask scheduler answers at {address}: {error}. Start one with 'dask scheduler'.") from None
+    if not client.nthreads():
+        _tell([f"The cluster has no workers yet. Refits will wait for one: dask worker {address}"])
+    return client
 
 
 def _print(text: str) -> None:

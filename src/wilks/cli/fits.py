@@ -45,7 +45,7 @@ def fit(
     from wilks.display.grid import Grid
 
     def work() -> Answer:
-        found = Job.of(file, layout, options, model).fit(model)
+        found = Job.lazily(file, layout, options, model).fit(model)
         answer = Answer.of(found, intervals, output)
         sets = [found.interval(q, intervals.level, intervals.method, cov=intervals.cov, seed=output.seed) for q in also]
         values = answer.values | ({"also": {one.name: one.to_dict() for one in sets}} if sets else {})

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ import wilks
 from wilks.cli import options
 from wilks.data.equation import Equation, is_equation, sides
 from wilks.data.files.reader import Layout, reading
+from wilks.data.partitions import ParquetFiles, is_parquet
 from wilks.data.table import Table
 from wilks.errors import Note, UnknownName, WilksError, counted
 from wilks.models import typed_sample
 
 _PENALTIES = ("Ridge", "Lasso", "ElasticNet", "SCAD", "MCP", "L0", "Spectral")
+_LARGE = 200_000_000
 _COLUMNS = ("trials", "sigma", "sigma_x", "censored", "weights", "frequency", "cluster", "serial")
 
 
@@ -41,6 +44,14 @@ class Job:
         table, layout = columns(source, file, mentions, labels)
         job = cls(table, layout, model)
         return job if model.sample.window is None else job.within(texts[0], model.sample.window)
+
+    @classmethod
+    def lazily(cls, source: str, file: options.File, model: options.Model, text: str) -> Job:
+        """The same for one fit, but a folder or a large Parquet file stays where it is."""
+        path = Path(source).expanduser()
+        if model.sample.window is None and (path.is_dir() or (is_parquet(path) and path.stat().st_size > _LARGE)):
+            return cls(ParquetFiles(path), "", model)
+        return cls.of(source, file, model, text)
 
     def within(self, text: str, window: tuple[float, float]) -> Job:
         """Without the rows whose value lies outside the window."""

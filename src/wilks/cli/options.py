@@ -165,6 +165,8 @@ class Output:
         Save the fit to this JSON file, for show and, if it can predict, for predict.
     seed
         The seed of anything random. Without one the answer is also the same each time.
+    scheduler
+        Run refits on the Dask cluster at this address, such as tcp://127.0.0.1:8786.
     """
 
     json: Flag = False
@@ -173,6 +175,7 @@ class Output:
     plot: Path | None = None
     save: Path | None = None
     seed: int | None = None
+    scheduler: str | None = None
 
 
 @_group("If the file is misread")

@@ -118,6 +118,7 @@ def coverage(
     level: float = 0.95,
     methods: Several = (),
     source: Literal["auto", "data", "model"] = "auto",
+    checkpoint: str | None = None,
     options: Model = Model(),
     output: Output = Output(),
     layout: File = File(),
@@ -140,6 +141,8 @@ def coverage(
         The methods to measure; by default auto, profile and wald.
     source
         Whether to resample the rows, so that a wrong model shows, or to draw from the fit.
+    checkpoint
+        A file that keeps the finished samples. The same command resumes from it.
     """
     from scipy.special import bdtr
 
@@ -151,7 +154,9 @@ def coverage(
         answer = Answer.of(Job.of(file, layout, options, model).fit(model), Intervals(level=level), output)
         if answer.code:
             return answer.instead()
-        table = answer.fit.coverage(samples, level, methods or None, source=source, seed=output.seed)
+        table = answer.fit.coverage(
+            samples, level, methods or None, source=source, seed=output.seed, checkpoint=checkpoint
+        )
         rates = table["coverage"].xs(table.index[0][1], level="method")
         short = bdtr(round(rates.min() * samples), samples, level) < 0.005 / len(rates)
         grid = Grid(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from wilks.cli.models import Job
 from wilks.cli.options import File, Intervals, Model, Output
 from wilks.display.grid import Grid
 from wilks.distributions.spelling import parsed, written
-from wilks.errors import Note, WilksError
+from wilks.errors import Note, WilksError, quietly
 from wilks.models import typed_sample
 from wilks.models.samples.problem import naming
 from wilks.results.ranking import ranking
@@ -124,8 +123,7 @@ def peak(file: str, search: Search, intervals: Intervals, output: Output, layout
     places, mean = search.places(), search.mean
     scan, job, (background, notes) = places and {_SCANNED: places}, search.job(file, layout), search.shape(layout)
     if mean is None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", wilks.WilksWarning)  # they are of a place that is not the one shown
+        with quietly():  # any notes are of a place that is not the one shown
             first = search.fit(job, background, sum(places or search.window) / 2)
             along = first.significance("signal", "asymptotic", scan=scan, draws=100).scan or {}
         mean = float(f"{max(along, key=along.__getitem__):.12g}")

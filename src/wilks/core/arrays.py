@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from wilks.core.settings import cores, serial_blas
 
 Array = NDArray[Any]
 Rows = slice | Array
@@ -24,7 +22,6 @@ BLOCK = 8192
 GOLDEN = 0.6180339887498949
 # Blocks are added in this many fixed runs, so the number of threads cannot change a sum's rounding.
 _RUNS = 12
-_ONE_PASS = threading.RLock()
 
 
 def blocks(n: int, size: int = BLOCK) -> list[slice]:
@@ -88,30 +85,9 @@ def total(
     if len(items) < 4 or not threads:
         return add(work, items)
     runs = [items[run] for run in blocks(len(items), -(-len(items) // _RUNS))]
-    with serial_blas(), ThreadPoolExecutor(min(len(runs), _cores())) as pool:
-        return add(lambda sums: sums, list(pool.map(lambda run: add(work, run), runs)))
-
-
-@functools.cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextlib.contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS to one thread while ours run: the two kinds together are several times slower than either.
-
-    So are the threads of NumPy's BLAS and of SciPy's, when small problems call them by turns.
-    The setting is shared by the process, so passes take turns, and each restores it.
-    """
-    with _ONE_PASS, _blas().limit(limits=1):
-        yield
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count = min(len(runs), cores())
+    with serial_blas(), ThreadPoolExecutor(count) as pool:
+        return add(lambda sums: sums, list((pool.map if count > 1 else map)(lambda run: add(work, run), runs)))
 
 
 def spaced_rows(n: int, count: int) -> Array:

@@ -48,20 +48,28 @@ def condition(n: int, columns: Sequence[Array], sparse: Any = None) -> Condition
     size = np.sqrt(gram.diagonal()[:d])
     collinear: dict[int, Array] = {}
     if d and not _is_benign(gram[:d, :d], n, centre):
-        rotated, basis, collinear = _orthonormal(n, columns)
+        rotated, basis, collinear = orthonormal(n, columns)
         design = Design.of(rotated, sparse)
         gram = gram if sparse is None else design.gram()
     if sparse is None:
         return Conditioned(design, basis, collinear)
 
-    rank, s = basis.shape[1], sparse.shape[1]
+    kept, basis, collinear = with_sparse(gram, basis, collinear, size)
+    design.sparse, design.p = sparse[:, kept], basis.shape[1]
+    return Conditioned(design, basis, collinear)
+
+
+def with_sparse(
+    gram: Array, basis: Array, collinear: dict[int, Array], size: Array
+) -> tuple[Array, Array, dict[int, Array]]:
+    """Which sparse columns to keep after dense ones of this ``basis`` and ``size``, and the basis of them all."""
+    (d, rank), s = basis.shape, len(gram) - basis.shape[1]
     basis = np.block([[basis, np.zeros((d, s))], [np.zeros((s, rank)), np.eye(s)]])
     collinear = {j: np.pad(weights, (0, s)) for j, weights in collinear.items()}
     kept, combinations = independent_in_gram(gram)
     for j, weights in combinations.items():
         collinear[j - rank + d] = _involved(basis @ weights, np.r_[size, np.sqrt(gram.diagonal()[rank:])])
-    design.sparse, design.p = sparse[:, kept[rank:]], int(kept.sum())
-    return Conditioned(design, basis[:, kept], collinear)
+    return kept[rank:], basis[:, kept], collinear
 
 
 def _is_benign(gram: Array, n: int, centre: Array) -> bool:
@@ -71,10 +79,14 @@ def _is_benign(gram: Array, n: int, centre: Array) -> bool:
     return bool(np.linalg.eigvalsh(gram / size / size[:, None])[0] > _WELL_CONDITIONED)
 
 
-def _orthonormal(n: int, columns: Sequence[Array]) -> tuple[Array, Array, dict[int, Array]]:
+def binary_units(columns: Sequence[Array]) -> Array:
+    """Factors that bring each column to about 1. Powers of two scale without rounding."""
+    return np.exp2(-np.ceil(np.log2(nonzero(np.array([np.abs(column).max() for column in columns])))))
+
+
+def orthonormal(n: int, columns: Sequence[Array]) -> tuple[Array, Array, dict[int, Array]]:
     """QR by blocks. Returns the orthonormal columns, the map from them to coefficients, and what was dropped."""
-    # Powers of two scale without rounding.
-    scale = np.exp2(-np.ceil(np.log2(nonzero(np.array([np.abs(column).max() for column in columns])))))
+    scale = binary_units(columns)
 
     def block(rows: slice) -> Array:
         return np.array([column[rows] for column in columns]) * scale[:, None]

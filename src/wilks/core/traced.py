@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wilks.core import devices
 from wilks.core.arrays import EPS, Array, blocks, diagonal, frozen, nonzero, total
 from wilks.core.loglikelihood import LogLikelihood
 from wilks.core.objective import Expansion, Objective, combined
@@ -18,6 +19,7 @@ from wilks.core.units import Units
 TRACED_ROWS = 50_000
 #: Every block has this size, padded with a valid row at weight zero, so a new n compiles nothing.
 TRACED_BLOCK = 25_600
+_GPU_BLOCK = 2**23
 _ONES = frozen(np.ones(TRACED_BLOCK))
 
 # Sums may be reordered, which lets them vectorise. NaN, infinity and the functions keep their meaning.
@@ -41,8 +43,11 @@ def _in_jax(operation: Any) -> Callable[..., Any]:
 
 
 @functools.lru_cache(maxsize=64)
-def _kernel(program: Program, free: tuple[int, ...]) -> Callable[..., Any]:
-    """Sums over a block of |ℓ|, ℓ, its gradient and the lower triangle of its Hessian, in that order."""
+def _kernel(program: Program, free: tuple[int, ...], *, batched: bool = False) -> Callable[..., Any]:
+    """Sums over a block of |ℓ|, ℓ, its gradient and the lower triangle of its Hessian, in that order.
+
+    A ``batched`` one takes rows of numbers, and one row of weights or as many.
+    """
     import jax
     import jax.numpy as jnp
 
@@ -64,7 +69,12 @@ def _kernel(program: Program, free: tuple[int, ...]) -> Callable[..., Any]:
         terms = [jnp.where(weights > 0, weights * term, 0.0) for term in (jnp.abs(terms[0]), *terms)]
         return jnp.stack(jax.lax.reduce(terms, [0.0] * len(terms), lambda a, b: list(map(jnp.add, a, b)), (0,)))
 
-    return jax.jit(sums, compiler_options=_COMPILER)
+    def each(numbers: Any, weights: Any, columns: list[Any]) -> Any:
+        return jax.vmap(sums, (0, 0, None))(
+            numbers, jnp.broadcast_to(weights, (len(numbers), weights.shape[1])), columns
+        )
+
+    return jax.jit(each) if batched else jax.jit(sums, compiler_options=_COMPILER)
 
 
 @functools.lru_cache(maxsize=64)
@@ -78,19 +88,68 @@ def _traceable(program: Program, dtypes: tuple[np.dtype[Any], ...]) -> bool:
         return program.run([*values, *constants], _in_jax)
 
     try:
-        with jax.enable_x64(True):
+        with devices.on(None):
             jax.eval_shape(jax.jacfwd(jax.jacfwd(rows)), np.ones(program.parameters))
     except (AttributeError, NotImplementedError, TypeError, ValueError):
         return False
     return True
 
 
-def _padded(values: Array, fill: Any) -> Array:
-    if len(values) == TRACED_BLOCK:
+def _padded(values: Array, fill: Any, size: int) -> Array:
+    if values.shape[-1] == size:
         return values
-    block = np.full(TRACED_BLOCK, fill, values.dtype)
-    block[: len(values)] = values
+    block = np.full((*values.shape[:-1], size), fill, values.dtype)
+    block[..., : values.shape[-1]] = values
     return block
+
+
+def _columns(tape: Tape, rows: slice, size: int) -> list[Array]:
+    """These are the tape's own arrays. JAX could hold a float32 version of one that the user has shown it."""
+    return [_padded(v, v[0], size) for v in tape.on(rows) if v.ndim]
+
+
+class _OnProcessor:
+    """Blocks that fit the cache, a thread each, and one point at a time."""
+
+    def __init__(self, plain: LogLikelihood, tape: Tape, free: tuple[int, ...]) -> None:
+        self.weights, self.kernel = plain.weights, _kernel(tape.program, free)
+        self.blocks = [(rows, _columns(tape, rows, TRACED_BLOCK)) for rows in blocks(plain.n, TRACED_BLOCK)]
+
+    def __call__(self, numbers: Array, weights: Array | None) -> Array:
+        def block(item: tuple[slice, list[Array]]) -> list[Array]:
+            rows, columns = item
+            w = combined(self.weights, weights, rows)
+            each = _padded(_ONES[None, : rows.stop - rows.start] if w is None else w, 0.0, TRACED_BLOCK)
+            with devices.on(None):
+                pending = [self.kernel(v, each[b % len(each)], columns) for b, v in enumerate(numbers)]
+                return [np.array([np.asarray(sums) for sums in pending])]
+
+        return total(block, self.blocks)[0]
+
+
+class _OnGpu:
+    """Large blocks that stay on the device, and all points at once. Sizes are powers of two, so few are compiled."""
+
+    def __init__(self, plain: LogLikelihood, tape: Tape, free: tuple[int, ...], device: Any) -> None:
+        import jax
+
+        self.device, self.weights, self.kernel = device, plain.weights, _kernel(tape.program, free, batched=True)
+        self.size, self.blocks = min(1 << (plain.n - 1).bit_length(), _GPU_BLOCK), []
+        with devices.on(device):
+            for rows in blocks(plain.n, self.size):
+                own = np.ones(rows.stop - rows.start) if plain.weights is None else plain.weights[rows]
+                kept = _padded(own[None], 0.0, self.size), _columns(tape, rows, self.size)
+                self.blocks.append((rows, *jax.device_put(kept, device)))
+
+    def __call__(self, numbers: Array, weights: Array | None) -> Array:
+        count, pending = len(numbers), []
+        filled = np.arange(1 << 2 * (((count - 1).bit_length() + 1) // 2)) % count
+        with devices.on(self.device):
+            for rows, own, columns in self.blocks:
+                w = None if weights is None else combined(self.weights, weights, rows)
+                each = own if w is None else _padded(w, 0.0, self.size)[filled % len(w)]
+                pending.append(self.kernel(numbers[filled], each, columns))
+            return np.sum([np.asarray(sums) for sums in pending], axis=0)[:count]
 
 
 class Traced(Objective):
@@ -99,18 +158,16 @@ class Traced(Objective):
     @staticmethod
     def supports(tape: Tape) -> bool:
         """Whether JAX has every operation on the tape, and can differentiate it twice."""
-        return _traceable(tape.program, tuple(value.dtype for value in tape.constants))
+        return devices.usable() and _traceable(tape.program, tuple(value.dtype for value in tape.constants))
 
     def __init__(self, plain: LogLikelihood) -> None:
-        tape = plain.function.tape
-        assert tape is not None
-        self.plain, self.program, self.parameters = plain, tape.program, plain.parameters
+        self.plain, self.parameters = plain, plain.parameters
         self.n, self.p, self.lower, self.upper = plain.n, plain.p, plain.lower, plain.upper
         self.free = tuple(np.flatnonzero(plain.parameters.free).tolist())
-        self.blocks = blocks(self.n, TRACED_BLOCK)
-        # These are the tape's own arrays. JAX could hold a float32 version of one that the user has shown it.
-        self.columns = [[_padded(v, v[0]) for v in tape.on(rows) if v.ndim] for rows in self.blocks]
-        self.scalars = np.array([v for v in tape.constants if not v.ndim], float)
+        self._sums: _OnProcessor | _OnGpu | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_sums": None}  # another process may have another device
 
     def value(self, theta: Array, weights: Array | None = None) -> Array:
         return self.expand(theta, weights).value
@@ -118,19 +175,17 @@ class Traced(Objective):
     def expand(
         self, theta: Array, weights: Array | None = None, steps: Array | None = None, *, curvature: bool = True
     ) -> Expansion:
-        import jax
-
-        kernel, values = _kernel(self.program, self.free), [np.r_[v, self.scalars] for v in self.parameters(theta)]
-
-        def block(k: int) -> list[Array]:
-            rows = self.blocks[k]
-            w = combined(self.plain.weights, weights, rows)
-            each = [_padded(row, 0.0) for row in (_ONES[None, : rows.stop - rows.start] if w is None else w)]
-            with jax.enable_x64(True):
-                pending = [kernel(v, each[b % len(each)], self.columns[k]) for b, v in enumerate(values)]
-                return [np.array([np.asarray(sums) for sums in pending])]
-
-        (sums,) = total(block, range(len(self.blocks)))
+        if not devices.usable():
+            return self.plain.expand(theta, weights, steps, curvature=curvature)
+        tape = self.plain.function.tape
+        assert tape is not None
+        if self._sums is None:
+            device = devices.gpu(8 * self.n * (1 + sum(tape.program.by_row)))
+            self._sums = (
+                _OnGpu(self.plain, tape, self.free, device) if device else _OnProcessor(self.plain, tape, self.free)
+            )
+        scalars = [v for v in tape.constants if not v.ndim]
+        sums = self._sums(np.hstack([self.parameters(theta), np.tile(scalars, (len(theta), 1))]), weights)
         p, basis = self.p, self.parameters.basis[self.free,]
         i, j = np.tril_indices(p)
         hessian = np.empty((len(sums), p, p))

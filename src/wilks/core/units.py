@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
 
-from wilks.core.arrays import Array, Rows
+from wilks.core.arrays import Array, Rows, added
 from wilks.core.design import Design
+from wilks.errors import NotInMemory
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,45 @@ class IndexUnits:
     #: The first two derivatives of k along the index, for some rows. None where k is constant.
     drift: Callable[[Rows], tuple[Array, Array]] | None = None
 
+    @property
+    def drifts(self) -> bool:
+        """Whether k changes with the index."""
+        return self.drift is not None
+
+    def total(self, work: Callable[[IndexUnits], list[Any]]) -> list[Any]:
+        """Some sums over the rows."""
+        return work(self)
+
+
+class Part(NamedTuple):
+    """Some of the rows: how many come before them, how often each occurs, and their clusters."""
+
+    units: IndexUnits
+    first: int
+    copies: Array
+    cluster: Array | None
+
+
+@dataclass(frozen=True)
+class PartUnits:
+    """The same kind of rows, in parts that are never in memory together. ``map`` runs a function on each."""
+
+    map: Callable[[Callable[[Part], Any]], Iterator[Any]]
+    n: int
+    p: int
+    drifts: bool
+
+    def total(self, work: Callable[[IndexUnits], list[Any]]) -> list[Any]:
+        """Some sums over the rows."""
+        return functools.reduce(added, self.map(lambda part: work(part.units)))
+
+    @property
+    def blocks(self) -> NoReturn:
+        """No method can walk through the rows itself."""
+        raise NotInMemory
+
+    derivatives = threads = blocks
+
 
 @dataclass(frozen=True)
 class GeneralUnits:
@@ -29,4 +71,4 @@ class GeneralUnits:
     threads: bool = False
 
 
-Units = IndexUnits | GeneralUnits
+Units = IndexUnits | PartUnits | GeneralUnits

@@ -94,6 +94,12 @@ class Expression:
         return self._spelled(self.tree)
 
     @property
+    def learns(self) -> bool:
+        """Whether some function in it learns from the rows."""
+        calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        return any(_dotted(call.func).removeprefix("np.") in (*_STATEFUL, *_SUMMARIES) for call in calls)
+
+    @property
     def is_column(self) -> bool:
         """Whether it is a column's name alone."""
         return isinstance(self.tree, ast.Name)

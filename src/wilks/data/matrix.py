@@ -55,13 +55,14 @@ class _Part(NamedTuple):
 class Encoder:
     """Learns levels and the state of transforms from the first rows it sees, then treats new rows alike."""
 
-    def __init__(self, formula: Formula) -> None:
-        self.formula = formula
+    def __init__(self, formula: Formula, state: dict[str, Any] | None = None, *, plentiful: bool = False) -> None:
+        """``plentiful`` rows come a part at a time, so a wide factor is sparse however few each part has."""
+        self.formula, self.plentiful = formula, plentiful
         self.names: list[str] = []
         #: For each term, the places of its coefficients.
         self.terms: dict[str, list[int]] = {}
         #: What functions such as ``poly`` have learnt, and each factor's levels (None for numbers).
-        self.state: dict[str, Any] = {}
+        self.state: dict[str, Any] = dict(state or {})
         self.levels: dict[str, list[Any] | None] = {}
 
     @property
@@ -115,7 +116,7 @@ class Encoder:
                 parts = [self._part(label, values[label], reduced) for label, reduced in coding.items()]
                 width = math.prod(len(part.names) for part in parts)
                 indicators = any(part.codes is not None and len(part.names) for part in parts)
-                thin = indicators and width >= _SPARSE_COLUMNS and n * width >= _SPARSE_CELLS
+                thin = indicators and width >= _SPARSE_COLUMNS and (self.plentiful or n * width >= _SPARSE_CELLS)
                 cells += n * math.prod(len(part.names) for part in parts if not thin or part.codes is None)
                 _check_size(":".join(labels), len(names) + width, cells)
                 plan.append((range(len(names), len(names) + width), parts, thin))

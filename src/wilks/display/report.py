@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import html
 import importlib.metadata
 import importlib.resources
 import io
+import re
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -33,15 +36,24 @@ class Picture(NamedTuple):
     svg: bytes
 
 
+# matplotlib's parser of labels is shared by all threads.
+_DRAWING = threading.RLock()
+_RANDOM_NAME = re.compile(rb'(?:(?<=id=")|(?<=href="#)|(?<=url\(#))(?:[mph]|image|C\w+_)[0-9a-f]{10}\b')
+
+
 def drawn(draw: Callable[[Any], Any], suffix: str = "svg") -> bytes:
     """The file of what ``draw`` puts on an axes. No window opens, and the same plot gives the same bytes."""
     from matplotlib.figure import Figure
 
     figure, file = Figure(figsize=(6.0, 4.2), layout="constrained"), io.BytesIO()
-    draw(figure.add_subplot())
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix)
-    figure.savefig(file, format=suffix, dpi=200, facecolor="white", metadata=undated)
-    return file.getvalue()
+    with _DRAWING:
+        draw(figure.add_subplot())
+        figure.savefig(file, format=suffix, dpi=200, facecolor="white", metadata=undated)
+    # matplotlib gives the markers and clip paths of an SVG random names.
+    names: dict[bytes, bytes] = {}
+    renamed = functools.partial(_RANDOM_NAME.sub, lambda found: names.setdefault(found[0], b"n%d" % len(names)))
+    return renamed(file.getvalue()) if suffix == "svg" else file.getvalue()
 
 
 def pictures(plots: Mapping[str, Callable[[Any], Any]]) -> list[Picture]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.core.settings import overheard
 from wilks.core.tape import applied
 from wilks.distributions.base import Distribution
 from wilks.distributions.parameter import Value
@@ -143,7 +143,6 @@ class Scipy(Distribution):
         if len(x) > _MOST_FITTED or np.ptp(sample.weights):
             x = np.r_[x[0], sample.quantiles(*np.linspace(0, 1, _MOST_FITTED // 2)[1:-1]).ravel(), x[-1]]
         keys = [*(f"f{k}" for k in range(len(known) - 2)), "floc", "fscale"]
-        with contextlib.suppress(ArithmeticError, RuntimeError, ValueError), warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)
+        with contextlib.suppress(ArithmeticError, RuntimeError, ValueError), overheard():
             return np.vstack([best, self.family.fit(x, **{k: v for k, v in zip(keys, known) if v is not None})])
         return best

@@ -8,7 +8,7 @@ from wilks.core.arrays import Array
 from wilks.core.units import IndexUnits
 from wilks.inference.analysis import Analysis
 from wilks.inference.influence import leverage
-from wilks.inference.progress import batches
+from wilks.inference.runs import batches
 
 _ROWS, _AXES, _RANDOM = 10, 32, 32
 # A large fit tries fewer directions: this many rows times directions, but never under _FEWEST.

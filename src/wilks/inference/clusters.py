@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from wilks.core.arrays import Array, Rows, blocks, total
-from wilks.core.units import IndexUnits
+from wilks.core.units import IndexUnits, Part, PartUnits
 
 _SORTED_CELLS = 30_000_000
 _CHUNK_CELLS = 1_000_000
@@ -34,31 +35,50 @@ def joined(parts: Iterable[Spectra]) -> list[Spectra]:
 def cluster_spectra(units: IndexUnits, whitener: Array, cluster: Array) -> Iterator[Spectra]:
     """Clusters of equal size are decomposed together, each on the shorter side of its block of rows."""
     sizes, (r, p) = np.bincount(cluster), whitener.shape
+    if units.design.sparse is not None and len(cluster) > 20 * len(sizes):
+        members = np.split(np.argsort(cluster, kind="stable"), np.cumsum(sizes)[:-1])
+        yield from (_sparse_cluster(units, whitener, unit, rows) for unit, rows in enumerate(members))
+        return
+    for these, x in _stacks(units, cluster):
+        if (size := x.shape[1]) >= r:
+            yield _from_grams(these, x.mT @ x, whitener)
+        else:
+            z = (x[..., :-1].reshape(-1, p) @ whitener.T).reshape(-1, size, r).mT
+            yield _from_factors(these, (z @ x[..., -1:])[..., 0], z)
+
+
+def gathered_spectra(parts: PartUnits, whitener: Array, count: int) -> Spectra:
+    """A cluster may have rows in any part, so its sums are added up before they are decomposed."""
+
+    def sums(part: Part) -> list[tuple[Array, Array]]:
+        present, cluster = np.unique(np.asarray(part.cluster), return_inverse=True)
+        return [(present[these], x.mT @ x) for these, x in _stacks(part.units, cluster)]
+
+    grams = np.zeros((count, parts.p + 1, parts.p + 1))
+    for these, some in itertools.chain.from_iterable(parts.map(sums)):
+        grams[these] += some
+    return _from_grams(np.arange(count), grams, whitener)
+
+
+def _stacks(units: IndexUnits, cluster: Array) -> Iterator[tuple[Array, Array]]:
+    """Some clusters of one size, and their rows as (clusters, size, p + 1)."""
+    sizes, p = np.bincount(cluster), units.design.p
     by_size = np.argsort(sizes, kind="stable")
     # Narrow integers sort in linear time.
     order = np.argsort(np.argsort(by_size).astype(np.min_scalar_type(len(sizes)))[cluster], kind="stable")
     ends = np.cumsum(sizes[by_size])
     firsts = ends - sizes[by_size]
-    if units.design.sparse is not None and len(cluster) > 20 * len(sizes):
-        for unit, first, end in zip(by_size, firsts, ends):
-            yield _sparse_cluster(units, whitener, unit, order[first:end])
-        return
-
     for part in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(firsts * p // _SORTED_CELLS)) + 1):
         rows = _sorted_rows(units, order[firsts[part[0]] : ends[part[-1]]])
         for alike in np.split(part, np.flatnonzero(np.diff(sizes[by_size[part]])) + 1):
             size, first = sizes[by_size[alike[0]]], firsts[alike[0]] - firsts[part[0]]
             stack = rows[first : first + size * len(alike)].reshape(len(alike), size, p + 1)
-            for some in blocks(len(alike), _CHUNK_CELLS // (min(size, r) * p)):
-                these, x = by_size[alike[some]], stack[some]
-                if size >= r:
-                    gram = x.mT @ x
-                    yield Spectra(
-                        these, gram[:, -1, :-1] @ whitener.T, *np.linalg.eigh(whitener @ gram[:, :-1, :-1] @ whitener.T)
-                    )
-                else:
-                    z = (x[..., :-1].reshape(-1, p) @ whitener.T).reshape(-1, size, r).mT
-                    yield _from_factors(these, (z @ x[..., -1:])[..., 0], z)
+            for some in blocks(len(alike), _CHUNK_CELLS // (min(size, p) * p)):
+                yield by_size[alike[some]], stack[some]
+
+
+def _from_grams(units: Array, grams: Array, whitener: Array) -> Spectra:
+    return Spectra(units, grams[:, -1, :-1] @ whitener.T, *np.linalg.eigh(whitener @ grams[:, :-1, :-1] @ whitener.T))
 
 
 def _sorted_rows(units: IndexUnits, order: Array) -> Array:

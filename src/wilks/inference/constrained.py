@@ -23,6 +23,7 @@ class BetterOptimum(Exception):
     """A refit beat the main fit, which must start again from ``theta``."""
 
     def __init__(self, theta: Array) -> None:
+        super().__init__(theta)  # so that it can come back from a worker
         self.theta = theta
 
 

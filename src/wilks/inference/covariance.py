@@ -10,11 +10,12 @@ import numpy as np
 from wilks.core.arrays import Array, blocks
 from wilks.core.kinks import past_kinks
 from wilks.core.solver import solve
-from wilks.core.units import IndexUnits
+from wilks.core.units import IndexUnits, PartUnits
 from wilks.errors import WilksError, unknown
 from wilks.inference import serial
 from wilks.inference.analysis import Analysis
 from wilks.inference.clusters import Spectra
+from wilks.inference.part_sums import PartSums
 from wilks.inference.row_sums import RowSums, ShrunkSums
 from wilks.inference.spectral_sums import SpectralSums
 from wilks.inference.targets import Linear, Targets
@@ -190,6 +191,8 @@ def unit_sums(analysis: Analysis, *, clustered: bool, expected: bool) -> RowSums
         units, whitener = analysis.units(expected=expected), analysis.whitener(expected=expected)
         assert whitener is not None
         sampling = analysis.sampling if clustered else replace(analysis.sampling, cluster=None)
+        if isinstance(units, PartUnits) and not clustered:
+            return PartSums(units, whitener)
         if isinstance(units, IndexUnits) and not clustered:
             if shrinkage := analysis.shrinkage:
                 return ShrunkSums(units, whitener, sampling.copies(), sampling.rows - shrinkage.unpenalised)

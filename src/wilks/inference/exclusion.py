@@ -13,6 +13,7 @@ from wilks.core.arrays import Array
 from wilks.errors import Note, WilksError
 from wilks.inference.judge import crossing
 from wilks.inference.neyman import TIE, Calibrated, Reference
+from wilks.inference.runs import ALONE, gathered
 from wilks.inference.trials import Trials
 
 WAYS = ("auto", "asymptotic", "toys")
@@ -138,8 +139,20 @@ class Signal(Calibrated):
 
     def simulated(self, alpha: float, observed: float, expected: Array) -> Limits:
         """The limits by toys, at signals round the asymptotic ones."""
-        cls = functools.cache(self._simulated_cls)
         grid = list(np.geomspace(0.7 * min(expected[0], observed), 1.5 * max(expected[-1], observed), 11))
+        first = np.unique(np.minimum(grid, self.targets.upper[0]))
+        rows, unfitted = gathered(
+            lambda one: [self._simulated_cls(first[one.start])[None], np.array([self.unfitted])],
+            len(first),
+            ALONE,
+            "Toys",
+        )
+        self.count_unfitted(unfitted.max())
+        known = dict(zip(first, rows))
+
+        def cls(value: float) -> Array:
+            return known[value] if value in known else known.setdefault(value, self._simulated_cls(value))
+
         while cls(grid[0]).min() < alpha and len(grid) < 20:
             grid.insert(0, grid[0] / 1.4)
         while cls(min(grid[-1], self.targets.upper[0])).max() > alpha and len(grid) < 20:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import Array, stacked
+from wilks.core.arrays import Array
 from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
-from wilks.inference.progress import batches
+from wilks.inference.runs import gathered
 from wilks.inference.trials import generators, refitted
 
 FEWEST_DRAWS, _USUAL_DRAWS = 20, 200
@@ -60,7 +60,7 @@ def expansions(analysis: Analysis, whitener: Array, count: int, seed: int) -> Ex
         return [fits.theta - truth, score if trials.pulls is None else score + trials.pulls, gain, good]
 
     size = max(source.size, 2 * optimum.objective.p**2)
-    moves, scores, gains, good = stacked([batch(some) for some in batches(count, size, "Check")])
+    moves, scores, gains, good = gathered(batch, count, size, "Check")
     good &= np.isfinite(gains + scores.sum(1))
     if good.sum() < 2:
         raise WilksError(f"{count - good.sum():,} of {count:,} refits of simulated data found no finite optimum.")

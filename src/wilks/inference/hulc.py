@@ -8,7 +8,7 @@ from scipy import special
 from wilks.core.arrays import Array
 from wilks.errors import Note, WilksError
 from wilks.inference.judge import Judge, Side
-from wilks.inference.resampling import dealt
+from wilks.inference.resampling import dealt, estimates
 from wilks.inference.sets import End
 from wilks.inference.trials import generators
 
@@ -34,7 +34,7 @@ class Hulc(Judge):
 
         def compute(_: object) -> Array:
             parts = dealt(analysis, np.full(count, 1 / count), generators(self.method.seed, slice(0, 1))[0])
-            return np.array([analysis.origin().estimate(analysis, part, 1 / count) for part in parts])
+            return estimates(analysis, parts, 1 / count)
 
         theta = analysis.cached(("hulc", count, self.method.seed), compute)
         if failed := int(np.isnan(theta).any(1).sum()):
@@ -48,12 +48,12 @@ class Hulc(Judge):
 
     def p_value(self, values: Array) -> float:
         """The sign test on the batches of a 95% interval; for several targets, with Bonferroni's factor."""
-        estimates = self._estimates(batch_count(0.05 / len(values)))
-        fewer = np.minimum((estimates <= values[:, None]).sum(1), (estimates >= values[:, None]).sum(1)).min()
-        p = 2 * len(values) * special.bdtr(fewer, estimates.shape[1], 0.5)
-        return np.nan if np.isnan(estimates).any() else min(float(p), 1.0)
+        found = self._estimates(batch_count(0.05 / len(values)))
+        fewer = np.minimum((found <= values[:, None]).sum(1), (found >= values[:, None]).sum(1)).min()
+        p = 2 * len(values) * special.bdtr(fewer, found.shape[1], 0.5)
+        return np.nan if np.isnan(found).any() else min(float(p), 1.0)
 
     def ends(self, alpha: float) -> tuple[Side, Side]:
-        (estimates,) = self._estimates(batch_count(alpha))
-        kind = End.FAILED if np.isnan(estimates).any() else End.FOUND
-        return (estimates.min(), kind), (estimates.max(), kind)
+        (found,) = self._estimates(batch_count(alpha))
+        kind = End.FAILED if np.isnan(found).any() else End.FOUND
+        return (found.min(), kind), (found.max(), kind)

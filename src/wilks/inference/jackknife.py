@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from wilks.core.arrays import Array, nonzero
-from wilks.core.units import IndexUnits
+from wilks.core.units import GeneralUnits
 from wilks.inference.analysis import Analysis
 from wilks.inference.covariance import unit_sums
 from wilks.inference.profile import profile_ends
@@ -33,12 +33,16 @@ def stretches(analysis: Analysis, targets: Targets) -> Array:
 
     scale, pending = np.sqrt(analysis.dispersion.value), length > 0
     large = optimum.objective.n * len(targets) > _SMALL
-    if large and isinstance(targets, Linear) and isinstance(units := analysis.units(), IndexUnits) and units.drift:
+    if (
+        large
+        and isinstance(targets, Linear)
+        and not isinstance(units := analysis.units(), GeneralUnits)
+        and units.drifts
+    ):
         sums = unit_sums(analysis, clustered=False, expected=False)
         assert isinstance(sums, RowSums)
-        design, rows, inflation = sums.sample(len(targets))
-        first, second = units.drift(rows)
-        bound = inflation * np.fmax(first * first / units.stiffness[rows], np.abs(second))
+        design, stiffness, _, _, inflation, (first, second) = sums.sample(len(targets))
+        bound = inflation * np.fmax(first * first / stiffness, np.abs(second))
         skew, measure = power_sums(
             design, directions @ whitener * (scale / length[:, None]), inflation * first, bound[None]
         )
@@ -62,14 +66,15 @@ def skew_stretches(analysis: Analysis, targets: Targets) -> Array:
     if whitener is None or analysis.sampling.serial is not None or not analysis.optimum.objective.quadratic:
         return stretch
     units, directions = analysis.units(), targets.at(analysis.optimum.theta)[1] @ whitener.T
-    assert isinstance(units, IndexUnits)
+    assert not isinstance(units, GeneralUnits)
     directions = directions / nonzero(np.linalg.norm(directions, axis=1, keepdims=True))
     slopes = directions @ whitener
-    totals = slopes @ units.design.back(units.stiffness[None])[0]
-    if len(rows := np.flatnonzero(totals**2 > 1e-12 * units.stiffness.sum())):
+    columns, mass = units.total(lambda part: [part.design.back(part.stiffness[None])[0], part.stiffness.sum()])
+    totals = slopes @ columns
+    if len(rows := np.flatnonzero(totals**2 > 1e-12 * mass)):
         sums, some = unit_sums(analysis, clustered=True, expected=False), directions[rows]
         skew = np.nan_to_num(sums.cubes(some) / np.vecdot(some @ sums.meat(1.0), some) ** 1.5)
-        fourth = power_sums(units.design, slopes[rows], None, units.stiffness[None])[1]
+        _, fourth = units.total(lambda part: power_sums(part.design, slopes[rows], None, part.stiffness[None]))
         stretch[rows] += np.maximum(
             np.outer(np.clip(skew, -1, 1) * np.minimum(totals[rows] ** 2 * fourth[:, 0], 1), [-1, 1]), 0
         )

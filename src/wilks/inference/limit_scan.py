@@ -16,7 +16,7 @@ from wilks.inference.analysis import Analysis
 from wilks.inference.constrained import Refits
 from wilks.inference.exclusion import Limits, Signal
 from wilks.inference.intervals import Method
-from wilks.inference.progress import batches
+from wilks.inference.runs import batches
 from wilks.inference.scan import Scan
 from wilks.inference.targets import Linear
 from wilks.inference.trials import Trials

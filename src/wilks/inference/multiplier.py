@@ -11,8 +11,8 @@ from wilks.core.arrays import Array
 from wilks.errors import Note, WilksError, counted
 from wilks.inference.judge import Judge, Side
 from wilks.inference.profile import profile_ends, profile_fall
-from wilks.inference.progress import batches
 from wilks.inference.resampling import Scheme
+from wilks.inference.runs import gathered
 from wilks.inference.sets import End
 from wilks.inference.trials import generators, refitted
 
@@ -32,14 +32,16 @@ class Multiplier(Judge):
         if optimum.objective.rank_scores or not optimum.regular or optimum.at_bound.any() or optimum.limits:
             raise WilksError("method='multiplier' needs a likelihood with a finite, regular optimum inside its bounds.")
         self.require_many(max(20, 2 * optimum.objective.p))
-        scheme, found = Scheme(analysis, "multiplier"), []
-        for some in batches(self.method.draws or DRAWS, analysis.sampling.n, "Multiplier bootstrap"):
+        scheme = Scheme(analysis, "multiplier")
+
+        def batch(some: slice) -> list[Array]:
             trials = scheme.trials(generators(self.method.seed, some))
             start = np.tile(optimum.theta, (some.stop - some.start, 1))
             (free, good), held = refitted(analysis, trials, start), self.held(self.estimate, start, trials)
             fall = free.at.value - (optimum.value - held.fall)
-            found.append(np.where(good & held.met & held.converged, fall, np.inf))
-        falls = np.concatenate(found)
+            return [np.where(good & held.met & held.converged, fall, np.inf)]
+
+        (falls,) = gathered(batch, self.method.draws or DRAWS, analysis.sampling.n, "Multiplier bootstrap")
         if failed := int(np.isinf(falls).sum()):
             text = f"{counted(failed, 'refit')} of {len(falls):,} failed. Each counts as extreme, which widens the set."
             self.notes["failed"] = Note("failed_refits", text)

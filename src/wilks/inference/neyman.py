@@ -10,7 +10,7 @@ import numpy as np
 from wilks.core.arrays import Array
 from wilks.errors import Note, WilksError
 from wilks.inference.judge import Inquiry, Judge, Side, crossing
-from wilks.inference.progress import batches
+from wilks.inference.runs import gathered
 from wilks.inference.sets import End
 from wilks.inference.targets import Linear
 from wilks.inference.trials import Trials, generators, refitted
@@ -45,6 +45,16 @@ class Reference(NamedTuple):
 class Calibrated(Inquiry):
     """Likelihood ratios of the real data and of data made under a hypothesis, with its best nuisance parameters."""
 
+    #: The largest share of a batch of toys that could not be fitted.
+    unfitted = 0.0
+
+    def count_unfitted(self, share: float) -> None:
+        """Take in that of a batch, which may have run elsewhere."""
+        self.unfitted = max(self.unfitted, share)
+        if self.unfitted > 0.01:
+            text = f"Up to {self.unfitted:.0%} of the toys could not be fitted. They count as extreme, which is safe."
+            self.notes["failed"] = Note("failed_refits", text)
+
     def ratios(self, free: Array, held: Array) -> Array:
         """Twice the fall; where the noise is estimated, as a share of the residuals' mean square."""
         df = self.analysis.dispersion.df
@@ -66,9 +76,7 @@ class Calibrated(Inquiry):
         held = self.held(values, start, trials)
         free, good = refitted(self.analysis, trials, np.where(np.isfinite(held.fall)[:, None], held.theta, start))
         ratios = self.ratios(free.at.value, self.analysis.optimum.value - held.fall)
-        if (failed := np.mean(~(good | (ratios > 0)) | np.isnan(ratios))) > 0.01:
-            text = f"{failed:.0%} of the toys could not be fitted. They count as extreme, which is on the safe side."
-            self.notes["failed"] = Note("failed_refits", text)
+        self.count_unfitted(float(np.mean(~(good | (ratios > 0)) | np.isnan(ratios))))
         return np.nan_to_num(ratios, nan=np.inf, posinf=np.inf), self.targets.value(free.theta, np.zeros(count, int))
 
     def reference(
@@ -79,13 +87,14 @@ class Calibrated(Inquiry):
         if (every := source.enumerated(analysis, truth)) is not None:
             assert every.chances is not None
             return Reference(statistic(every, len(every.chances)), every.chances)
-        parts = [
-            statistic(
-                source.simulated(analysis, truth, generators(self.method.seed, some, stream)), some.stop - some.start
-            )
-            for some in batches(self.method.draws or toys, source.size, "Toys")
-        ]
-        return Reference(np.concatenate(parts), None)
+
+        def batch(some: slice) -> list[Array]:
+            trials = source.simulated(analysis, truth, generators(self.method.seed, some, stream))
+            return [statistic(trials, some.stop - some.start), np.array([self.unfitted])]
+
+        values, unfitted = gathered(batch, self.method.draws or toys, source.size, "Toys")
+        self.count_unfitted(unfitted.max())
+        return Reference(values, None)
 
 
 class Neyman(Calibrated, Judge):

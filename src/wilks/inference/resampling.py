@@ -10,6 +10,7 @@ import numpy as np
 from wilks.core.arrays import Array
 from wilks.errors import WilksError, unknown
 from wilks.inference.analysis import Analysis
+from wilks.inference.runs import each
 from wilks.inference.trials import Trials
 
 KINDS = ("auto", "rows", "clusters", "blocks", "multiplier")
@@ -30,7 +31,7 @@ class Scheme:
         self.kind = kind
         if kind == "clusters" and sampling.cluster is None:
             raise WilksError("A bootstrap of clusters needs a fit with cluster=.")
-        self.copies = np.ones(sampling.n) if sampling.frequency is None else sampling.frequency
+        self.copies = replace(sampling, cluster=None).copies()
         self.times = np.arange(sampling.n) if sampling.serial is None else sampling.serial
         length = int(self.times.max()) + 1
         if block is not None and not (kind == "blocks" and isinstance(block, int | np.integer) and 1 <= block < length):
@@ -85,6 +86,11 @@ class Scheme:
             return trials
         errors = np.array([rng.normal(size=len(outside)) for rng in rngs])
         return replace(trials, pulls=errors * outside @ self.analysis.optimum.parameters.basis)
+
+
+def estimates(analysis: Analysis, parts: Array, share: float) -> Array:
+    """θ from each part alone, which holds that share of the data."""
+    return np.array(each(lambda part: analysis.origin().estimate(analysis, part, share), list(parts), "Splits"))
 
 
 def dealt(analysis: Analysis, shares: Array, rng: np.random.Generator) -> Array:

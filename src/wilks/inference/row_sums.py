@@ -5,6 +5,8 @@ With ``hᵢ = kᵢ xᵢ'H⁻¹xᵢ`` and ``cᵢ = a'H⁻¹xᵢ``, leaving out ro
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wilks.core.arrays import GOLDEN, Array, Rows, blocks, stacked, total
@@ -19,7 +21,20 @@ _EXACT_WORK = 3e8
 _CLOSE = 5e-4
 _HEAVY = 1e-3
 _MANY = 100_000
+_DRAWN = 20_000
 _TILE_CELLS = 500_000
+
+
+class Drawn(NamedTuple):
+    """Rows for sums of cubes and fourth powers, with the weight that makes such a sum unbiased."""
+
+    design: Design
+    stiffness: Array
+    leverage: Array
+    copies: Array
+    inflation: Array
+    #: (2, rows): the first two derivatives of the stiffness along the index; (0, rows) if it is constant.
+    drift: Array
 
 
 class RowSums:
@@ -27,7 +42,7 @@ class RowSums:
 
     def __init__(self, units: IndexUnits, whitener: Array, copies: Array) -> None:
         self.units, self.whitener, self.copies = units, whitener, copies
-        self._sample: tuple[Design, Rows, Array | float] | None = None
+        self.n, self.p, self._samples = units.design.n, units.design.p, dict[bool, Drawn]()
         self.leverage = np.empty(units.design.n)
         inverse = whitener.T @ whitener
 
@@ -50,16 +65,20 @@ class RowSums:
 
     def gap(self, rows: Rows) -> Array:
         """``1 - h``; infinite for a lone row, which then adds nothing to any sum."""
-        return np.where(self.leverage[rows] > LONE, np.inf, 1 - self.leverage[rows])
+        return _gap(self.leverage[rows])
 
     def _squares(self, rows: slice, power: float) -> Array:
         return (self.units.residual[rows] ** 2 / self.copies[rows] / self.gap(rows) ** (2 * power))[None]
 
     def meat(self, power: float) -> Array:
         """``Σ uᵢuᵢ'`` with ``uᵢ = (I - Pᵢ)^-power W sᵢ``."""
+        return self.whitener @ self.raw_meat(power) @ self.whitener.T
+
+    def raw_meat(self, power: float) -> Array:
+        """The same before whitening."""
         if power not in self._meats:
             self._meats[power] = self.units.design.gram(self._squares(slice(None), power)[0])
-        return self.whitener @ self._meats[power] @ self.whitener.T
+        return self._meats[power]
 
     def cubes(self, directions: Array) -> Array:
         """``Σ (b'uᵢ)³`` over the delete-one changes, for each whitened direction b."""
@@ -75,10 +94,9 @@ class RowSums:
         ``Σ dᵢ²hᵢ²`` and ``Σ dᵢ²hᵢ``, and for most large fits that settles it.
         """
         slopes = directions @ self.whitener
-        design, rows, inflation = self.sample(len(slopes))
-        h, k, copies = self.leverage[rows], self.units.stiffness[rows], self.copies[rows]
-        share = k / self.gap(rows)  # times c², this is d for all of a row's copies
-        small = self.units.design.n * design.p**2 * len(slopes) <= _EXACT_WORK and design is self.units.design
+        design, k, h, copies, inflation, _ = self.sample(len(slopes))
+        share = k / _gap(h)  # times c², this is d for all of a row's copies
+        small = self.n * self.p**2 * len(slopes) <= _EXACT_WORK and design.n == self.n
         heavy = np.ones(design.n, bool) if small else h > _HEAVY
         weights = inflation * share**2 / copies * np.array([1 - 2 * h, h * h, h, h * ~heavy])
         base, least, most, light = power_sums(design, slopes, None, weights)[1].T
@@ -88,24 +106,28 @@ class RowSums:
             most[unsure] = np.minimum(most[unsure], (np.sqrt(exact) + np.sqrt(light[unsure])) ** 2)
         return 1 / (base + most)
 
-    def sample(self, targets: int) -> tuple[Design, Rows, Array | float]:
-        """Rows for sums of cubes and fourth powers, with the weight that makes such a sum unbiased.
+    def sample(self, targets: int) -> Drawn:
+        """All the rows, or in a large job each with a chance in proportion to its leverage.
 
-        In a large job each row is drawn with a chance in proportion to its leverage. The standard error
-        that this adds is then under 3e-5 in 1/df, and under 0.03% of the width at either end.
+        The standard error that this adds is under 3e-5 in 1/df, and under 0.03% of the width at either end.
         """
-        design = self.units.design
-        if design.n * targets <= 20 * _MANY:
-            return design, slice(None), 1.0
-        if self._sample is None:
-            chance = np.minimum(self.leverage * self.copies / min(_HEAVY, design.p / 20_000), 1.0)
-            rows = np.flatnonzero(np.arange(design.n) * GOLDEN % 1 < chance)
-            self._sample = (
-                (design.subset(rows), rows, 1 / chance[rows])
-                if len(rows) < design.n / 2
-                else (design, slice(None), 1.0)
-            )
-        return self._sample
+        for thin in (True, False) if self.n * max(targets, self.p) > 20 * _MANY else (False,):
+            if thin not in self._samples:
+                self._samples[thin] = self.draw(thin=thin)
+            if self._samples[thin].design.n < self.n / 2:
+                break
+        return self._samples[thin]
+
+    def draw(self, first: int = 0, *, thin: bool) -> Drawn:
+        """That sample, or all. These rows come after ``first`` others."""
+        units, chance = self.units, np.ones(self.n)
+        rows: Rows = slice(None)
+        if thin:
+            chance = np.minimum(self.leverage * self.copies / min(_HEAVY, self.p / _DRAWN), 1.0)
+            rows = np.flatnonzero(np.arange(first, first + self.n) * GOLDEN % 1 < chance)
+        design, k = units.design if isinstance(rows, slice) else units.design.subset(rows), units.stiffness[rows]
+        drift = np.array(units.drift(rows)) if units.drift else np.zeros((0, len(k)))
+        return Drawn(design, k, self.leverage[rows], self.copies[rows], 1 / chance[rows], drift)
 
     def _frobenius(self, design: Design, slopes: Array, weights: Array) -> Array:
         def chunk(some: Array) -> Array:
@@ -131,9 +153,13 @@ class ShrunkSums(RowSums):
 
     def df(self, directions: Array) -> Array:
         """Satterthwaite's, for the rows' shares of the variance and the penalty's, which rests on the dispersion."""
-        design, rows, inflation = self.sample(len(directions))
-        weights = inflation * self.units.stiffness[rows] ** 2 / self.copies[rows]
+        design, k, _, copies, inflation, _ = self.sample(len(directions))
+        weights = inflation * k**2 / copies
         return 1 / (power_sums(design, directions @ self.whitener, None, weights[None])[1][:, 0] + 1 / self.spare)
+
+
+def _gap(leverage: Array) -> Array:
+    return np.where(leverage > LONE, np.inf, 1 - leverage)
 
 
 def _leverage(block: Block, k: Array, whitener: Array, inverse: Array) -> Array:

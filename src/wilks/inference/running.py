@@ -14,7 +14,7 @@ import numpy as np
 from wilks.core.arrays import Array, blocks
 from wilks.inference.analysis import Analysis
 from wilks.inference.judge import Inquiry
-from wilks.inference.progress import batches
+from wilks.inference.runs import batches
 from wilks.inference.trials import Trials
 
 #: The estimate is renewed whenever the rows have grown by this factor.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.errors import RowNames
+from wilks.errors import NotInMemory, RowNames
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,14 @@ class Sampling:
     #: Each row's place in time, numbered from 0. Rows near each other may be dependent.
     serial: Array | None = None
     row_names: RowNames = RowNames()  # noqa: RUF009 (immutable)
+    #: If the rows are not in memory, their number with repeats. ``cluster`` is then empty, and only says that they
+    #: have some.
+    total: int | None = None
 
     @property
     def rows(self) -> int:
         """The number of rows, with repeats."""
-        return self.n if self.frequency is None else int(self.frequency.sum())
+        return self.total or (self.n if self.frequency is None else int(self.frequency.sum()))
 
     @property
     def units(self) -> int:
@@ -44,10 +47,14 @@ class Sampling:
         """For each distinct unit, how many times it occurs."""
         if self.cluster is not None:
             return np.ones(self.units)
+        if self.total:
+            raise NotInMemory
         return np.ones(self.n) if self.frequency is None else self.frequency
 
     def without(self, units: Array) -> Array:
         """Row weights, (len(units), n), that leave out one copy of each of these units in turn."""
+        if self.total:
+            raise NotInMemory
         member = np.arange(self.n) if self.cluster is None else self.cluster
         return 1 - (member == units[:, None]) / self.copies()[units, None]
 

@@ -10,7 +10,7 @@ import numpy as np
 from wilks.core.arrays import Array
 from wilks.core.solver import Solution
 from wilks.inference.analysis import Analysis
-from wilks.inference.progress import batches
+from wilks.inference.runs import gathered
 from wilks.inference.trials import TOLERANCE, Trials, generators
 
 TOYS = 1000
@@ -108,10 +108,11 @@ class Scan:
         """Scan the real data and each toy."""
         analysis, source = self.analysis, self.analysis.origin()
         observed = self._statistics(Trials(analysis.optimum.objective), 1, everywhere=True)[1][0]
-        maxima, upcrossings = [], 0
-        for some in batches(toys, source.size * len(self.grid) // 4, "Toys"):
+
+        def batch(some: slice) -> list[Array]:
             trials = source.simulated(analysis, analysis.optimum.theta, generators(seed, some))
             z, statistics = self._statistics(trials, some.stop - some.start, everywhere=False)
-            maxima.append(statistics.max(1))
-            upcrossings += int(((z[:, :-1] < _LEVEL) & (z[:, 1:] >= _LEVEL)).sum())
-        return Scanned(observed, np.concatenate(maxima), upcrossings / toys)
+            return [statistics.max(1), ((z[:, :-1] < _LEVEL) & (z[:, 1:] >= _LEVEL)).sum(1)]
+
+        maxima, upcrossings = gathered(batch, toys, source.size * len(self.grid) // 4, "Toys")
+        return Scanned(observed, maxima, float(upcrossings.mean()))

@@ -11,8 +11,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from wilks.core.arrays import Array, blocks, total
-from wilks.core.units import GeneralUnits, IndexUnits, Units
-from wilks.inference.clusters import Spectra, cluster_spectra, joined
+from wilks.core.units import GeneralUnits, IndexUnits, PartUnits, Units
+from wilks.inference.clusters import Spectra, cluster_spectra, gathered_spectra, joined
 from wilks.inference.row_sums import LONE
 from wilks.inference.sampling import Sampling
 
@@ -36,6 +36,8 @@ class SpectralSums:
         if isinstance(units, IndexUnits):
             assert sampling.cluster is not None
             self.spectra = joined(cluster_spectra(units, whitener, sampling.cluster))
+        elif isinstance(units, PartUnits):
+            self.spectra = [gathered_spectra(units, whitener, sampling.units)]
         else:
             observed = self._decompose(units, whitener, sampling)
             least, most = observed.values.min(initial=0.0), observed.values.max(initial=0.0)
@@ -43,7 +45,7 @@ class SpectralSums:
                 self.indefinite = observed
             self.spectra = [self._positive(observed) if self.indefinite else observed]
         # Curvature from differences is less exact.
-        self._threshold = LONE if isinstance(units, IndexUnits) else 1 - 1e-5
+        self._threshold = 1 - 1e-5 if isinstance(units, GeneralUnits) else LONE
         lone = [
             (part.units[g], part.vectors[g, :, k])
             for part in self.spectra

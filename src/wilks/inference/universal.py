@@ -16,7 +16,7 @@ from wilks.core.arrays import Array
 from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
 from wilks.inference.judge import Judge, Side
-from wilks.inference.resampling import dealt
+from wilks.inference.resampling import dealt, estimates
 from wilks.inference.sets import End
 from wilks.inference.targets import Linear
 from wilks.inference.trials import Trials, generators, refitted
@@ -79,7 +79,7 @@ def splits(analysis: Analysis, count: int, seed: int, dimension: int | None = No
         fits, good = refitted(analysis, source.reweighted(analysis, 1 - weights), np.tile(optimum.theta, (count, 1)))
         theta = np.where(good[:, None], fits.theta, np.nan)
     else:
-        theta = np.array([source.estimate(analysis, 1 - part, 1 - share) for part in weights])
+        theta = estimates(analysis, 1 - weights, 1 - share)
     trials = source.reweighted(analysis, weights / share)
     values = trials.value(np.where(np.isnan(theta), optimum.theta, theta))
     found = Splits(weights, share, theta, trials, share * values)

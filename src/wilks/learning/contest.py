@@ -10,10 +10,12 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.plain import plain
+from wilks.core.workers import checked_executor
 from wilks.data.writing import PathLike
 from wilks.display.report import Page, Report
 from wilks.errors import Note, WilksError, warn
 from wilks.inference.intervals import checked_level
+from wilks.inference.runs import running
 from wilks.inference.trials import checked_seed
 from wilks.learning import shown
 from wilks.learning.folds import assign
@@ -42,6 +44,7 @@ def compare_learners(
     folds: int | None = None,
     level: float = 0.95,
     seed: int | None = None,
+    executor: Any = None,
 ) -> Contest:
     """Each learner's held-out loss on the same folds, and its difference from the best, with intervals.
 
@@ -66,15 +69,17 @@ def compare_learners(
     options = {"weights": weights, "cluster": cluster}
     given = {"learners": learners, "classify": classify, "loss": loss, **options, "folds": folds, "seed": seed}
     alpha, seed, entrants = checked_level(level), checked_seed(seed), _named(USUAL if learners is None else learners)
+    checked_executor(executor)
     task = Task(formula, table, options, list(entrants.values()), classify, seed)
     sample, scoring = task.sample, chosen_loss(loss, bool(task.classes))
     fold = assign(len(sample.y), sample.cluster, folds, seed)
     predictions, failed, notes = {}, {}, list(task.notes)
     for name, entrant in entrants.items():
         try:
-            models, predictions[name] = as_learner(entrant, classes=len(task.classes), seed=seed).cross_fit(
-                sample, fold
-            )
+            with running(executor):
+                models, predictions[name] = as_learner(entrant, classes=len(task.classes), seed=seed).cross_fit(
+                    sample, fold
+                )
             notes += shown.complaints(name, models)
         except WilksError as error:
             failed[name] = str(error)

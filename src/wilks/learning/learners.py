@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array, all_finite
-from wilks.errors import WilksError, unknown
+from wilks.core.settings import overheard
+from wilks.errors import WilksError, quietly, unknown
+from wilks.inference.runs import each
 from wilks.learning import folds, named
 
 # Tuning uses this many folds, or only as many of them as hold out this many rows, and stops after so many losers.
@@ -75,7 +76,7 @@ class Learner:
                 return self._fitted(named.constant(bool(self.classes)), sample)
             if self.estimator is not None:
                 estimator = self._fitted(self.estimator, sample).estimator
-                complaints = (f"{one.category.__name__}: {_first_line(one.message)}" for one in caught)
+                complaints = (f"{type(one).__name__}: {_first_line(one)}" for one in caught)
                 return Model(self.name, estimator, self.classes, None, tuple(dict.fromkeys(complaints)))
             units = named.Units(self.name, sample.x, None if self.classes else sample.y)
             sample = sample._replace(x=units.columns(sample.x), y=units.response(sample.y))
@@ -87,7 +88,7 @@ class Learner:
 
         Rows in fold -1 are never held out, and their predictions are NaN.
         """
-        models = [self.fit(sample.take(fold != k)) for k in range(fold.max() + 1)]
+        models = each(lambda k: self.fit(sample.take(fold != k)), range(fold.max() + 1), "Folds")
         predictions = np.full((len(fold), self.classes) if self.classes else len(fold), np.nan)
         for k, model in enumerate(models):
             predictions[fold == k] = model.predict(sample.x[fold == k])
@@ -181,9 +182,8 @@ def _first_line(message: object) -> str:
 
 
 @contextlib.contextmanager
-def _guarded(name: str) -> Iterator[list[warnings.WarningMessage]]:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+def _guarded(name: str) -> Iterator[list[Warning]]:
+    with overheard() as caught, quietly():
         try:
             yield caught
         except (WilksError, MemoryError):

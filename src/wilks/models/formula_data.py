@@ -13,6 +13,11 @@ from wilks.errors import Note, WilksError, listing
 from wilks.models.rows import Selection, option_columns, select
 
 
+def formula_of(text: str, names: list[str], options: Mapping[str, Any]) -> Formula:
+    """The formula, whose dot leaves out the columns that the options name."""
+    return parse(text, names, [value for value in options.values() if isinstance(value, str)])
+
+
 class FormulaData:
     """What every method that takes a formula starts from."""
 
@@ -37,7 +42,7 @@ class FormulaData:
         else:
             self._select(text, Table(data), options)
         formula, rows = self.formula, self.rows
-        self.encoder, self.response_name = Encoder(formula), formula.response.label
+        self.encoder, self.response_name = self._encoder(), formula.response.label
         for label, state in self.encoder.curves.items():
             if sizes is None:
                 raise WilksError(
@@ -54,11 +59,17 @@ class FormulaData:
         self.notes: tuple[Note, ...] = (*rows.notes, *days)
         return matrix
 
+    def _encoder(self) -> Encoder:
+        return Encoder(self.formula)
+
     def _select(self, text: str, table: Table, options: Mapping[str, Any]) -> None:
-        self.formula = formula = parse(text, table.names, [v for v in options.values() if isinstance(v, str)])
+        self._take(formula_of(text, table.names, options), table, options, {})
+
+    def _take(self, formula: Formula, table: Table, options: Mapping[str, Any], state: dict[str, Any]) -> None:
+        self.formula = formula
         columns = {name: table.column(name) for name in (*formula.response.columns, *formula.predictors)}
         self.rows = rows = select(
             columns | option_columns(options, table), table.n or 0, table.row_names, drop_missing=True
         )
-        self.response = formula.response.evaluate(rows.columns, {}, rows.sampling.row_names)
+        self.response = formula.response.evaluate(rows.columns, state, rows.sampling.row_names)
         self.predictors = {name: rows.columns.pop(name) for name in formula.predictors}

@@ -47,6 +47,7 @@ class FormulaProblem(FormulaData, ResponseProblem):
             _check_size(named.named(np.ones(len(matrix.order), bool)), self.rows.sampling.rows)
 
         self.design, basis, aliases = self._conditioned(matrix)
+        self.p = self.design.p
         order = np.r_[matrix.order, len(matrix.order) : named.basis.shape[1]]
         if not self.design.p:
             raise WilksError(f"{listing(names)} is zero in every row, so there is nothing to fit.")
@@ -71,13 +72,16 @@ class FormulaProblem(FormulaData, ResponseProblem):
         self.offset = self.shift if self.offset is None else self.offset + self.shift
         return Matrix(list(x.times(named.basis[matrix.order].T)), None, np.arange(named.basis.shape[1]), self.offset)
 
-    def index(self, optimum: Optimum) -> Array:
-        eta = self.design.times(optimum.theta[: self.design.p])
+    def index_of(self, theta: Array) -> Array:
+        """η in each row, at these coordinates."""
+        eta = self.design.times(theta[: self.design.p])
         return eta if self.offset is None else eta + self.offset
 
+    def index(self, optimum: Optimum) -> Array:
+        return self.index_of(optimum.theta)
+
     def index_at(self, named: Array) -> Array:
-        eta = self.design.times(self.parameters.locate(named[: len(self.parameters.names)]))
-        return eta if self.offset is None else eta + self.offset
+        return self.index_of(self.parameters.locate(named[: len(self.parameters.names)]))
 
     def with_data(self, data: Any) -> Self:
         other = copy.copy(self)
@@ -115,12 +119,12 @@ class FormulaProblem(FormulaData, ResponseProblem):
             parts = np.vstack([np.nan_to_num(self.parameters.origin), self.parameters.basis.T])
             rows, products = self.coder.times(new, parts, offset=offset)
             rows, columns = rows._replace(offset=rows.offset + products[0]), products[1:]
-        matrix = np.pad(columns.T, ((0, 0), (0, optimum.objective.p - self.design.p)))
+        matrix = np.pad(columns.T, ((0, 0), (0, optimum.objective.p - self.p)))
         return NewRows(rows.table, rows.usable, Linear.unbounded(rows.offset, matrix), rows.notes)
 
     def predictor(self, optimum: Optimum) -> FormulaPredictor:
         link = "identity" if self.family is None else self.family.link.name
-        return FormulaPredictor(self.coder, self.parameters(optimum.theta[: self.design.p]), link)
+        return FormulaPredictor(self.coder, self.parameters(optimum.theta[: self.p]), link)
 
 
 def _check_size(names: list[str], rows: int) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,9 +15,9 @@ from wilks.core.design import Design
 from wilks.core.diagnosis import settled
 from wilks.core.dispersed_index import DispersedIndex
 from wilks.core.linear_index import LinearIndex
-from wilks.core.objective import weighted
+from wilks.core.objective import Objective, weighted
 from wilks.core.optimum import Optimum
-from wilks.core.solver import solve
+from wilks.core.solver import Solution, solve
 from wilks.errors import Note, WilksError, counted, unknown
 from wilks.inference.analysis import Analysis
 from wilks.inference.auto import FEW_COUNTS
@@ -66,10 +67,10 @@ class Regression(FormulaProblem):
         _check_options(family, options, noise, penalty)
         link = "" if family.quadratic else f", {family.link.name} link"
         link += ", Firth's penalty" if penalty else ""
+        self.family, self.penalty, self.trials_option = family, penalty, options.get("trials")
         super().__init__(
             f"{family.name.replace('_', ' ').capitalize()} regression{link}", text, data, options, constraints
         )
-        self.family, self.penalty, self.trials_option = family, penalty, options.get("trials")
         self.y, self.trials, notes = coded_response(self, family)
         self.binary = self.trials is None and isinstance(family, Binomial)
         self.notes += tuple(notes)
@@ -94,7 +95,7 @@ class Regression(FormulaProblem):
                 fitted = self._gamma(self.family, start)
             else:
                 optimum = self._penalised(start) if self.penalty else self._optimum(self.family, start)
-                fitted = self._counts(optimum)._replace(notes=self._overdispersion(optimum))
+                fitted = self._counts(optimum)
         return fitted._replace(notes=(*self.notes, *fitted.notes))
 
     def with_rows(self, draw: Draw, share: float = 1.0, rng: np.random.Generator | None = None) -> Self:
@@ -115,17 +116,31 @@ class Regression(FormulaProblem):
 
         return RegressionDivergence(self)
 
+    def summed(self, work: Callable[[Any], list[Any]]) -> list[Any]:
+        """Some sums over the rows. ``work`` takes a regression that holds them, or a part of them."""
+        return work(self)
+
+    def _built(self, build: Callable[[Any], Objective]) -> Any:
+        """Likewise, an objective."""
+        return build(self)
+
     def _objective(self, family: Family) -> LinearIndex:
         if self.noise and self.noise.root is not None:
             whitened = Design.of(self.noise.whiten(self.design.block(slice(0, self.design.n)).full()))
             return LinearIndex(
                 whitened, family, self.noise.whiten(self.y - (0 if self.offset is None else self.offset)), None, None
             )
-        return LinearIndex(self.design, family, self.y, self.offset, self.weights)
+        return self._built(functools.partial(index_objective, family=family))
+
+    def _solved(self, objective: Any, family: Family, start: Array | None, *, rough: bool = False) -> Solution:
+        return fit_index(objective, family, start, rough=rough)
+
+    def _separated(self, optimum: Optimum, family: Family) -> Optimum:
+        return with_separation(optimum, self.design, family.escaped(self.y, self.index(optimum)))
 
     def _optimum(self, family: Family, start: Array | None, *, suspect: bool = False) -> Optimum:
         objective = self._objective(family)
-        solution = fit_index(objective, family, start)
+        solution = self._solved(objective, family, start)
         optimum = settled(
             objective,
             self.parameters,
@@ -133,7 +148,7 @@ class Regression(FormulaProblem):
             _EDGE if family.link.name != family.links[0] else "Check for extreme values.",
         )
         if suspect or solution.iterations[0] > USUAL_STEPS or not optimum.found:
-            return with_separation(optimum, self.design, family.escaped(self.y, self.index(optimum)))
+            return self._separated(optimum, family)
         return optimum
 
     def _penalised(self, start: Array | None) -> Optimum:
@@ -149,30 +164,24 @@ class Regression(FormulaProblem):
         fitted = least_squares_fit(noise, optimum, exact=self.family.quadratic)
         if noise.root is not None:
             return fitted
-        y = self.y if self.offset is None or not self.family.quadratic else self.y - self.offset
-        y = y if self.shift is None or not self.family.quadratic else y + self.shift
-        centred = y - np.average(y, weights=self.weights) * (() in self.formula.terms)
-        explained = 1 + 2 * optimum.value / weighted(centred**2, self.weights).sum()
+        centre = 0.0
+        if () in self.formula.terms:
+            centre = np.divide(
+                *self.summed(lambda part: [part._sum(_explainable(part)), part._sum(np.ones(len(part.y)))])
+            )
+        explained = 1 + 2 * optimum.value / self.summed(lambda part: [part._sum((_explainable(part) - centre) ** 2)])[0]
         return fitted._replace(statistics={**fitted.statistics, "r_squared": explained})
 
     def _sum(self, values: Array) -> float:
         return float(weighted(values, self.weights).sum())
 
     def _counts(self, optimum: Optimum) -> Fitted:
-        rows, y, family, binary = self.rows, self.y, self.family, self.binary
-        eta = None if binary and not self.penalty else self.index(optimum)
-        kernel = optimum.value if eta is None or not self.penalty else self._sum(family.derivatives(y, eta)[0])
-        statistics = {
-            "deviance": -2 * kernel if binary or eta is None else self._sum(family.deviance(y, eta)),
-            "df": self.df,
-        }
-        if isinstance(family, Binomial):
-            trials = 1.0 if self.trials is None else self.trials
-            counts = min(rows.total(trials * y), rows.total(trials * (1 - y)))
-            terms = 0 * y if binary else -np.log1p(trials) - special.betaln(trials * y + 1, trials * (1 - y) + 1)
-        else:
-            counts, terms = rows.total(y) if (y == np.round(y)).all() else np.inf, -special.gammaln(y + 1)
-        constant = float(weighted(terms, rows.weights).sum())
+        rows, family, theta, plain = self.rows, self.family, optimum.theta, self.binary and not self.penalty
+        work = functools.partial(_count_sums, family=family, theta=None if plain else theta)
+        hits, misses, fractions, constant, *fitted = self.summed(work)
+        kernel = fitted[0] if self.penalty else optimum.value
+        statistics = {"deviance": -2 * kernel if self.binary else fitted[1], "df": self.df}
+        counts = min(hits, misses) if isinstance(family, Binomial) else np.inf if fractions else hits
         if self.penalty:
             statistics["penalised_loglik"] = optimum.value + constant
         analysis = Analysis(
@@ -183,13 +192,12 @@ class Regression(FormulaProblem):
             binary=isinstance(family, Binomial),
             penalised=bool(self.penalty),
         )
-        return Fitted(analysis, kernel + constant, None, statistics)
+        return Fitted(
+            analysis, kernel + constant, None, statistics, notes=() if self.binary else self._excess_note(fitted[2])
+        )
 
-    def _overdispersion(self, optimum: Optimum) -> tuple[Note, ...]:
-        if self.binary:
-            return ()
-        pearson = self.rows.total(self.pearson(optimum) ** 2)
-        if not (self.df and pearson > 1.3 * self.df and special.chdtrc(self.df, pearson) < 1e-3):
+    def _excess_note(self, pearson: float) -> tuple[Note, ...]:
+        if not (self.df and overdispersed(pearson, self.df)):
             return ()
         text = (
             f"The counts show overdispersion: they vary {pearson / self.df:.3g} times as much as the "
@@ -200,7 +208,7 @@ class Regression(FormulaProblem):
 
     def _joint(self, family: Gamma | NegativeBinomial, theta: Array, dispersions: list[float]) -> Analysis:
         """The fit with the dispersion as one more parameter: the best from these start values."""
-        objective = DispersedIndex(self._objective(family), family)
+        objective = self._built(lambda part: DispersedIndex(index_objective(part, family), family))
         fits = solve(objective, np.array([np.r_[theta, start] for start in dispersions]))
         best = np.argmax(np.nan_to_num(fits.at.value, nan=-np.inf) + 1e-6 * fits.converged, keepdims=True)
         optimum = settled(objective, self.parameters.extended("dispersion", 0.0, np.inf), fits.take(best), _EDGE)
@@ -208,7 +216,8 @@ class Regression(FormulaProblem):
 
     def _gamma(self, family: Gamma, start: Array | None) -> Fitted:
         optimum = self._optimum(family, start)
-        deviance, dispersion = -2 * optimum.value, self.rows.total(self.pearson(optimum) ** 2) / self.df
+        pearson = self.summed(functools.partial(_fitted_sums, family=family, theta=optimum.theta))[2]
+        deviance, dispersion = -2 * optimum.value, pearson / self.df
         if not dispersion > 1e-24:
             raise WilksError(
                 "The model fits exactly, so there is no gamma noise to describe. Check the response, or use "
@@ -224,11 +233,17 @@ class Regression(FormulaProblem):
         """The joint fit, and whether the data may be separated."""
         poisson = Poisson(family.link.name)
         objective = self._objective(poisson)
-        first = fit_index(objective, poisson, start, rough=True)
-        mean = family.link.mean(objective.index(first.theta[0]))
-        by_moments = self._sum((self.y - mean) ** 2 - mean) / (self._sum(mean**2) or 1.0)
+        first = self._solved(objective, poisson, start, rough=True)
+        theta = first.theta[0]
+
+        def moments(part: Regression) -> list[float]:
+            mean = family.link.mean(part.index_of(theta))
+            return [part._sum((part.y - mean) ** 2 - mean), part._sum(mean**2)]
+
+        excess, size = self.summed(moments)
+        by_moments = excess / (size or 1.0)
         # In a small sample the Poisson fit can be a local maximum beside a better one.
-        others = [0.5, 5.0] if self.design.n < 200 * self.design.p else []
+        others = [0.5, 5.0] if self.rows.sampling.n < 200 * self.p else []
         joint = self._joint(family, first.theta[0], [float(np.clip(np.nan_to_num(by_moments), 1e-3, 10.0)), *others])
         return joint, bool(first.iterations[0] > USUAL_STEPS)
 
@@ -256,6 +271,53 @@ class Regression(FormulaProblem):
         return Fitted(
             analysis, joint.optimum.value, alpha, statistics, f"variance = mean + {alpha:.4g} x mean^2", notes
         )
+
+
+def index_objective(part: Regression, family: Family) -> LinearIndex:
+    """The family's likelihood on the rows that a regression holds."""
+    return LinearIndex(part.design, family, part.y, part.offset, part.weights)
+
+
+def overdispersed(pearson: float, df: float) -> bool:
+    """Whether counts clearly vary more than their model allows."""
+    return bool(pearson > 1.3 * df and special.chdtrc(df, pearson) < 1e-3)
+
+
+def _explainable(part: Regression) -> Array:
+    """The response, less the user's own offset where that adds to it."""
+    if part.offset is None or not part.family.quadratic:
+        return part.y
+    return part.y - part.offset + (0 if part.shift is None else part.shift)
+
+
+def _fitted_sums(part: Regression, family: Family, theta: Array) -> list[float]:
+    """The log-likelihood less its constants, the deviance, and Pearson's chi-square."""
+    y, eta = part.y, part.index_of(theta)
+    mean = family.link.mean(eta)
+    terms = (
+        family.derivatives(y, eta)[0],
+        family.deviance(y, eta),
+        np.nan_to_num((y - mean) ** 2 / family.variance(mean)),
+    )
+    return list(map(part._sum, terms))
+
+
+def _count_sums(part: Regression, family: Family, theta: Array | None) -> list[float]:
+    """The events, the trials without one, the counts that are not whole, the constants; then those at a fit."""
+    y, rows, trials = part.y, part.rows, 1.0 if part.trials is None else part.trials
+    if not isinstance(family, Binomial):
+        terms = -special.gammaln(y + 1)
+    else:
+        terms = (
+            0 * y if part.trials is None else -np.log1p(trials) - special.betaln(trials * y + 1, trials * (1 - y) + 1)
+        )
+    sums = (
+        rows.total(trials * y),
+        rows.total(trials * (1 - y)),
+        (y != np.round(y)).sum(),
+        weighted(terms, rows.weights).sum(),
+    )
+    return [*map(float, sums), *([] if theta is None else _fitted_sums(part, family, theta))]
 
 
 def _check_options(family: Family, options: Mapping[str, Any], noise: NoiseOptions, penalty: Any) -> None:

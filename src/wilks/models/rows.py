@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
@@ -103,10 +104,36 @@ def product(*factors: Array | None) -> Array | None:
     return np.prod(present, axis=0) if present else None
 
 
-def select(columns: dict[str, Column], n: int, row_names: RowNames, *, drop_missing: bool) -> Selection:
-    """Leave out rows of weight zero, and those with a missing value if that is allowed."""
-    if n == 0:
-        raise WilksError("The data are empty: there are no rows to fit.")
+class Tally(NamedTuple):
+    """The rows left out: those with a gap, in each column and in any; and those where each option is zero."""
+
+    gaps: Mapping[str, int]
+    dropped: int
+    zeros: Mapping[str, int]
+
+    def plus(self, other: Tally) -> Tally:
+        """With those of other rows."""
+        gaps, zeros = (Counter(mine) + Counter(theirs) for mine, theirs in zip(self[::2], other[::2]))
+        return Tally(gaps, self.dropped + other.dropped, zeros)
+
+    def notes(self, n: int) -> list[Note]:
+        """What to say, if there were ``n`` rows in all. Raise if none is left."""
+        where = ", ".join(f"{name!r} in {count:,}" for name, count in self.gaps.items())
+        if self.dropped == n:
+            raise WilksError(
+                f"No row is complete. Values are missing from {where}. Fill them in, or leave out that column."
+            )
+        if self.dropped + sum(self.zeros.values()) == n:
+            raise WilksError(f"{list(self.zeros)[-1]} is 0 in every row, so there is nothing to fit.")
+        text = f"{self.dropped:,} of {n:,} rows dropped for missing values: {where}."
+        zeros = (f"{counted(count, 'row')} left out, where {name} is 0." for name, count in self.zeros.items())
+        return [Note("dropped_rows", text)] * bool(self.dropped) + [Note("zero_weight", zero, False) for zero in zeros]
+
+
+def screen(
+    columns: dict[str, Column], n: int, row_names: RowNames, *, drop_missing: bool = True
+) -> tuple[Array, Tally]:
+    """Which rows are not to be used, and why. Weights and counts in ``columns`` are checked and made numbers."""
     gaps = {name: absent for name, column in columns.items() if (absent := missing(column)) is not None}
     if gaps and not drop_missing:
         name, absent = next(iter(gaps.items()))
@@ -115,15 +142,7 @@ def select(columns: dict[str, Column], n: int, row_names: RowNames, *, drop_miss
             "Correct or remove those rows."
         )
     unused = np.any(list(gaps.values()), axis=0) if gaps else np.zeros(n, bool)
-    dropped, notes = int(unused.sum()), []
-    where = ", ".join(f"{name!r} in {absent.sum():,}" for name, absent in gaps.items())
-    if dropped == n:
-        raise WilksError(
-            f"No row is complete. Values are missing from {where}. Fill them in, or leave out that column."
-        )
-    if dropped:
-        notes.append(Note("dropped_rows", f"{dropped:,} of {n:,} rows dropped for missing values: {where}."))
-
+    dropped, zeros = int(unused.sum()), {}
     for name in ("weights=", "frequency=", "trials="):
         if name in columns:
             values = columns[name] = numbers(columns[name], name, row_names)
@@ -133,11 +152,16 @@ def select(columns: dict[str, Column], n: int, row_names: RowNames, *, drop_miss
                 rule = "whole numbers from 0" if whole else "zero or positive, never negative"
                 raise WilksError(f"{name} must be {rule}, but it is {values[bad][0]:g} in {row_names(bad.argmax())}.")
             if (zero := ~unused & (values == 0)).any():
-                notes.append(Note("zero_weight", f"{counted(zero.sum(), 'row')} left out, where {name} is 0.", False))
-                unused = unused | zero
-            if unused.all():
-                raise WilksError(f"{name} is 0 in every row, so there is nothing to fit.")
+                zeros[name], unused = int(zero.sum()), unused | zero
+    return unused, Tally({name: int(absent.sum()) for name, absent in gaps.items()}, dropped, zeros)
 
+
+def select(columns: dict[str, Column], n: int, row_names: RowNames, *, drop_missing: bool) -> Selection:
+    """Leave out rows of weight zero, and those with a missing value if that is allowed."""
+    if n == 0:
+        raise WilksError("The data are empty: there are no rows to fit.")
+    unused, tally = screen(columns, n, row_names, drop_missing=drop_missing)
+    notes, dropped = tally.notes(n), tally.dropped
     given = n
     kept = np.flatnonzero(~unused) if unused.any() else None
     if kept is not None:
@@ -170,9 +194,14 @@ def _sampling(columns: dict[str, Column], n: int, row_names: RowNames) -> Sampli
         return Sampling(n, frequency, row_names=row_names)
     labels = columns["cluster="]
     labels = labels.take(np.arange(n)) if isinstance(labels, Categories) else categories(labels)
-    if len(labels.levels) < 2:
+    require_clusters(labels.levels)
+    return Sampling(n, frequency, labels.codes, labels.levels, row_names=row_names)
+
+
+def require_clusters(names: list[Any]) -> None:
+    """Raise unless there are two or more."""
+    if len(names) < 2:
         raise WilksError(
-            f"cluster= has only one cluster, {labels.levels[0]!r}, and the variance is measured between clusters. "
+            f"cluster= has only one cluster, {names[0]!r}, and the variance is measured between clusters. "
             "Use a finer grouping, or serial= for a single series."
         )
-    return Sampling(n, frequency, labels.codes, labels.levels, row_names=row_names)

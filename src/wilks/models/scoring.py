@@ -6,7 +6,7 @@ import numpy as np
 
 from wilks.core.arrays import BLOCK, Array, spaced_rows
 from wilks.core.linear_index import LinearIndex
-from wilks.core.objective import weighted
+from wilks.core.objective import Objective, weighted
 from wilks.core.solver import Solution, solve
 from wilks.models.families import Family
 
@@ -25,9 +25,14 @@ def fit_index(objective: LinearIndex, family: Family, start: Array | None = None
             # The pilot's curvature serves for the first step, and saves most of that pass.
             slope = objective.expand(pilot.theta, curvature=False).gradient[0]
             step = equilibrated_solve(_THINNING * pilot.at.curvature[0], slope[None])
-            if (full := solve(objective, pilot.theta + step, iterations=USUAL_STEPS)).converged[0]:
+            if (full := finished(objective, pilot.theta + step, USUAL_STEPS)).converged[0]:
                 return full
-    return solve(objective, first_guess(objective, family) if start is None else start[None])
+    return finished(objective, first_guess(objective, family) if start is None else start[None])
+
+
+def finished(objective: Objective, start: Array, iterations: int = 200) -> Solution:
+    """The curvature is that before the last step, which this keeps so short that no interval shows the start."""
+    return solve(objective, start, tolerance=1e-10 * max(10, objective.n**0.5), iterations=iterations)
 
 
 def first_guess(objective: LinearIndex, family: Family, ridge: Array | float = 0.0) -> Array:

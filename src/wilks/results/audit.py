@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.errors import Note, WilksError, WilksWarning, listing, unknown, warn
+from wilks.data.writing import PathLike
+from wilks.errors import WilksError, listing, quietly, unknown, warn
 from wilks.inference.intervals import Method
-from wilks.inference.progress import batches
 from wilks.inference.resampling import Scheme
+from wilks.inference.runs import ALONE, running, until_interrupted
 from wilks.inference.trials import generators
 from wilks.results import answers
+from wilks.results.checkpoints import Call, Checkpoint
 from wilks.results.state import State
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ def coverage(
     source: str | Callable[..., Any],
     truth: Mapping[str, float] | None,
     seed: int,
+    executor: Any,
+    checkpoint: PathLike | None,
 ) -> pd.DataFrame:
     """See `Fit.coverage`."""
     import pandas as pd
@@ -52,20 +55,19 @@ def coverage(
     if not len(wanted):
         raise WilksError("No parameter has a finite estimate to serve as the truth. Give source= and truth=.")
 
-    ends, done = np.full((count, len(asked), len(wanted), 2), np.nan), 0
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", WilksWarning)  # a failure is counted below
-            for some in batches(count, 500_000, "Coverage"):
-                for k, rng in enumerate(generators(seed, some), some.start):
-                    if (other := state.experiments.fitted(make(rng))) is not None:
-                        ends[k] = _ends(State(*other, state.experiments.estimator), asked, shown, 1 - level)[:, wanted]
-                done = some.stop
-    except KeyboardInterrupt:
-        if not done:
-            raise
-        warn([Note("interrupted", f"Stopped after {done:,} of {count:,} samples, which are kept.")])
-    lower, upper = ends[:done, ..., 0], ends[:done, ..., 1]
+    def sample(rng: np.random.Generator) -> Array:
+        with quietly():  # a failure is counted below
+            if (other := state.experiments.fitted(make(rng))) is None:
+                return np.full((len(asked), len(wanted), 2), np.nan)
+            return _ends(State(*other, state.experiments.estimator), asked, shown, 1 - level)[:, wanted]
+
+    options = {"level": level, "methods": list(asked), "source": source_name, "truth": truth}
+    with running(executor, Checkpoint.at(checkpoint, Call.of("Coverage", analysis, seed, options))):
+        ends, stopped = until_interrupted(
+            lambda some: [np.array(list(map(sample, generators(seed, some))))], count, ALONE // 4, "Coverage", "samples"
+        )
+    warn(stopped)
+    lower, upper, done = ends[..., 0], ends[..., 1], len(ends)
     rate = ((lower <= target[wanted]) & (target[wanted] <= upper)).mean(0)
     columns = {
         "coverage": rate,

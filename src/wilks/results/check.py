@@ -14,6 +14,7 @@ from wilks.display.text import render
 from wilks.errors import WilksError, listing
 from wilks.inference.diagnostics import TABLE, Bias, Diagnostics, Model, Part
 from wilks.inference.expansions import FEWEST_DRAWS
+from wilks.inference.runs import running
 from wilks.inference.trials import checked_draws, checked_seed
 from wilks.models.families import Binomial, Poisson
 from wilks.models.problem import ResponseProblem
@@ -117,7 +118,7 @@ class CheckCalls:
 
     _state: State
 
-    def check(self, *, draws: int | None = None, seed: int | None = None) -> Check:
+    def check(self, *, draws: int | None = None, seed: int | None = None, executor: Any = None) -> Check:
         """Measure whether the textbook approximations hold for this fit, and say what to call next.
 
         It looks at the shape of the likelihood, the number of parameters, the bias, the variance that the model
@@ -145,7 +146,7 @@ class CheckCalls:
             )
         self._state.require_found("check")
         parts, unavailable = {}, {}
-        with np.errstate(all="ignore"):
+        with running(executor), np.errstate(all="ignore"):
             found = Diagnostics(self._state.analysis, _model(self._state), draws, checked_seed(seed))
             for name, measure in found.parts().items():
                 try:

@@ -19,6 +19,7 @@ from wilks.inference.criteria import takeuchi_trace
 from wilks.inference.goodness import goodness_test
 from wilks.inference.intervals import Method, checked_level, parameter_covariance
 from wilks.inference.joint import Joint, Region, Test
+from wilks.inference.runs import running
 from wilks.inference.sets import ConfidenceSet
 from wilks.models.experiments import Estimator
 from wilks.models.predictors import Predictor
@@ -140,6 +141,7 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCalls, Estima
         lags: int | None = None,
         seed: int | None = None,
         draws: int | None = None,
+        executor: Any = None,
     ) -> ConfidenceSet:
         """A confidence set for a parameter, or for any function of the parameters.
 
@@ -153,13 +155,14 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCalls, Estima
             "rank". The result names what was used and why.
         cov, lags
             The covariance for a Wald interval, as in `se`; "model" unless told.
-        seed, draws
-            For the methods that refit other data: the seed, and how many multipliers, splits or toys to make.
+        seed, draws, executor
+            For the methods that refit other data: the seed; how many multipliers, splits or toys to make; and where.
         """
         alpha, how = checked_level(level), Method.of(method, cov, lags, seed, draws)
         if what == "dispersion" and self._analysis.joint and what not in self._names:
             how = how if how.name == "profile" or how.cov == "observed" else Method("profile")
-        found = self._state.run(how, [what], lambda analysis, q: answers.confidence_set(analysis, q[0], alpha, how))
+        with running(executor):
+            found = self._state.run(how, [what], lambda analysis, q: answers.confidence_set(analysis, q[0], alpha, how))
         self._state.warn_of_new(found.notes)
         return replace(found, level=level)
 
@@ -173,9 +176,11 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCalls, Estima
         seed: int | None = None,
         draws: int | None = None,
         simultaneous: bool = False,
+        executor: Any = None,
     ) -> pd.DataFrame:
         """A row for each parameter: estimate, se, df, lower, upper, p_value (against 0) and method."""
-        summary = self._summary(level, Method.of(method, cov, lags, seed, draws, simultaneous=simultaneous))
+        with running(executor):
+            summary = self._summary(level, Method.of(method, cov, lags, seed, draws, simultaneous=simultaneous))
         self._state.warn_of_new(summary.notes)
         return frames.frame(summary.columns(), frames.by_name(self._names))
 
@@ -189,9 +194,11 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCalls, Estima
         seed: int | None = None,
         draws: int | None = None,
         simultaneous: bool = False,
+        executor: Any = None,
     ) -> Summary:
         """The table with its heading and notes. It prints as text, shows as HTML, and has ``to_dict()`` for JSON."""
-        return self._summary(level, Method.of(method, cov, lags, seed, draws, simultaneous=simultaneous))
+        with running(executor):
+            return self._summary(level, Method.of(method, cov, lags, seed, draws, simultaneous=simultaneous))
 
     def test(
         self,
@@ -202,6 +209,7 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCalls, Estima
         lags: int | None = None,
         seed: int | None = None,
         draws: int | None = None,
+        executor: Any = None,
     ) -> Test:
         """Test that quantities have given values, as in ``{"age": 0}``. Several are tested jointly.
 
@@ -223,7 +231,8 @@ class Fit(RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCalls, Estima
             numbers = np.array([float(value) for value in values.values()])
         except (TypeError, ValueError):
             raise WilksError(f"Each value to test must be one number, as in {{'age': 0}}; got {null!r}.") from None
-        return self._state.run(how, list(values), lambda analysis, q: answers.test(analysis, q, numbers, how))
+        with running(executor):
+            return self._state.run(how, list(values), lambda analysis, q: answers.test(analysis, q, numbers, how))
 
     def region(
         self,

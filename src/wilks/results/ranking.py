@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from wilks import dist
 from wilks.distributions.checks import as_distribution
-from wilks.errors import Note, WilksError, WilksWarning, warn
+from wilks.errors import Note, WilksError, quietly, warn
 from wilks.models.samples.problem import DistributionProblem
 from wilks.results import frames
 from wilks.results.fit import Fit
@@ -47,8 +46,7 @@ def usual_candidates(fit: Callable[[dist.Distribution], Fit]) -> list[dist.Distr
 
 def ranking(fit: Callable[[Any], Fit], candidates: Sequence[Any] | Mapping[str, Any] | None) -> pd.DataFrame:
     """A row for each candidate. One that the user named and that cannot be fitted is kept, last, and warned of."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", WilksWarning)  # each row has its own notes
+    with quietly():  # each row has its own notes
         named = _named(usual_candidates(fit) if candidates is None else candidates)
         rows, errors, shared = {}, [], set[Note]()
         for name, model in named.items():

@@ -17,7 +17,7 @@ from wilks.inference.intervals import checked_level
 from wilks.inference.joint import Test
 from wilks.inference.judge import crossing
 from wilks.inference.neyman import TIE, TOYS, Reference
-from wilks.inference.progress import batches
+from wilks.inference.runs import gathered, running
 from wilks.inference.sets import ConfidenceSet, End
 from wilks.inference.trials import checked_draws, checked_seed, generators
 from wilks.models.classifier import Scorer
@@ -110,26 +110,34 @@ class LearnedRatio:
         warn(self._size_notes(len(ratios), serious=True))
         return float(ratios.sum())
 
-    def test(self, data: Any, null: Any = None, *, draws: int = TOYS, seed: int | None = None) -> Test:
+    def test(
+        self, data: Any, null: Any = None, *, draws: int = TOYS, seed: int | None = None, executor: Any = None
+    ) -> Test:
         """Test a value, by default the first: against the other of two, or against the best in the range."""
         null, (totals, n) = self.values[0] if null is None else null, self._observed(data)
-        observed, reference = self._judged(totals, n, null, draws, seed)
+        observed, reference = self._judged(totals, n, null, draws, seed, executor)
         guarantee = ". ".join([_GUARANTEE, *self._size_notes(n, serious=False)])
         return Test(f"{self.name} = {null}", observed, (1, np.inf), reference.tail(observed), _METHOD, guarantee)
 
-    def e_value(self, data: Any, null: Any = None, *, draws: int = TOYS, seed: int | None = None) -> float:
+    def e_value(
+        self, data: Any, null: Any = None, *, draws: int = TOYS, seed: int | None = None, executor: Any = None
+    ) -> float:
         """Evidence against the null of `test`, whose mean is 1 if that is true. It is at most ``draws + 1``."""
-        observed, reference = self._judged(*self._observed(data), self.values[0] if null is None else null, draws, seed)
+        observed, reference = self._judged(
+            *self._observed(data), self.values[0] if null is None else null, draws, seed, executor
+        )
         return float((len(reference.values) + 1) * special.softmax(np.r_[observed, reference.values])[0])
 
-    def interval(self, data: Any, level: float = 0.95, *, draws: int = TOYS, seed: int | None = None) -> ConfidenceSet:
+    def interval(
+        self, data: Any, level: float = 0.95, *, draws: int = TOYS, seed: int | None = None, executor: Any = None
+    ) -> ConfidenceSet:
         """The values that `test` does not reject, between the least and the greatest that were trained on."""
         alpha, (totals, n) = checked_level(level), self._observed(data)
         if len(self.values) == 2:
             raise WilksError("An interval needs a ratio learned at three or more values. For two, use test().")
 
         def excess(value: float) -> float:
-            observed, reference = self._judged(totals, n, value, draws, seed)
+            observed, reference = self._judged(totals, n, value, draws, seed, executor)
             return np.sqrt(observed) - np.sqrt(reference.cutoff(alpha) * (1 + TIE) + TIE)
 
         def edge(k: int, side: int) -> float:
@@ -209,11 +217,14 @@ class LearnedRatio:
         x = self._simulator.rows(data)
         return self._scorer(x).sum(0), len(x)
 
-    def _judged(self, totals: Array, n: int, null: Any, draws: int, seed: int | None) -> tuple[float, Reference]:
+    def _judged(
+        self, totals: Array, n: int, null: Any, draws: int, seed: int | None, executor: Any
+    ) -> tuple[float, Reference]:
         """The statistic of the real data, and that of data simulated under the null."""
         own, seed = self._weights(null), self.seed if seed is None else checked_seed(seed)
         rivals = [1 - own] if len(self.values) == 2 else np.vstack([self._spline(self._fine), own])
-        totals = np.vstack([totals, self._simulated(null, n, checked_draws(draws), seed)])
+        with running(executor):
+            totals = np.vstack([totals, self._simulated(null, n, checked_draws(draws), seed)])
         statistics = (totals @ (rivals - own).T).max(1)
         return float(statistics[0]), Reference(statistics[1:], None)
 
@@ -222,11 +233,12 @@ class LearnedRatio:
         place = self._place(value)
         if (place, n, draws, seed) in self._toys and place is not None:
             return self._toys[place, n, draws, seed]
-        parts = []
-        for some in batches(draws, 10 * n * (self._simulator.columns or 1), "Simulations"):
+
+        def batch(some: slice) -> list[Array]:
             x = np.vstack([self._simulator.draw(value, n, rng) for rng in generators(seed, some, CALIBRATION)])
-            parts.append(self._scorer(x).reshape(-1, n, len(self.values)).sum(1))
-        totals = np.vstack(parts)
+            return [self._scorer(x).reshape(-1, n, len(self.values)).sum(1)]
+
+        (totals,) = gathered(batch, draws, 10 * n * (self._simulator.columns or 1), "Simulations")
         if place is not None and seed == self.seed:
             self._toys[place, n, draws, seed] = totals
         return totals

@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wilks.core.plain import plain
+from wilks.data.writing import PathLike
 from wilks.display.grid import Grid
 from wilks.display.summary import Summary
 from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import Method, checked_level
+from wilks.inference.runs import running
 from wilks.inference.trials import checked_draws, checked_seed
 from wilks.results import audit, replicates, signals
+from wilks.results.checkpoints import Call, Checkpoint
 from wilks.results.quantities import moved
 from wilks.results.replicates import Replicates
 from wilks.results.signals import Limit, Significance
@@ -32,7 +36,14 @@ class RefitCalls:
     _state: State
 
     def bootstrap(
-        self, count: int = 1000, *, kind: str = "auto", block: int | None = None, seed: int | None = None
+        self,
+        count: int = 1000,
+        *,
+        kind: str = "auto",
+        block: int | None = None,
+        seed: int | None = None,
+        executor: Any = None,
+        checkpoint: PathLike | None = None,
     ) -> Replicates:
         """Refit the data drawn again with replacement.
 
@@ -43,17 +54,31 @@ class RefitCalls:
             gives those units random weights instead, so that none is ever missing.
         block
             The length of a block, in times; by default 1.5 times the cube root of their number.
+        executor
+            Where to run the refits: any ``concurrent.futures`` executor, or a Dask client. The answer is the same.
+        checkpoint
+            A file that keeps each finished batch. The same call resumes from it.
         """
         analysis, source = self._refittable("bootstrap"), self._state.experiments
+        run = replicates.Run(checked_draws(count), checked_seed(seed), executor, checkpoint)
         with np.errstate(all="ignore"):
-            return replicates.bootstrap(analysis, source, checked_draws(count), checked_seed(seed), kind, block)
+            return replicates.bootstrap(analysis, source, run, kind, block)
 
-    def toys(self, count: int = 1000, *, at: Mapping[str, float] | None = None, seed: int | None = None) -> Replicates:
+    def toys(
+        self,
+        count: int = 1000,
+        *,
+        at: Mapping[str, float] | None = None,
+        seed: int | None = None,
+        executor: Any = None,
+        checkpoint: PathLike | None = None,
+    ) -> Replicates:
         """Refit data drawn from the fitted model, with any parameters in ``at`` changed."""
         analysis, source = self._refittable("toys"), self._state.experiments
         theta = moved(analysis.optimum, at or {})
+        run = replicates.Run(checked_draws(count), checked_seed(seed), executor, checkpoint)
         with np.errstate(all="ignore"):
-            return replicates.toys(analysis, source, checked_draws(count), checked_seed(seed), theta)
+            return replicates.toys(analysis, source, run, theta)
 
     def limit(
         self,
@@ -64,6 +89,8 @@ class RefitCalls:
         scan: Mapping[str, Any] | None = None,
         seed: int | None = None,
         draws: int | None = None,
+        executor: Any = None,
+        checkpoint: PathLike | None = None,
     ) -> Limit:
         """An upper limit on a signal by CLs, with those expected if there is none.
 
@@ -75,7 +102,8 @@ class RefitCalls:
         checked_level(level)
         self._state.require_found("limit")
         how, source = Method.of("neyman", seed=seed, draws=draws), self._state.experiments
-        return self._state.run(how, [name], lambda a, q: signals.limit(a, source, q[0], level, scan, method, how))
+        with running(executor, Checkpoint.at(checkpoint, self._search("Limit", name, how, method, scan, level))):
+            return self._state.run(how, [name], lambda a, q: signals.limit(a, source, q[0], level, scan, method, how))
 
     def significance(
         self,
@@ -85,6 +113,8 @@ class RefitCalls:
         scan: Mapping[str, Any] | None = None,
         seed: int | None = None,
         draws: int | None = None,
+        executor: Any = None,
+        checkpoint: PathLike | None = None,
     ) -> Significance:
         """The one-sided significance of a signal. ``method`` is as for `limit`.
 
@@ -92,7 +122,12 @@ class RefitCalls:
         """
         self._state.require_found("significance")
         how, source = Method.of("neyman", seed=seed, draws=draws), self._state.experiments
-        return self._state.run(how, [name], lambda a, q: signals.significance(a, source, q[0], scan, method, how))
+        with running(executor, Checkpoint.at(checkpoint, self._search("Significance", name, how, method, scan))):
+            return self._state.run(how, [name], lambda a, q: signals.significance(a, source, q[0], scan, method, how))
+
+    def _search(self, title: str, name: str, how: Method, way: str, scan: Any, level: float | None = None) -> Call:
+        options = {"name": name, "draws": how.draws, "method": way, "scan": plain(scan), "level": level}
+        return Call.of(title, self._state.analysis, how.seed, options)
 
     def flexibility(
         self, name: str | None = None, level: float = 0.95, *, knots: Sequence[int] | None = None
@@ -135,6 +170,8 @@ class RefitCalls:
         source: str | Callable[[np.random.Generator], Any] = "auto",
         truth: Mapping[str, float] | None = None,
         seed: int | None = None,
+        executor: Any = None,
+        checkpoint: PathLike | None = None,
     ) -> pd.DataFrame:
         """Measure how often each method's interval covers: a row for each parameter and method.
 
@@ -153,7 +190,17 @@ class RefitCalls:
         checked_level(level)
         self._state.require_found("coverage")
         with np.errstate(all="ignore"):
-            return audit.coverage(self._state, checked_draws(count), level, methods, source, truth, checked_seed(seed))
+            return audit.coverage(
+                self._state,
+                checked_draws(count),
+                level,
+                methods,
+                source,
+                truth,
+                checked_seed(seed),
+                executor,
+                checkpoint,
+            )
 
     def _refittable(self, call: str) -> Analysis:
         self._state.require_found(call)

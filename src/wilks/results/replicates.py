@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, stacked
 from wilks.core.plain import plain
-from wilks.errors import Note, counted, warn
+from wilks.data.writing import PathLike
+from wilks.errors import Note, WilksError, counted, quietly, warn
 from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import checked_level
-from wilks.inference.progress import batches
 from wilks.inference.resampling import Scheme
+from wilks.inference.runs import ALONE, running, until_interrupted
 from wilks.inference.trials import Trials, generators, refitted
 from wilks.models.experiments import Experiments
 from wilks.results import frames
+from wilks.results.checkpoints import Call, Checkpoint, read
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +39,10 @@ class Replicates:
     #: The values that the refits estimate: the fit's own, or those that toys were drawn at.
     centre: Array
     values: Array
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Note, ...]
+    _call: Call
+    #: For each seed in turn, the numbers of its draws.
+    _draws: Mapping[int, Array]
 
     @property
     def params(self) -> pd.DataFrame:
@@ -72,21 +78,28 @@ class Replicates:
         return "\n".join([head, self.table().to_string(float_format="{:.5g}".format), *(f"* {n}" for n in self.notes)])
 
 
-def bootstrap(
-    analysis: Analysis, source: Experiments, count: int, seed: int, kind: str, block: int | None
-) -> Replicates:
+class Run(NamedTuple):
+    """How many refits to make, and where."""
+
+    draws: int
+    seed: int
+    executor: Any
+    checkpoint: PathLike | None
+
+
+def bootstrap(analysis: Analysis, source: Experiments, run: Run, kind: str, block: int | None) -> Replicates:
     """Refits of the rows, clusters or blocks drawn again."""
     scheme, theta = Scheme(analysis, kind, block), analysis.optimum.theta
 
     def one(rng: np.random.Generator) -> Array:
         return source.estimate(analysis, scheme.weights(rng))
 
-    together = source.reweights(analysis)
+    together = scheme.trials if source.reweights(analysis) else None
     title = f"{'Multiplier bootstrap' if scheme.multiplier else 'Bootstrap'} of {scheme.kind}"
-    return _run(title, analysis, theta, count, seed, analysis.sampling.n, scheme.trials if together else None, one)
+    return _refits(title, {"block": block}, analysis, theta, run, analysis.sampling.n, together, one)
 
 
-def toys(analysis: Analysis, source: Experiments, count: int, seed: int, theta: Array) -> Replicates:
+def toys(analysis: Analysis, source: Experiments, run: Run, theta: Array) -> Replicates:
     """Refits of data drawn from the model."""
 
     def one(rng: np.random.Generator) -> Array:
@@ -97,41 +110,89 @@ def toys(analysis: Analysis, source: Experiments, count: int, seed: int, theta: 
         return source.simulated(analysis, theta, rngs)
 
     quick = analysis.likelihood and analysis.optimum.objective.smooth and not analysis.shrinkage
-    return _run("Toys", analysis, theta, count, seed, source.size, together if quick else None, one)
+    return _refits("Toys", {}, analysis, theta, run, source.size, together if quick else None, one)
 
 
-def _run(
+def _refits(
     title: str,
+    options: Mapping[str, Any],
     analysis: Analysis,
     theta: Array,
-    count: int,
-    seed: int,
+    run: Run,
     size: int,
     together: Callable[[Generators], Trials] | None,
     one: Callable[[np.random.Generator], Array],
 ) -> Replicates:
     """Batched where the model allows that, and otherwise one whole fit at a time."""
-    optimum, found, notes = analysis.optimum, list[Array](), list[Note]()
+    optimum, named, seed = analysis.optimum, analysis.optimum.parameters, run.seed
     start = optimum.start if optimum.limits and optimum.start is not None else theta
-    try:
-        for some in batches(count, size if together else 200_000, title):
-            rngs = generators(seed, some)
-            if together is None:
-                found.append(np.array([one(rng) for rng in rngs]))
-                continue
-            fits, good = refitted(analysis, together(rngs), np.tile(start, (len(rngs), 1)), _TOLERANCE)
-            found.append(np.where(good[:, None], fits.theta, np.nan))
-    except KeyboardInterrupt:
-        if not found:
-            raise
-        notes.append(
-            Note("interrupted", f"Stopped after {sum(map(len, found)):,} of {count:,} refits, which are kept.")
-        )
-    named, points = optimum.parameters, np.concatenate(found)
-    shown = named.shown_count
-    values, centre = named.shown(named(points))[:, :shown], named.shown(named(theta))[:shown]
-    if failed := int(np.isnan(points).any(1).sum()):
-        text = f"{failed:,} of {len(points):,} refits found no finite optimum. The others may spread too little."
-        notes.append(Note("failed_refits", text))
-    warn(notes)
-    return Replicates(title, named.names[:shown], centre, values, tuple(notes))
+
+    def shown(points: Array) -> Array:
+        return named.shown(named(points))[..., : named.shown_count]
+
+    def batch(some: slice) -> list[Array]:
+        rngs = generators(seed, some)
+        if together is None:
+            return [shown(np.array([one(rng) for rng in rngs]))]
+        fits, good = refitted(analysis, together(rngs), np.tile(start, (len(rngs), 1)), _TOLERANCE)
+        return [shown(np.where(good[:, None], fits.theta, np.nan))]
+
+    call = Call.of(title, analysis, seed, options, shown(theta))
+    with running(run.executor, Checkpoint.at(run.checkpoint, call)):
+        values, notes = until_interrupted(batch, run.draws, size if together else ALONE // 10, title, "refits")
+    return _replicates(call, {seed: np.arange(len(values))}, values, notes)
+
+
+def _replicates(call: Call, draws: Mapping[int, Array], values: Array, notes: Sequence[Note] = ()) -> Replicates:
+    found = Replicates(
+        call.title, tuple(call.names), np.array(call.numbers[-len(call.names) :]), values, (), call, draws
+    )
+    text = f"{found.failed:,} of {len(values):,} refits found no finite optimum. The others may spread too little."
+    warn(notes := (*notes, *[Note("failed_refits", text)] * bool(found.failed)))
+    return replace(found, notes=notes)
+
+
+def merge(*runs: Replicates | PathLike) -> Replicates:
+    """Join toys, or bootstraps, of one fit that were made with different seeds.
+
+    Each is a result or the name of its checkpoint, finished or not. A refit that two of them share counts once.
+
+    Examples
+    --------
+    >>> import wilks
+    >>> fit = wilks.fit(wilks.dist.Exponential(), [0.3, 1.2, 0.7, 2.9, 0.1])
+    >>> len(wilks.merge(fit.toys(30, seed=1), fit.toys(20, seed=2), fit.toys(10, seed=2)).params)
+    50
+    """
+    given = runs[0] if len(runs) == 1 and isinstance(runs[0], list | tuple) else runs
+    if not (given and all(isinstance(run, Replicates | str | os.PathLike) for run in given)):
+        raise WilksError("merge() takes results of toys() or bootstrap(), or the names of their checkpoints.")
+    parts = [run if isinstance(run, Replicates) else _recorded(run) for run in given]
+    by_seed: dict[int, list[tuple[Array, Array]]] = {}
+    for k, part in enumerate(parts):
+        if how := part._call.differs(parts[0]._call):
+            raise WilksError(f"Run {k + 1} belongs to {how} than run 1, so they cannot be merged.")
+        ends = np.cumsum([len(numbers) for numbers in part._draws.values()])
+        for (seed, numbers), values in zip(part._draws.items(), np.split(part.values, ends)):
+            by_seed.setdefault(seed, []).append((numbers, values))
+    draws, rows = {}, []
+    for seed, pieces in by_seed.items():
+        numbers, values = stacked(pieces)
+        draws[seed], first = np.unique(numbers, return_index=True)
+        rows.append(values[first])
+    repeated = sum(len(part.values) for part in parts) - sum(map(len, rows))
+    text = f"Left out {counted(repeated, 'refit')} that another run also made. Give each run its own seed=."
+    notes = [Note("repeated_refits", text)] * bool(repeated)
+    return _replicates(parts[0]._call, draws, np.concatenate(rows), notes)
+
+
+def _recorded(path: PathLike) -> Replicates:
+    call, batches = read(path)
+    if not (call.title == "Toys" or "bootstrap" in call.title.lower()):
+        raise WilksError(f"{path} is a checkpoint of {call.title.lower()}(). Only toys and bootstraps can be merged.")
+    numbers = [np.arange(first, end) for _, first, end in batches]
+    values = [np.zeros((0, len(call.names))), *(arrays[0] for arrays in batches.values())]
+    # A run that was resumed with more draws made its last, short batch again.
+    draws, first = np.unique(np.concatenate([np.arange(0), *numbers]), return_index=True)
+    with quietly():
+        return _replicates(call, {call.seed: draws}, np.concatenate(values)[first])

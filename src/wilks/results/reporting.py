@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from wilks.display.grid import Grid
 from wilks.display.report import Page, Table, pictures
 from wilks.display.summary import Summary
-from wilks.errors import WilksError, WilksWarning
+from wilks.errors import WilksError, quietly
 from wilks.inference.joint import Test
 from wilks.inference.sets import ConfidenceSet
 from wilks.results import wording
@@ -53,8 +52,7 @@ def full_page(
 ) -> Page:
     """The whole report."""
     summary, given = saved.summary(), next((result for result in include if isinstance(result, Check)), None)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", WilksWarning)  # the page shows every note
+    with quietly():  # the page shows every note
         found = page(saved, title, [*(result for result in include if result is not given), *fit._further(summary)])
         checked = given._for_report() if given else fit._checks(seed) if checks else None
         return replace(found, pictures=[*pictures(fit._plots(summary, saved._method)), *found.pictures], checks=checked)

@@ -14,7 +14,7 @@ from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import Method
 from wilks.inference.joint import Test
 from wilks.inference.neyman import TIE
-from wilks.inference.progress import batches
+from wilks.inference.runs import ALONE, spread
 from wilks.inference.trials import generators, refitted
 from wilks.results.state import State
 
@@ -60,9 +60,12 @@ def _by_toys(null: State, full: State, gain: float, method: Method) -> tuple[flo
     analysis, most, beyond, failed, count = null.analysis.whole, method.draws or TOYS, 0, 0, 0
     if gain < TIE:
         return 1.0, 0
-    for rng in (rng for some in batches(most, 500_000, "Toys") for rng in generators(method.seed, some)):
-        data = null.experiments.data(analysis, analysis.optimum.theta, rng)
-        toy = 2 * (_loglik(full, data) - _loglik(null, data))
+
+    def batch(some: slice) -> list[Array]:
+        drawn = (null.experiments.data(analysis, analysis.optimum.theta, rng) for rng in generators(method.seed, some))
+        return [np.array([2 * (_loglik(full, data) - _loglik(null, data)) for data in drawn])]
+
+    for toy in (toy for _, (toys,) in spread(batch, most, ALONE // 4, "Toys") for toy in toys):
         count, failed, beyond = count + 1, failed + int(np.isnan(toy)), beyond + (not toy < gain - TIE)
         if beyond == _ENOUGH:
             break

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.errors import Note, WilksError
+from wilks.inference.runs import each
 from wilks.learning import folds
 from wilks.learning.learners import Sample, as_learner, classifies, name_of
 from wilks.semiparametric.effect_data import EffectData
@@ -39,15 +41,20 @@ class CrossFit:
         order = folds.shuffled([*given.x.T, *given.y.T[::-1], *(part for part in given[2:] if part is not None)], seed)
         sample, self.residuals = given.take(order), np.empty((repeats, *given.y.shape))
         variation = Variation(sample, data.names)
-        doubt = np.ones(n)
-        for r in range(repeats):
-            own = seed * MOST_REPEATS + r
-            fold = np.zeros(n, int) if whole else folds.assign(n, sample.cluster, count, own)
-            self.folds = int(fold.max()) + 1
-            for k in range(self.folds):
-                predicted, variance = self._predicted(sample.take((fold != k) | whole), sample.x[fold == k], own)
-                held = order[fold == k]
-                self.residuals[r, held], doubt[held] = given.y[held] - predicted, np.maximum(doubt[held], variance)
+        seeds = [seed * MOST_REPEATS + r for r in range(repeats)]
+        dealt = [np.zeros(n, int) if whole else folds.assign(n, sample.cluster, count, own) for own in seeds]
+        self.folds, doubt, learners = int(dealt[0].max()) + 1, np.ones(n), self.learners
+        names, tasks = [data.response_name, *data.names], list(itertools.product(range(repeats), range(self.folds)))
+        levels = [_two_levels(learners[j > 0], values, names[j]) for j, values in enumerate(given.y.T)]
+
+        def held_out(task: tuple[int, int]) -> tuple[Array, Array, list[Note]]:
+            held = dealt[task[0]] == task[1]
+            return _predicted(learners, levels, sample.take(~held | whole), sample.x[held], seeds[task[0]])
+
+        for (r, k), (predicted, variance, notes) in zip(tasks, each(held_out, tasks, "Splits")):
+            held = order[dealt[r] == k]
+            self.residuals[r, held], doubt[held] = given.y[held] - predicted, np.maximum(doubt[held], variance)
+            self.notes += notes
         self.residuals /= doubt[:, None]
         if whole:
             text = "With folds=1 the learner predicts rows that it has seen. That biases the effect unless it is rigid."
@@ -65,23 +72,32 @@ class CrossFit:
         """What to call the learners."""
         return " and ".join(dict.fromkeys("default" if one is None else name_of(one) for one in self.learners))
 
-    def _predicted(self, train: Sample, x: Array, seed: int) -> tuple[Array, Array]:
-        default = any(learner is None for learner in self.learners)
-        found, variance = Sieve(train).predict(x) if default else (np.empty((len(x), len(train.y.T))), np.zeros(len(x)))
-        for j, values in enumerate(train.y.T):
-            if (learner := self.learners[j > 0]) is None:
-                continue
-            low, high = self.data.responses[:, j].min(), self.data.responses[:, j].max()
-            if (classes := 2 * bool(classifies(learner))) and not np.isin(self.data.responses[:, j], (low, high)).all():
-                raise WilksError(
-                    f"{name_of(learner)} is a classifier, but {[self.data.response_name, *self.data.names][j]!r} has "
-                    "more than two values. Use a regressor, or learner=(outcome's, treatments')."
-                )
-            target = (values == high).astype(int) if classes else values
-            model = as_learner(learner, classes=classes, seed=seed).fit(train._replace(y=target))
-            found[:, j] = low + (high - low) * model.predict(x)[:, 1] if classes else model.predict(x)
-            self.notes += [Note("learner_warning", f"{model.name} gave {text}") for text in model.complaints[:1]]
-        return found, variance
+
+def _two_levels(learner: Any, values: Array, name: str) -> tuple[float, float] | None:
+    """For a classifier, the two values that it is to tell apart."""
+    if learner is None or not classifies(learner):
+        return None
+    if not np.isin(values, (values.min(), values.max())).all():
+        raise WilksError(
+            f"{name_of(learner)} is a classifier, but {name!r} has more than two values. Use a regressor, or "
+            "learner=(outcome's, treatments')."
+        )
+    return values.min(), values.max()
+
+
+def _predicted(
+    learners: tuple[Any, Any], levels: list[tuple[float, float] | None], train: Sample, x: Array, seed: int
+) -> tuple[Array, Array, list[Note]]:
+    default, notes = any(learner is None for learner in learners), []
+    found, variance = Sieve(train).predict(x) if default else (np.empty((len(x), len(train.y.T))), np.zeros(len(x)))
+    for j, (values, two) in enumerate(zip(train.y.T, levels)):
+        if (learner := learners[j > 0]) is None:
+            continue
+        target = (values == two[1]).astype(int) if two else values
+        model = as_learner(learner, classes=2 if two else 0, seed=seed).fit(train._replace(y=target))
+        found[:, j] = two[0] + (two[1] - two[0]) * model.predict(x)[:, 1] if two else model.predict(x)
+        notes += [Note("learner_warning", f"{model.name} gave {text}") for text in model.complaints[:1]]
+    return found, variance, notes
 
 
 def _paired(learner: Any) -> tuple[Any, Any]:

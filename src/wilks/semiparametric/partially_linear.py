@@ -11,6 +11,7 @@ from wilks.core.conditioning import condition
 from wilks.display.summary import Summary
 from wilks.errors import Note, WilksError, counted, listing
 from wilks.inference.analysis import Analysis
+from wilks.inference.runs import running
 from wilks.inference.trials import checked_seed
 from wilks.results import frames
 from wilks.results.estimates import Plots
@@ -38,6 +39,7 @@ def partially_linear(
     folds: int | None = None,
     repeats: int | None = None,
     seed: int | None = None,
+    executor: Any = None,
 ) -> PartiallyLinearFit:
     """Estimate β in ``y = β d + f(z) + noise``, where f is unknown and d may depend on z in any way.
 
@@ -69,7 +71,8 @@ def partially_linear(
     options = {"learner": learner, "cluster": cluster, "weights": weights, "folds": folds, "repeats": repeats}
     data = EffectData(formula, table, {"cluster": cluster, "weights": weights})
     _require_distinct(data)
-    crossed = CrossFit(data, learner, folds, repeats, checked_seed(seed))
+    with running(executor):
+        crossed = CrossFit(data, learner, folds, repeats, checked_seed(seed))
     given = {name: value for name, value in (options | {"seed": seed}).items() if value is not None}
     return PartiallyLinearFit(formula, crossed, Arguments.of(formula, table, given, "partially_linear"))
 

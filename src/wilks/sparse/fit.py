@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from wilks.core.settings import serial_blas
 from wilks.display.report import Page
 from wilks.display.summary import Summary
 from wilks.errors import Note, WilksError, counted, unknown, warn
@@ -57,7 +57,7 @@ class SparseFit(Estimates):
 
     def __init__(self, design: Design, penalty: Sparse, arguments: Arguments) -> None:
         self._design, self.penalty, self._arguments = design, penalty, arguments
-        with _one_thread():
+        with serial_blas():
             self._stop, self._tuned = chosen_fit(design, penalty)
         self._params = design.original(self._stop.coefficients)
         self._notes = (*design.notes, *wording.notes(design, penalty, self._stop, self._tuned))
@@ -302,7 +302,7 @@ class SparseFit(Estimates):
     @functools.cached_property
     def _tuning(self) -> Tuning:
         """The path in the user's units."""
-        with _one_thread():
+        with serial_blas():
             found, unit = self._tuned or tuned(self._design, self.penalty, "bic"), self._design.unit
         stops, square = (
             [stop._replace(strength=stop.strength * unit) for stop in found.stops],
@@ -318,7 +318,7 @@ class SparseFit(Estimates):
     def _route(self, method: str, seed: int | None) -> Route:
         key = checked_seed(self.penalty.seed if seed is None else seed) if _checked(method) == "split" else None
         if key not in self._routes:
-            with _one_thread():
+            with serial_blas():
                 if key is not None:
                     self._routes[key] = refits.split(self._design, self.penalty, key)
                 else:
@@ -382,11 +382,6 @@ class SparseFit(Estimates):
         new = [note for note in dict.fromkeys(notes) if note not in self._warned and note not in self._arguments.notes]
         self._warned.update(new)
         warn(new)
-
-
-def _one_thread() -> Any:
-    """The matrices are small, and the threads of NumPy's BLAS and SciPy's would wait on each other at every step."""
-    return threadpool_limits(1, "blas")
 
 
 def _checked(method: str) -> str:

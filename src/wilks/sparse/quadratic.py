@@ -6,12 +6,11 @@ scikit-learn's coordinate descent finds them first.
 
 from __future__ import annotations
 
-import warnings
-
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from wilks.core.arrays import Array
+from wilks.core.settings import overheard
 from wilks.sparse.sample import solved
 from wilks.sparse.shapes import Shape
 
@@ -60,7 +59,6 @@ def _by_signs(gram: Array, c: Array, limits: Array, b: Array, rounds: int) -> tu
 
 def _by_coordinates(gram: Array, c: Array, limits: Array, b: Array) -> Array:
     """Nearly the minimum. scikit-learn wants rows and one limit, so the rows are those of a Cholesky factor."""
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import lasso_path
 
     free = limits <= 1e-6 * limits.max()
@@ -73,7 +71,7 @@ def _by_coordinates(gram: Array, c: Array, limits: Array, b: Array) -> Array:
     if len(rest):
         # With the unpenalised columns first, the last rows of the factor are free of them.
         x, start = np.asfortranarray(root[k:, k:] / limits[rest]), b[rest] * limits[rest]
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with overheard():  # it need not converge
             path = lasso_path(x, y[k:], alphas=[1 / len(x)], coef_init=start, precompute=False, tol=1e-6, max_iter=100)
         b[rest] = path[1][:, 0] / limits[rest]
     if k:

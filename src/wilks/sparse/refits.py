@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.errors import Note, WilksError, WilksWarning, counted, listing
+from wilks.errors import Note, WilksError, counted, listing, quietly
 from wilks.inference.joint import Test
 from wilks.inference.sets import ConfidenceSet
 from wilks.models.gaussian_noise import NoiseOptions
@@ -23,7 +22,6 @@ from wilks.sparse.penalties import Sparse
 from wilks.sparse.routes import no_set
 from wilks.sparse.tuning import chosen_fit
 
-T = TypeVar("T")
 _RESPONSE, _OFFSET = "_response_", "_offset_"
 
 
@@ -33,7 +31,8 @@ class Refitted:
     def __init__(self, design: Design, places: Array, method: str, target: str, source: str) -> None:
         self.design, self.places, self.method, self._target, self._source = design, places, method, target, source
         self.names = [design.names[j] for j in design.used[places]]
-        self._fit = _quietly(lambda: _plain_fit(design, places, self.names))
+        with quietly():  # the sparse fit warns of these notes itself, with their source
+            self._fit = _plain_fit(design, places, self.names)
         self._found: dict[float, dict[str, tuple[ConfidenceSet, float]]] = {}
         self.notes: tuple[Note, ...] = self._own(self._fit._state.notes)
 
@@ -50,7 +49,8 @@ class Refitted:
 
     def sets(self, names: Sequence[str], level: float) -> list[tuple[ConfidenceSet, float]]:
         if level not in self._found:
-            summary = _quietly(lambda: self._fit.summary(level))
+            with quietly():
+                summary = self._fit.summary(level)
             rows = [(found, p) for found, p in zip(summary.sets, summary.p_values) if found.method != "dropped"]
             self._found[level] = {found.name: (self._relabelled(found), p) for found, p in rows}
             self.notes = self._own(summary.notes)
@@ -67,11 +67,13 @@ class Refitted:
 
     def interval(self, what: Any, level: float) -> ConfidenceSet:
         route = self._with([what])
-        return route._relabelled(_quietly(lambda: route._fit.interval(what, level)))
+        with quietly():
+            return route._relabelled(route._fit.interval(what, level))
 
     def test(self, null: Mapping[Any, float]) -> Test:
         route = self._with(list(null))
-        found = _quietly(lambda: route._fit.test(null))
+        with quietly():
+            found = route._fit.test(null)
         promise = f"asymptotic for the coefficients in {route._target}, by the {found.method} of {self._source}"
         return replace(found, method=self.method, guarantee=promise, reason="")
 
@@ -87,7 +89,8 @@ class Refitted:
     def ends(self, columns: Array, offset: Array, interval: str, level: float, noise: Mapping[str, Any]) -> Array:
         """The ends of a prediction, as (2, rows), from the new rows' values of this fit's columns."""
         table = dict(zip(self.names, columns)) | {_OFFSET: offset}
-        found = _quietly(lambda: self._fit.predict(table, interval, level, **noise))
+        with quietly():
+            found = self._fit.predict(table, interval, level, **noise)
         return np.array(found[["lower", "upper"]]).T
 
 
@@ -141,9 +144,3 @@ def _plain_fit(design: Design, places: Array, names: Sequence[str]) -> Fit:
     text = f"{_RESPONSE} ~ {int(design.intercept)} + . - {_OFFSET}{offset}"
     problem = Regression(text, table, design.sample.family, options, NoiseOptions(), None)
     return Fit(problem, Regression.fit, Arguments.of(text, table, {}))  # type: ignore[arg-type]
-
-
-def _quietly(work: Callable[[], T]) -> T:
-    """The sparse fit warns of these notes itself, with their source."""
-    with warnings.catch_warnings(action="ignore", category=WilksWarning):
-        return work()

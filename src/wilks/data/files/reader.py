@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from wilks.data.files.source import Source, load
 from wilks.data.files.table import find_table
 from wilks.data.files.text import ONE_COLUMN, read_text
 from wilks.data.files.workbook import read_sheet
+from wilks.data.partitions import ParquetFiles
 from wilks.errors import Note, WilksError, unknown
 
 __all__ = ["Layout", "Reading", "read", "reading"]
@@ -116,8 +118,12 @@ def reading(
     source: Source, layout: Layout, wanted: Callable[[str], bool] | None = None, text: Collection[str] = ()
 ) -> Reading:
     """Read the columns whose names are ``wanted``. Those in ``text``, in any letter case, stay text."""
-    file, wanted = load(source), wanted or (lambda name: True)
-    notes: list[str] = []
+    wanted, notes = wanted or (lambda name: True), list[str]()
+    if isinstance(source, str | os.PathLike) and os.path.isdir(os.path.expanduser(source)):
+        files = ParquetFiles(source)
+        table = _numbered(files.collected(wanted), text, layout)
+        return Reading(table, list(files.notes), "The folder was read as Parquet.", files.names)
+    file = load(source)
     if file.content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         grid, sheet = read_sheet(file, layout.sheet, notes)
         grid = sheet_above(grid, layout.footer, notes) if layout.footer else grid

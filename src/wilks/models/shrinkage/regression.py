@@ -9,9 +9,8 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
-from scipy import special
 
-from wilks.core.arrays import Array, nonzero, serial_blas
+from wilks.core.arrays import Array, nonzero
 from wilks.core.conditioning import Conditioned, independent_in_gram
 from wilks.core.design import Block, Design
 from wilks.core.diagnosis import settled
@@ -20,6 +19,7 @@ from wilks.core.linear_index import LinearIndex
 from wilks.core.optimum import Optimum
 from wilks.core.penalised import Penalised
 from wilks.core.piecewise import Pieces, PiecewiseDesign, PiecewiseIndex
+from wilks.core.settings import serial_blas
 from wilks.core.solver import solve
 from wilks.data.matrix import Matrix
 from wilks.data.splines import Columns
@@ -33,7 +33,7 @@ from wilks.models.formula_data import FormulaData
 from wilks.models.gaussian_noise import NoiseOptions
 from wilks.models.penalties import QuadraticPenalty, Ridge, Spectral, penalised_names
 from wilks.models.problem import Fitted
-from wilks.models.regression import Regression
+from wilks.models.regression import Regression, overdispersed
 from wilks.models.scoring import first_guess
 from wilks.models.separation import with_separation
 from wilks.models.shrinkage import spectral
@@ -198,7 +198,7 @@ class PenalisedRegression(Regression):
         mean = family.link.mean(cast(LinearIndex, working.plain).index(working.theta))
         pearson = self._sum(np.nan_to_num((self.y - mean) ** 2 / family.variance(mean)))
         df = self.rows.sampling.rows - working.edf(penalty).sum()
-        return pearson / df if df > 1 and pearson > 1.3 * df and special.chdtrc(df, pearson) < 1e-3 else 1.0
+        return pearson / df if df > 1 and overdispersed(pearson, df) else 1.0
 
     def _keys(self) -> list[Array]:
         return [self.design.times(np.cos(np.arange(self.design.p)) / self._sizes), self.y]

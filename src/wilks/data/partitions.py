@@ -1,0 +1,200 @@
+"""Tables that are read a part at a time: Parquet files, and Dask frames."""
+
+from __future__ import annotations
+
+import abc
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from wilks.core.arrays import blocks
+from wilks.core.workers import Result, as_task, mapped
+from wilks.errors import Note, WilksError, counted, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: A table of more numbers than this is never held in memory at once.
+MOST_HELD = 500_000_000
+_CHUNK_CELLS, _CHUNK_ROWS = 1_000_000, 2**17
+_PARTITIONS_AT_ONCE = 128
+_SUFFIXES = (".parquet", ".parq", ".pq")
+#: It takes some rows, and the position of the first in the whole table.
+Work = Callable[["pd.DataFrame", int], Result]
+
+
+def partitions_of(data: Any) -> Partitions | None:
+    """The partitions of a path or a Dask frame; None for a table in memory."""
+    frames = sys.modules.get("dask.dataframe")
+    if frames and isinstance(data, frames.DataFrame):
+        return DaskFrame(data)
+    return data if isinstance(data, Partitions) else ParquetFiles(data) if isinstance(data, str | os.PathLike) else None
+
+
+def is_parquet(path: Path) -> bool:
+    """Whether a file says that it is Parquet, by its name or its first bytes."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.read(5)
+    return path.suffix.lower() in _SUFFIXES or (head[:4] == b"PAR1" and head[4:] < b"\x20")
+
+
+class Partitions(abc.ABC):
+    """Rows in a fixed order, cut into chunks of bounded size."""
+
+    names: list[str]
+    rows: int
+    notes: tuple[Note, ...] = ()
+
+    @abc.abstractmethod
+    def map(self, work: Work[Result], columns: Sequence[str], executor: Any = None) -> Iterator[Result]:
+        """The result for each chunk of these columns, in order, computed where the chunk is."""
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def collected(self, wanted: Callable[[str], bool]) -> pd.DataFrame:
+        """The wanted columns in memory."""
+        columns = list(filter(wanted, self.names))
+        if self.rows * len(columns) > MOST_HELD:
+            raise WilksError(
+                f"This needs every row in memory, and {self.rows:,} rows of {counted(len(columns), 'column')} pass the "
+                f"limit of {MOST_HELD:,} numbers. Use a sample of the rows, or a formula with no option but family=, "
+                "link=, trials=, weights=, frequency=, cluster= and constraints=."
+            )
+        table = joined(self.map(lambda chunk, _: chunk, columns or self.names[:1]))[columns]
+        table.attrs["notes"] = list(self.notes)
+        return table
+
+
+def joined(chunks: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """One table from chunks. A column that is categorical in each stays so, even if their levels differ."""
+    import pandas as pd
+
+    if not (parts := [chunk for chunk in chunks if len(chunk)]):
+        raise WilksError("The data are empty: there are no rows to fit.")
+    table = pd.concat(parts, ignore_index=True)
+    declared = [name for name in table if all(isinstance(part[name].dtype, pd.CategoricalDtype) for part in parts)]
+    return table.astype(
+        {name: "category" for name in declared if not isinstance(table[name].dtype, pd.CategoricalDtype)}
+    )
+
+
+def _chunk_rows(columns: Sequence[str]) -> int:
+    return max(min(_CHUNK_CELLS // len(columns), _CHUNK_ROWS), 1)
+
+
+class _RowGroup(NamedTuple):
+    path: Path
+    number: int
+    first: int
+    #: For each folder above it that is named key=value: that value, and all that the key has.
+    keys: dict[str, tuple[Any, list[Any]]]
+
+    def results(self, work: Work[Result], columns: Sequence[str]) -> list[Result]:
+        import pandas as pd
+        import pyarrow
+        from pyarrow import parquet
+
+        found, first, stored = [], self.first, [name for name in columns if name not in self.keys]
+        try:
+            with parquet.ParquetFile(self.path, buffer_size=2**18, pre_buffer=False) as file:
+                if absent := [name for name in stored if name not in file.schema_arrow.names]:
+                    raise WilksError(f"The column {listing(absent)} is in some files and not in others.")
+                for batch in file.iter_batches(_chunk_rows(columns), [self.number], stored):
+                    chunk = batch.to_pandas(ignore_metadata=True, date_as_object=False)
+                    for name in self.keys.keys() & columns:
+                        value, levels = self.keys[name]
+                        code = -1 if value is None else levels.index(value)
+                        chunk[name] = pd.Categorical.from_codes(np.full(len(batch), code), levels)
+                    found.append(work(chunk, first))
+                    first += len(batch)
+        except WilksError as error:
+            raise WilksError(f"{error} See {self.path}.") from None
+        except (OSError, pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
+            raise _unreadable(self.path, error) from None
+        return found
+
+
+def _unreadable(path: Path, error: Exception) -> WilksError:
+    reason = str(error).strip().partition("\n")[0][:100]
+    return WilksError(f"Cannot read {path} as Parquet ({reason}). It may be cut off or damaged.")
+
+
+class ParquetFiles(Partitions):
+    """One file, or all those in a folder and below it. A folder named ``key=value`` gives its files that factor."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        root = Path(path).expanduser().absolute()
+        found = sorted(root.rglob("*")) if root.is_dir() else [root]
+        # Writers keep their own records in files and folders named so.
+        shown = [f for f in found if f.is_file() and not any(p[0] in "._" for p in f.relative_to(root).parts)]
+        if not (files := list(filter(is_parquet, shown))):
+            raise WilksError(
+                f"{str(path)[:200]!r} is not a Parquet file or a folder of them. Give a table, as from "
+                "wilks.read(path)."
+            )
+        if others := sorted({file.name for file in set(shown) - set(files)}):
+            self.notes = (Note("file", f"Left out {listing(others)}: only Parquet files are read."),)
+        try:
+            import pyarrow
+            from pyarrow import dataset, parquet
+        except ImportError:
+            raise WilksError("Reading Parquet needs pyarrow. Install wilks with its extra, '.[parquet]'.") from None
+
+        sizes, names = [], dict[str, None]()
+        for file in files:
+            try:
+                about = parquet.read_metadata(file)
+            except (OSError, pyarrow.ArrowException) as error:
+                raise _unreadable(file, error) from None
+            sizes.append([about.row_group(k).num_rows for k in range(about.num_row_groups)])
+            names |= dict.fromkeys(about.schema.to_arrow_schema().names)
+        named: list[dict[str, Any]] = [{}] * len(files)
+        if any("=" in part for file in files for part in file.relative_to(root).parts[:-1]):
+            hive = dataset.dataset(list(map(str, files)), partitioning="hive", partition_base_dir=str(root))
+            named = [dataset.get_partition_keys(part.partition_expression) for part in hive.get_fragments()]
+        levels = {
+            key: sorted({one[key] for one in named if one.get(key) is not None})
+            for key in set().union(*named) - names.keys()
+        }
+        self.names = [
+            name for name in (*names, *sorted(levels)) if not name.startswith(("__index_level_", "__null_dask"))
+        ]
+        self.rows, self.groups = 0, []
+        for file, counts, keys in zip(files, sizes, named):
+            for number, count in enumerate(counts):
+                self.groups.append(_RowGroup(file, number, self.rows, {k: (keys.get(k), v) for k, v in levels.items()}))
+                self.rows += count
+
+    def map(self, work: Work[Result], columns: Sequence[str], executor: Any = None) -> Iterator[Result]:
+        for results in mapped(functools.partial(_RowGroup.results, work=work, columns=columns), self.groups, executor):
+            yield from results
+
+
+class DaskFrame(Partitions):
+    """Each pass computes its partitions anew, on Dask's current scheduler, unless the frame has been persisted."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame if all(isinstance(name, str) for name in frame.columns) else frame.rename(columns=str)
+        self.names = list(self.frame.columns)
+        self.firsts = np.cumsum([0, *self.frame[self.names[:1]].map_partitions(len).compute()]).tolist()
+        self.rows = self.firsts[-1]
+
+    def map(self, work: Work[Result], columns: Sequence[str], executor: Any = None) -> Iterator[Result]:
+        import dask
+
+        def results(partition: pd.DataFrame, first: int) -> list[Result]:
+            cuts = blocks(len(partition), _chunk_rows(columns))
+            return [as_task(lambda rows: work(partition.iloc[rows], first + rows.start), rows) for rows in cuts]
+
+        partitions, task = self.frame[list(columns)].to_delayed(), dask.delayed(results)
+        for some in blocks(len(partitions), _PARTITIONS_AT_ONCE):
+            for found in dask.compute(*map(task, partitions[some], self.firsts[some])):
+                yield from found

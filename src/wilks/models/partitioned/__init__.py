@@ -1,0 +1,1 @@
+"""Regressions on tables larger than memory."""

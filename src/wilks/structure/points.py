@@ -40,6 +40,10 @@ class Points(NamedTuple):
         full[self.rows.kept] = values
         return full
 
+    def used(self, values: Array) -> Array:
+        """The reverse: of a value for each of the user's rows, those of these rows."""
+        return values if self.rows.kept is None else values[self.rows.kept]
+
     def varying(self) -> tuple[Array, list[Note]]:
         """Which columns have more than one value, and a note of any others."""
         varies = np.ptp(self.x, axis=0) > 0

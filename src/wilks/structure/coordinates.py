@@ -1,0 +1,66 @@
+"""The coordinates in which distances are measured: each column's unit, and rounding undone."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from wilks.core.arrays import Array
+from wilks.errors import WilksError
+
+#: A column with fewer values than this holds categories, and not rounded measurements.
+LEAST_LEVELS = 4
+
+
+def check_scale(scale: Any) -> None:
+    """The option that says whether columns share a unit."""
+    if not (scale is None or isinstance(scale, bool | np.bool_)):
+        raise WilksError(
+            f"scale= is True to divide each column by its spread, False to keep the units, or None; got {scale!r:.60}."
+        )
+
+
+def ordinary(x: Array) -> Array:
+    """Which values are not wild: within twice the width of their column's middle 90% from it."""
+    low, high = np.quantile(x, [0.05, 0.95], axis=0, method="nearest")
+    return np.asarray(((x >= low - 2 * (high - low)) & (x <= high + 2 * (high - low))) | (low == high))
+
+
+def spreads(x: Array) -> Array:
+    """Each column's standard deviation, without its wild values. No column may be constant."""
+    width = np.ptp(x, axis=0)
+    return np.asarray(((x - np.median(x, axis=0)) / width).std(0, where=ordinary(x)) * width)
+
+
+def distinct_rows(x: Array) -> tuple[Array, Array, Array]:
+    """The distinct rows in sorted order, each row's place among them, and their counts."""
+    order = np.lexsort(x.T[::-1])
+    new = np.r_[True, (x[order[1:]] != x[order[:-1]]).any(1)]
+    place = np.empty(len(x), np.intp)
+    place[order] = np.cumsum(new) - 1
+    return x[order[new]], place, np.bincount(place)
+
+
+def cells(x: Array) -> tuple[Array, Array]:
+    """How far below and above each value of these distinct rows it may have lain before it was rounded."""
+    below, above = np.zeros((2, *x.shape))
+    for k, column in enumerate(x.T):
+        order = np.argsort(column)
+        steps = np.diff(column[order])
+        rises = steps > 1e-10 * spreads(column[:, None])
+        if len(gaps := steps[rises]) + 1 < LEAST_LEVELS:
+            continue
+        even = np.mean(gaps < 1.05 * gaps.min()) > 0.5
+        if len(gaps) < 0.8 * len(x) or (even and x.shape[1] == 1):
+            # The step may drift, as on a log scale. One much wider than those beside it is a real gap.
+            beside = np.minimum(np.r_[gaps[1:], np.inf], np.r_[np.inf, gaps[:-1]])
+            half, level = np.where(gaps < 1.8 * beside, gaps, beside) / 2, np.r_[0, np.cumsum(rises)]
+            below[order, k], above[order, k] = np.r_[half[0], half][level], np.r_[half, half[-1]][level]
+    return below, above
+
+
+def dithered(x: Array, below: Any, above: Any) -> Array:
+    """Each value at a random place in its cell. A little more breaks ties the same way in any units."""
+    share = np.random.default_rng(0).random(x.shape)
+    return np.asarray(x - below + share * (below + above + 1e-7))

@@ -44,6 +44,14 @@ def test_probabilities_are_near_the_truth_and_noise_columns_count_less():
     assert classifier.table()["weight"].idxmax() == "x1"
 
 
+def test_many_rows_are_pooled_and_reach_the_least_possible_error():
+    rng = np.random.default_rng(1)
+    x = rng.random(12_000)
+    classifier = wilks.adaptive_classify(x, rng.random(12_000) < np.where(x > 0.3, 0.7, 0.3))
+    assert classifier.neighbours > 64
+    assert np.mean(classifier(x) != (x > 0.3)) < 0.01
+
+
 def test_repeated_points_give_their_shares():
     x, y = np.repeat([0, 1, 2], 100), np.arange(300) % 100 < np.repeat([10, 80, 30], 100)
     assert_allclose(wilks.adaptive_classify(x, y).predict([0, 1, 2])["p[True]"], [0.1, 0.8, 0.3], atol=0.03)

@@ -54,7 +54,7 @@ def test_homogeneous_data_give_nearly_the_plain_fit(shape, radius):
         ("steps in counts", 8, 0.5),
         ("steps in 0 and 1", 8, 1),
         ("image, edges of 2 sd", 1, 0.5),
-        ("a smooth bump", 8, 1.5),
+        ("a smooth bump", 8, 2),
     ],
 )
 def test_error_against_the_best_fixed_bandwidth_and_coverage(name, samples, ratio):

@@ -6,13 +6,13 @@ from typing import Any
 
 import wilks
 from wilks.cli.options import File, Output, Source
-from wilks.errors import WilksError, unknown
+from wilks.errors import WilksError, listing, unknown
 
 _NARROWEST_IMAGE = 8
 
 
 def _read(file: str, layout: File, names: Sequence[str], *, others: bool) -> tuple[Any, list[str]]:
-    """The named columns, with all the ``others`` if asked; and the notes on reading them."""
+    """The named columns, with all ``others`` of numbers if asked; and the notes on reading them."""
     from wilks.cli.models import columns
 
     if len(set(names)) < len(names):
@@ -20,7 +20,11 @@ def _read(file: str, layout: File, names: Sequence[str], *, others: bool) -> tup
     table, split = columns(file, layout, [*names, *["y ~ ."] * others])
     if absent := [name for name in names if name not in table]:
         raise WilksError(f"{unknown('column', absent[0], table.columns)} {split}")
-    return table if others else table[list(names)], list(table.attrs["notes"])
+    notes = list(table.attrs["notes"])
+    if not others:
+        return table[list(names)], notes
+    labels = [name for name in table if name not in names and table[name].dtype.kind not in "biuf"]
+    return table.drop(columns=labels), notes + [f"Left out, since not numbers: {listing(labels)}."] * bool(labels)
 
 
 def denoise(

@@ -204,9 +204,8 @@ class AdaptiveClassifier:
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """Plain values for JSON, with the cross-validated error. They describe the classifier, and cannot predict."""
-        found = {
-            name: getattr(self, name) for name in ["name", "names", "classes", "n", "dropped", "neighbours", "notes"]
-        }
+        names = ("name", "names", "classes", "n", "dropped", "neighbours", "notes")
+        found = {name: getattr(self, name) for name in names}
         return dict(plain(found | {"table": self.table().to_dict("index"), "error": self.error(level).to_dict()}))
 
     def plot(self, *, ax: Axes | None = None) -> Axes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,7 +108,7 @@ def blended(field: Field, variance: Array, rng: np.random.Generator) -> tuple[St
     unit = _TEMPERATURE * float(np.sum(variance**2 * present) / np.sum(variance * present))
     # The unsmoothed data are the first candidate. Their response to the probe is the probe.
     least = 2 * float(np.sum(probe**2, dtype=float)) / unit
-    totals = [1.0, 0.0, 0.0, y.astype(float), np.ones(y.shape)]
+    totals: list[Any] = [1.0, 0.0, 0.0, y.astype(float), np.ones(y.shape)]
     for adapt, patches in _RUNS:
         risks = []
         for h, (estimate, moved), (size, _) in steps(both, 1.5 * max(y.shape), adapt=adapt, patches=patches):
@@ -116,7 +116,7 @@ def blended(field: Field, variance: Array, rng: np.random.Generator) -> tuple[St
             risks.append(risk := float(losses.sum(dtype=float)) / unit)
             if risk < least + 12:
                 old, new = math.exp(min(risk - least, 0)), math.exp(min(least - risk, 0))
-                parts = (1.0, math.log(h), adapt, estimate, 1 / np.maximum(size, 1))
+                parts: tuple[Any, ...] = (1.0, math.log(h), adapt, estimate, 1 / np.maximum(size, 1))
                 totals, least = [old * a + new * b for a, b in zip(totals, parts)], min(least, risk)
             if min(risks[-_PATIENCE:]) > min(risks) + 10:
                 break

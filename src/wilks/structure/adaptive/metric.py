@@ -29,7 +29,7 @@ def learnt(x: Array, y: Array, classes: int) -> Array:
         rest, counts = np.delete(x, held, 0), np.delete(votes, held, 0)
         maps = [np.eye(x.shape[1]), *list(_rounds(rest, counts, True))[1::2], *list(_rounds(rest, counts, False))[1::2]]
         tested.append([_losses(Cells(rest @ one, counts), x[held] @ one, y[held]) for one in maps])
-    losses = np.concatenate(tested, axis=-1)
+    losses: Array = np.concatenate(tested, axis=-1)
     losses = losses[np.arange(len(losses)), losses.sum(2).argmin(1)]
     gains = losses[0] - losses
     best = int((gains.mean(1) - gains.std(1) / np.sqrt(gains.shape[1])).argmax())

@@ -129,13 +129,12 @@ def _grid(y: Any) -> tuple[Array, str, Any]:
 def _check(values: Array, name: str, family: str) -> None:
     if (n := np.count_nonzero(~np.isnan(values))) < _LEAST_VALUES:
         raise WilksError(f"Smoothing needs at least {_LEAST_VALUES} values that are not missing, but {name!r} has {n}.")
-    rules = {
-        "gaussian": lambda: (False, ""),
-        "poisson": lambda: ((values < 0) | (values > np.floor(values)), "a whole number from 0"),
-        "binomial": lambda: ((values < 0) | (values > 1) | (values > np.floor(values)), "0 or 1"),
-    }
-    for bad, wanted in ((np.abs(values) > _LARGEST, f"finite and under {_LARGEST:g}"), rules[family]()):
-        if np.any(bad):
+    rules = [(np.abs(values) > _LARGEST, f"finite and under {_LARGEST:g}")]
+    if family != "gaussian":
+        most, wanted = (1, "0 or 1") if family == "binomial" else (np.inf, "a whole number from 0")
+        rules.append(((values < 0) | (values > most) | (values > np.floor(values)), wanted))
+    for bad, wanted in rules:
+        if bad.any():
             place = np.argwhere(bad)[0]
             where = ", ".join(f"{word} {k + 1}" for word, k in zip(("row", "column"), place))
             raise WilksError(

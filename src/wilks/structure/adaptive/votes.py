@@ -30,7 +30,7 @@ class Cells(NamedTuple):
 class Near(NamedTuple):
     """Some points' nearest cells in order, their squared distances, and the class counts that the points may see."""
 
-    index: Array
+    which: Array
     squares: Array
     counts: Array
 
@@ -98,7 +98,7 @@ def vote(
     weights = ((radius - found.squares[:, :k]) / (radius - found.squares[:, :1])).astype(np.float32)
     if roots is not None and last is not None:
         # Near equality, KL is four times one less the affinity. Unlike KL, that stays finite at 0 and 1.
-        affinity = np.einsum("ikc,ic->ik", roots.take(found.index[:, :k], 0), np.sqrt(last[0]))
+        affinity = np.einsum("ikc,ic->ik", roots.take(found.which[:, :k], 0), np.sqrt(last[0]))
         weights *= np.maximum(1 - (4 / LAMBDA) * last[1] * (1 - affinity), 1e-3)
     sums = (weights[:, None] @ found.counts[:, :k])[:, 0]
     size = sums.sum(1, keepdims=True)
@@ -112,7 +112,7 @@ def _prior(cells: Cells) -> Array:
 def stages(found: Near, cells: Cells, history: Array | None) -> Iterator[tuple[Array, Array]]:
     """The vote at each step that the neighbours reach."""
     last, prior = None, _prior(cells)
-    for step, k in enumerate(k for k in LADDER if k < found.index.shape[1]):
+    for step, k in enumerate(k for k in LADDER if k < found.which.shape[1]):
         yield (last := vote(found, k, prior, None if history is None else history[step - 1], last))
 
 
@@ -170,25 +170,26 @@ def _levels(x: Array, y: Array, classes: int) -> Iterator[tuple[Cells, Array]]:
 
 def trained(x: Array, y: Array, classes: int) -> list[Voters]:
     """The blend, from rows in random order. A rule's share falls exponentially with its leave-one-out error."""
-    held = min(len(x), _MOST_HELD_OUT)
 
-    def losses(cells: Cells, codes: Array, histories: Sequence[Array | None]) -> Array:
-        totals = np.zeros((len(histories), len(LADDER), len(_CALIBRATIONS)))
-        for part in blocks(held, 2**14 // classes):
-            found = near(cells, x[part], own=(codes[part], y[part]))
-            for total, history in zip(totals, histories):
-                for step, (p, _) in enumerate(stages(found, cells, history)):
-                    total[step] += brier(calibrated(p, cells), y[part]).sum(1, dtype=float)
-        totals[:, np.array(LADDER) >= len(cells.x)] = np.inf
+    def losses(cells: Cells, codes: Array, history: Array | None = None, most: int = _MOST_HELD_OUT) -> Array:
+        totals = np.zeros((len(LADDER), len(_CALIBRATIONS)))
+        for part in blocks(min(len(x), most), 2**14 // classes):
+            for step, (p, _) in enumerate(stages(near(cells, x[part], own=(codes[part], y[part])), cells, history)):
+                totals[step] += brier(calibrated(p, cells), y[part]).sum(1, dtype=float)
+        totals[np.array(LADDER) >= len(cells.x)] = np.inf
         return totals
 
     levels = list(_levels(x, y, classes))
-    rules = [Voters(cells, None, losses(cells, codes, [None])[0]) for cells, codes in levels]
+    if len(x) > _MOST_HELD_OUT:
+        # A few rows are enough to rule out the levels that are far too fine or too coarse.
+        levels = sorted(levels, key=lambda level: losses(level[0], level[1], None, _MOST_HELD_OUT // 5).min())[:3]
+    # Until the end, a rule's shares hold its losses.
+    rules = [Voters(cells, None, losses(cells, codes)) for cells, codes in levels]
     # Adapting needs the neighbours of every cell, so it is done for the best two levels where those are quick to find.
     quick = [k for k, (cells, _) in enumerate(levels) if len(cells.x) <= _MANY_CELLS or _suits_tree(cells.x)]
     for best in sorted(quick, key=lambda k: rules[k].shares.min())[:2]:
         history = _history(cells := levels[best][0])
-        rules.append(Voters(cells, history, losses(*levels[best], [history])[0]))
+        rules.append(Voters(cells, history, losses(*levels[best], history)))
     least = min(rule.shares.min() for rule in rules)
     shares = [np.exp((least - rule.shares) / _TEMPERATURE) for rule in rules]
     shares = [share * (share > 0.02) for share in shares]

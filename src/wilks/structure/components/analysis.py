@@ -186,10 +186,8 @@ class Components:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        found = {
-            name: getattr(self, name)
-            for name in ["names", "n", "dropped", "dimension", "level", "mean", "directions", "notes"]
-        }
+        names = ("names", "n", "dropped", "dimension", "level", "mean", "directions", "notes")
+        found = {name: getattr(self, name) for name in names}
         tests = [test._asdict() for test in self.tests]
         return dict(plain(found | {"tests": tests, "table": self.table().to_dict("index")}))
 

@@ -64,6 +64,9 @@ def markov(
         table, split = columns(file, layout, names, labels)
         if absent := [name for name in names if name not in table]:
             raise WilksError(f"{unknown('column', absent[0], table.columns)} {split}")
+        if len(table.columns) == 1 and table.index.name == "line" and (table.index.diff() == 1).any():
+            # In a file of one column, a missing value is a blank line, which the reader passes over.
+            table = table.reindex(range(table.index[0], table.index[-1] + 1))
         fit = wilks.hidden_markov(
             table[names], model, states=states, sequence=sequence, starts=starts, seed=output.seed
         )

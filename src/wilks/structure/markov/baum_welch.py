@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, nonzero, stacked
 from wilks.distributions import em
 from wilks.structure.markov.chain import Chain
 from wilks.structure.markov.series import Series
 
 #: A run stops at a gain under this, or if so many more steps at its pace would not catch up with the leaders.
-_SETTLED, _PATIENCE = 0.05, 50
+_SETTLED, _PATIENCE = 0.05, 20
+_HASTENED = 10
 
 
 class Runs(NamedTuple):
@@ -41,26 +42,55 @@ def _maximised(chain: Chain, series: Series, shares: Array, counts: Array, floor
     return np.clip(np.where(np.abs(named) < 1e-170, 0.0, named), *floors)
 
 
+def step(chain: Chain, series: Series, named: Array, floors: Array) -> tuple[Runs, Array]:
+    """How some rows of parameters do, and the rows that one step of EM makes of them."""
+    parts, free, cells = [], np.full(named.shape[1], np.nan), series.place[series.order]
+    for some in chain.batches(series, len(named)):
+        run = chain.run(series, named[some])
+        counts, shares = run.slopes() * run.moves, run.smoothed.reshape(len(run.value), chain.states, -1).take(cells, 2)
+        after = _maximised(chain, series, np.fmax(shares, 0.0, out=shares).transpose(1, 0, 2), counts, floors, free)
+        parts.append((run.value, counts.sum(1) / len(series), after))
+    value, time, after = stacked(parts)
+    return Runs(named, value, time), after
+
+
 def baum_welch(chain: Chain, series: Series, named: Array, floors: Array, steps: int, rival: float = -np.inf) -> Runs:
     """Up to so many steps from each row. One that would lose, as an inexact ``guess`` can, ends its run.
 
     ``rival`` is a log-likelihood that is known already.
     """
-    named, trial, free = named.copy(), named.copy(), np.full(named.shape[1], np.nan)
-    top, time, cells = np.full(len(named), -np.inf), np.ones((len(named), chain.states)), series.place[series.order]
+    best = Runs(named.copy(), np.full(len(named), -np.inf), np.ones((len(named), chain.states)))
     going = np.arange(len(named))
-    for step in range(steps + 1):
-        gains = np.zeros(len(named))
-        for some in chain.batches(series, len(going)):
-            run, these = chain.run(series, trial[going[some]]), going[some]
-            gains[these] = run.value - top[these]
-            better = these[gained := gains[these] > 0]
-            named[better], top[better], counts = trial[better], run.value[gained], run.slopes() * run.moves
-            time[better] = counts[gained].sum(1) / len(series)
-            if step < steps:
-                shares = run.smoothed.reshape(len(these), chain.states, -1).take(cells, 2).transpose(1, 0, 2)
-                trial[these] = _maximised(chain, series, np.fmax(shares, 0.0), counts, floors, free)
-        leaders = max(np.sort(top)[-1 - len(top) // 4], rival)
-        if not len(going := np.flatnonzero((gains > _SETTLED) & ((step < 3) | (top + _PATIENCE * gains > leaders)))):
+    for count in range(steps + 1):
+        runs, named = step(chain, series, named, floors)
+        gains = runs.value - best.value[going]
+        for kept, new in zip(best, runs):
+            kept[going[gains > 0]] = new[gains > 0]
+        leaders = max(np.sort(best.value)[-1 - len(best.value) // 8], rival)
+        onward = (gains > _SETTLED) & ((count < 2) | (runs.value + _PATIENCE * gains > leaders))
+        if not onward.any():
             break
-    return Runs(named, top, time)
+        going, named = going[onward], named[onward]
+    return best
+
+
+def hastened(chain: Chain, series: Series, named: Array, floors: Array, enough: float) -> Array:
+    """One row after EM with Anderson's extrapolation, for as long as that beats Newton's dearer steps.
+
+    It stops once a step gains less than ``enough``.
+    """
+    points, images, top, gain = [named], list[Array](), -np.inf, np.inf
+    for count in range(_HASTENED):
+        runs, (after,) = step(chain, series, points[-1][None], floors)
+        if not (found := runs.value[0] - top) > 0:
+            break
+        slow, named, top, gain = count > 2 and found > gain / 3, points[-1], runs.value[0], found
+        images.append(after)
+        changes = np.array(images) - points
+        changes /= nonzero(np.abs(changes).max(0))
+        mix = np.linalg.lstsq(np.nan_to_num(np.diff(changes, axis=0).T), np.nan_to_num(changes[-1]))[0]
+        ahead = after - mix @ np.diff(images, axis=0)
+        points.append(ahead if ((ahead > floors[0]) & (ahead < floors[1])).all() else after)
+        if slow or gain < enough:
+            return points[-1] if chain.closed_form and not slow else named
+    return named

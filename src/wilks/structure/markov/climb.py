@@ -11,14 +11,14 @@ from wilks.core.solver import Solution
 from wilks.distributions import em
 from wilks.distributions.slots import Role
 from wilks.structure.markov import starts
-from wilks.structure.markov.baum_welch import Runs, baum_welch, started
+from wilks.structure.markov.baum_welch import Runs, baum_welch, hastened, started
 from wilks.structure.markov.chain import Chain
 from wilks.structure.markov.objective import ChainLikelihood
 from wilks.structure.markov.series import Series
 
 STARTS = 10
 #: The starts are compared on about this many steps for each state.
-_SCOUTED = 700
+_SCOUTED = 500
 _STEPS, _KEPT, _ROUNDS, _ITERATIONS = 25, 3, 12, 15
 #: A state with this many values is not there by chance.
 _MANY = 60
@@ -46,7 +46,7 @@ def best(chain: Chain, series: Series, count: int | None, seed: int, *, rough: b
     """The highest summit that the starts lead to, or None if each makes the data impossible."""
     few, floors = series.thinned(_SCOUTED * chain.states), chain.floors(series)
     rows = _scouted(chain, few, 1 if chain.states == 1 else count or STARTS, seed, floors)
-    if few is not series and len(rows):
+    if few is not series and len(rows) > 1:
         runs = baum_welch(chain, series, rows, floors, 3)
         rows = _distinct(chain, series, runs.named, _merits(chain, series, runs))
     summits = [
@@ -82,7 +82,7 @@ def _scouted(chain: Chain, series: Series, count: int, seed: int, floors: Array)
     shares = shares if chain.alike else starts.relabelled(shares, seed)
     runs = baum_welch(chain, series, started(chain, series, shares, floors), floors, _STEPS)
     merit = _merits(chain, series, runs)
-    for _ in range(chain.states if chain.states > 2 and np.isfinite(merit.max()) else 0):
+    for _ in range(chain.states if chain.states > 2 and count > 1 and np.isfinite(merit.max()) else 0):
         top, leader = merit.max(), runs.named[merit.argmax(), None]
         cells = chain.run(series, leader).smoothed[0], chain.logs(series, leader)[0]
         shares = starts.regrouped(series, *(series.in_time(each)[:, series.order] for each in cells))
@@ -121,6 +121,8 @@ def newton(chain: Chain, series: Series, few: Series, named: Array, floors: Arra
     near = ChainLikelihood(chain, few, named[None], floors)
     steps = near.expand(named[near.own], None, chain.first_steps(few, named), curvature=False).steps
     tolerance = float(np.clip(1e-7 * len(series), 1e-5, 1e-2))
+    if few is not series:
+        named = hastened(chain, series, named, floors, 100 * tolerance**2)
     # The search can run into the wall of a share that follows from the others, so that is chosen afresh now and then.
     for _ in range(1 if rough else _ROUNDS):
         objective = ChainLikelihood(chain, series, named[None], floors)

@@ -50,12 +50,12 @@ def _flat(optimum: Optimum, sizes: Array) -> Array:
 
 def _of_states(summit: Summit, run: Pass, optimum: Optimum) -> list[Note]:
     chain, series, notes = summit.objective.chain, summit.objective.series, []
-    shares = series.in_time(run.smoothed[0])[:, series.seen]
-    counts, labels = shares.sum(1), np.arange(1, chain.states + 1)
+    shares, labels = run.smoothed.reshape(chain.states, -1), np.arange(1, chain.states + 1)
+    counts = shares.sum(1) - shares[:, series.blank].sum(1)
     for k in labels[counts < 0.01]:
         text = f"State {k} is never visited, so the data say nothing of it or of the moves from it. Use fewer states."
         notes.append(Note("empty_state", text))
-    logs = series.in_time(chain.logs(series, summit.named[None])[0])
+    logs = chain.logs(series.thinned(1000), summit.named[None])[0]
     for j, k in zip(*np.triu_indices(chain.states, 1)):
         if min(counts[[j, k]]) >= 0.01 and np.allclose(logs[j], logs[k], rtol=0, atol=1e-3):
             text = f"States {j + 1} and {k + 1} have the same distribution, so the data cannot tell them apart."

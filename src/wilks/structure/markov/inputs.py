@@ -110,6 +110,8 @@ def _columns(y: Any, sequence: Any, wide: bool, names: Sequence[str]) -> tuple[A
         if (absent := missing(labels)) is not None:
             raise WilksError(f"sequence= has no label in {table.row_names(absent.argmax())}. Give each row one.")
         codes = (labels if isinstance(labels, Categories) else categories(labels)).codes
+    if not (is_table(y) or getattr(y, "name", None)):
+        names = [f"y{name[1:]}" for name in names]
     return np.column_stack(columns) if wide else columns[0], tuple(names), table.row_names, codes
 
 

@@ -1,8 +1,8 @@
 """A test of the number of states.
 
 The likelihood ratio is not chi-square: under the null the extra state's parameters mean nothing. So it is compared with
-its values on series drawn from the smaller model, each put through the same search. Drawing stops once enough of them
-have reached it, which leaves the p-value valid (Besag and Clifford 1991).
+its values on series drawn from the smaller model, each put through the same search. Drawing stops once a tenth of the
+planned number have reached it, which leaves the p-value valid (Besag and Clifford 1991).
 """
 
 from __future__ import annotations
@@ -19,8 +19,6 @@ from wilks.inference.trials import generators
 from wilks.structure.markov.chain import Chain
 from wilks.structure.markov.climb import Summit, best
 from wilks.structure.markov.series import Series
-
-_ENOUGH = 20
 
 
 def states_test(larger: Chain, series: Series, fewer: int, starts: int | None, draws: int, seed: int) -> Test:
@@ -46,14 +44,14 @@ def states_test(larger: Chain, series: Series, fewer: int, starts: int | None, d
     def work(some: slice) -> list[Array]:
         return [np.array([toy(rng) for rng in generators(seed, some)])]
 
-    reached = made = failed = 0
+    reached, made, failed, enough = 0, 0, 0, max((draws + 1) // 10, 1)
     with contextlib.closing(spread(work, draws, ALONE, "Toys")) as batches:
         for _, ((value,),) in batches:
             # The search is rough, so a near tie is a tie.
             made, reached, failed = made + 1, reached + (not value < statistic - 0.01), failed + np.isnan(value)
-            if reached == _ENOUGH:
+            if reached == enough:
                 break
-    p = reached / made if reached == _ENOUGH else (reached + 1) / (made + 1)
+    p = reached / made if reached == enough else (reached + 1) / (made + 1)
     method = f"Parametric bootstrap of the likelihood ratio, which {reached:,} of {counted(made, 'toy')} reached"
     method += f" ({failed:,} failed, and count as reaching it)" * bool(failed)
     promise = "approximate, since the toys use estimated parameters, if the states' distributions are of the right kind"

@@ -1,7 +1,7 @@
 """The forward, backward and Viterbi recursions, for a batch of B chains of K states.
 
 Each is linear in its vector, so a block of steps acts as one matrix. Those matrices give the vector that enters each
-block, and then all blocks are run together. ``moves`` is (B, K + 1, K): the transitions, then the first state's chances.
+block, and then all blocks are run together. ``moves`` is (B, K + 1, K): the transitions, then the initial chances.
 """
 
 from __future__ import annotations

@@ -58,9 +58,9 @@ def hidden_markov(
     Examples
     --------
     >>> from wilks import dist
-    >>> fit = hidden_markov([1, 0, 2, 1, 9, 12, 8, 11, 0, 1, 2, 1], dist.Poisson())
-    >>> fit.viterbi().tolist()
-    [1, 1, 1, 1, 2, 2, 2, 2, 1, 1, 1, 1]
+    >>> fit = hidden_markov([1, 0, 2, 1, 9, 12, 8, 11] * 5, dist.Poisson())
+    >>> fit.viterbi()[:10].tolist()
+    [1, 1, 1, 1, 2, 2, 2, 2, 1, 1]
     """
     emission = Normal() if emission is None else emission
     parts = emissions(emission, states)
@@ -87,11 +87,11 @@ def _require_enough(chain: Chain, data: Observed) -> None:
     x, count = data.series.sample.x, chain.layout.parameters(np.ones(len(chain.layout.names))).basis.shape[1]
     if x.size <= count:
         raise WilksError(
-            f"There {'is' if x.size == 1 else 'are'} only {counted(x.size, 'value')} for {counted(count, 'parameter')}. "
-            "Use fewer states, or a longer series."
+            f"The data have only {counted(x.size, 'value')} for {counted(count, 'parameter')}. Use fewer states, or a "
+            "longer series."
         )
     if constant := [name for name, span in zip(data.names, np.ptp(x.reshape(len(x), -1), axis=0)) if not span]:
         raise WilksError(f"{listing(constant)} is constant, so it shows no states. Use a series that varies.")
-    if x.ndim > 1 and all(not isinstance(slot.value, float) for slot in chain.parts[0].slots.values()):
-        if np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(x.T)))[0] < 1e-12:
-            raise WilksError("The likelihood is unbounded, because some columns determine each other. Leave out one.")
+    free = x.ndim > 1 and not any(isinstance(slot.value, float) for slot in chain.parts[0].slots.values())
+    if free and np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(x.T)))[0] < 1e-12:
+        raise WilksError("The likelihood is unbounded, because some columns determine each other. Leave out one.")

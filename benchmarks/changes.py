@@ -119,7 +119,7 @@ def _published(marker, header, rows):
 
 def accuracy(samples):
     """Rewrite the tables of false alarms, coverage and power."""
-    rng = np.random.default_rng(2027)
+    rng = np.random.default_rng(2028)
     scores = [f"{who}: {what}" for who in ("wilks", "ruptures") for what in ("right", "too many", "error")]
     _published("power", ["Signal", "Noise", *scores], _power_table(samples, rng))
     _published("coverage", ["Change", "normal", "t(3)", "AR 0.7"], _coverage_table(samples, rng))

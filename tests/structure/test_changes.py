@@ -123,6 +123,19 @@ def test_steps_are_not_taken_for_correlation(signal):
     assert found.autocorrelation < 0.2
 
 
+def test_other_kinds_see_through_a_staircase():
+    y = E + 20 * (ROWS // 10)
+    assert len(changepoints(y, kind="distribution").locations) >= 3
+    assert changepoints(y, kind="variance").locations == []
+
+
+def test_unequal_noise_is_no_change():
+    rng = np.random.default_rng(1)
+    louder = [changepoints(rng.normal(size=200) * steps([1, 4], [140, 60])).locations for _ in range(50)]
+    fanned = [changepoints("y ~ x", {"x": X, "y": X * rng.normal(1, 1, 200)}).locations for _ in range(30)]
+    assert sum(map(bool, louder + fanned)) <= 0.05 * 80 + 2.5 * np.sqrt(0.05 * 0.95 * 80)
+
+
 def test_a_long_correlated_series():
     found = changepoints(noise("AR 0.7", 100_000, np.random.default_rng(1)) + steps([0, 0.5], [30_000, 70_000]))
     assert [30_000 in one for one in found.intervals] == [True]

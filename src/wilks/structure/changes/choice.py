@@ -10,12 +10,12 @@ import numpy as np
 from scipy.special import chdtri
 
 from wilks.core.arrays import Array
-from wilks.structure.changes.costs import Cost, Levels
+from wilks.structure.changes.costs import Cost, Levels, Lines
 from wilks.structure.changes.noise import Noise, misfit, roughness
 from wilks.structure.changes.partition import gains, pelt, relocated, screened, splits
 
-# Set by simulation: how many independent tests a search is worth, and the allowance for a short series.
-_TESTS = 30.0
+# Set by simulation: the tests that a search is worth for each unit of log n, and the allowance for a short series.
+_TESTS = 5.5
 _SHORT = 3.0
 
 
@@ -36,8 +36,9 @@ class Rule:
 
     def prices(self, cost: Cost) -> tuple[float, float]:
         """The penalty for a change, and for each unit of log(n / length)."""
-        slope = 2 + 0.5 * math.log(cost.shape[0])
-        return float(chdtri(cost.shape[0], self.alpha / _TESTS)) - slope * math.log(4), slope
+        d, n = cost.shape
+        slope, tests = 2 + 0.5 * math.log(d), _TESTS * math.log(max(n, 230))
+        return float(chdtri(d, self.alpha / tests)) - slope * math.log(4), slope
 
     def strengths(self, cost: Cost, edges: Array) -> Array:
         """What each change gains between its neighbours, over what it pays."""
@@ -71,7 +72,15 @@ class Rule:
             rho = float(first[1:] @ first[:-1]) / squares
         unbiased = rho + self.correlated * (used + (used + 2) * max(rho, 0)) / n
         variance = max(float(np.vdot(e, e)) / len(e) / max(n - used, 1), self.floor, self.dispersion)
-        return Noise(edges, e, variance, min(max(unbiased, 0), 1 - 1 / n), misfit(first, max(rho, 0), self.floor))
+        if isinstance(cost, Lines) and variance > self.floor:
+            # The sandwich, in the direction of the coefficients where it is largest, less what chance gives it.
+            scores = cost.x * first[:, None]
+            variance = max(variance, np.linalg.eigvalsh(scores.T @ scores)[-1] / (1 + 1.5 * math.sqrt(d / n)))
+        decay = unbiased = min(max(unbiased, 0), 1 - 1 / n)
+        if isinstance(cost, Levels) and cost.power == 1 and variance > 1 + 2 / math.sqrt(n):
+            # Counting dilutes the correlation of a wandering rate, but does not shorten its memory.
+            decay = max(decay, min(unbiased * variance / (variance - 1), 0.75))
+        return Noise(edges, e, variance, unbiased, decay, misfit(first, max(rho, 0), self.floor))
 
     def score(self, cost: Cost, noise: Noise) -> float:
         """The penalised misfit. Many changes pay no more than it takes to say where they are."""
@@ -133,12 +142,17 @@ class Rule:
         for _ in range(3):
             scaled = replace(cost, scale=noise.long_run * (1 + _SHORT / (1 - min(noise.rho, 0.7)) / n))
             # The deviance allows for most of its own family's skewness, but not for that of any further noise.
-            skew = (0.4 + noise.rho + noise.shape()[0] * (1 - dispersion / noise.variance)) * (1 if cost.power else 0.3)
-            tails = self.tails(n, skew, 0.0, noise.rho)
+            skew, kurtosis = np.array(noise.shape()) * (1 - dispersion / noise.variance)
+            skew = (0.4 + noise.decay + skew) * (1 if cost.power else 0.3)
+            tails = self.tails(n, skew, 4 * noise.decay * kurtosis, noise.rho)
             edges = self.partition(scaled, np.union1d(self.candidates(scaled), noise.edges), tails)
             if np.array_equal(edges, noise.edges):
                 break
-            noise = rule.noise(cost, edges)
+            last, noise = noise, rule.noise(cost, edges)
+            if len(edges) > 3 and noise.long_run > last.long_run:
+                # The pilot saw steps too small for this cost. They are still not noise.
+                noise = noise._replace(variance=last.variance, rho=last.rho, decay=last.decay)
+                break
         return rule.confirmed(cost, noise)
 
     def confirmed(self, cost: Cost, noise: Noise) -> Noise:
@@ -162,11 +176,15 @@ class Rule:
         edges, n = noise.edges, cost.shape[1]
         if len(edges) == 2:
             return np.zeros((0, 2), int)
-        cutoff = (-2 * math.log(1 - math.sqrt(1 - self.alpha)) + cost.shape[0]) * (1 + 20 / n)
         cost = replace(cost, scale=noise.long_run)
-        at, excess, counts = splits(cost, edges[:-2], edges[2:], 1)
+        selection = 4 / np.maximum(self.strengths(cost, edges), 1) ** 2
+        cutoff = (-2 * math.log(1 - math.sqrt(1 - self.alpha)) + cost.shape[0] + selection) * (
+            1 + (20 + 40 * noise.rho) / n
+        )
+        least = min(self.least, 3)
+        at, excess, counts = splits(cost, edges[:-2], edges[2:], least)
         firsts, inverse = np.cumsum(counts) - counts, 1 / np.diff(edges)
-        allowed = cutoff * noise.excess() + excess[firsts + edges[1:-1] - edges[:-2] - 1]
+        allowed = cutoff * noise.excess() + excess[firsts + edges[1:-1] - edges[:-2] - least]
         if len(cost.y) > 1:
             # Scores of ranks move together in the tails, so one row may look wholly like the other side.
             allowed += gains(cost, edges[:-2], edges[1:-1], edges[2:]) * (inverse[1:] + inverse[:-1])

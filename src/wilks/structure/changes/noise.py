@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks.core.arrays import TINY, Array
+from wilks.structure.changes.costs import running
 
 
 class Noise(NamedTuple):
@@ -16,14 +17,16 @@ class Noise(NamedTuple):
     edges: Array
     residuals: Array
     variance: float
+    #: The correlation of neighbours, and the factor by which it falls with each further row.
     rho: float
+    decay: float
     #: Minus twice the log-likelihood of AR(1) noise, at its own variance and correlation.
     misfit: float
 
     @property
     def long_run(self) -> float:
         """n times the variance of the mean of n rows."""
-        return self.variance * (1 + self.rho) / (1 - self.rho)
+        return self.variance * (1 + 2 * self.rho / (1 - self.decay))
 
     def shape(self) -> tuple[float, float]:
         """As much skewness and excess kurtosis of the innovations as chance does not explain."""
@@ -32,14 +35,20 @@ class Noise(NamedTuple):
         spread = max(float(squares.mean()), 1e-3)
         skew = abs(squares @ e) / n / spread**1.5 - math.sqrt(6 / n)
         kurtosis = squares @ squares / n / spread**2 - 3 - math.sqrt(24 / n)
-        return min(max(skew, 0), 2), min(max(kurtosis, 0), 3)
+        return float(np.clip(skew, 0, 2)), float(np.clip(kurtosis, 0, 3))
 
     def excess(self) -> Array:
-        """For each change, how many times the usual variance its noisier side has, beyond what chance allows."""
-        lengths = np.diff(self.edges)
-        ratio = np.add.reduceat(self.residuals**2, self.edges[:-1], 1).mean(0) / self.variance
-        ratio = np.maximum(ratio / np.maximum(lengths - 1, 1) / (1 + 2 * np.sqrt(2 / lengths)), 1)
-        return np.asarray(np.maximum(ratio[1:], ratio[:-1]))
+        """For each change, how many times the usual variance is before, after or near it, if that is beyond chance.
+
+        It is measured by differences, so that a change that was missed does not cast doubt on its neighbours.
+        """
+        edges, squares = self.edges, (np.diff(self.residuals, prepend=self.residuals[:, 1:2]) ** 2).mean(0) / 2
+        sums = running(squares / max(float(squares.mean()), self.variance * (1 - self.rho)))
+        at = edges[1:-1]
+        a = np.array([np.minimum(edges[:-2], at - 25), at, at - 15]).clip(0)
+        b = np.array([at, np.maximum(edges[2:], at + 25), at + 15]).clip(0, edges[-1])
+        ratio = (sums[b] - sums[a]) / (b - a)
+        return np.asarray(np.where(ratio > 1 + 3 * np.sqrt(3 / (b - a)), ratio, 1).max(0))
 
 
 def misfit(e: Array, rho: float, floor: float) -> float:

@@ -66,13 +66,10 @@ def tamed_about_lines(x: Array, y: Array, edges: Array, least: int) -> tuple[Arr
 
 def sizes(y: Array, correlated: bool) -> tuple[Array, float]:
     """The absolute innovations about a running median, with lone large ones pulled in; and the autocorrelation."""
-    centre = running_median(y, 25)
-    # A mirrored window lags behind a trend, so at each end a straight line takes over if it fits far better.
-    for values, middle in ((y, centre), (y[::-1], centre[::-1])) if len(y) > 75 else ():
-        line = middle[25] + (middle[25] - middle[50]) * np.arange(25, 0, -1) / 25
-        if np.abs(values[:25] - line).sum() < 0.8 * np.abs(values[:25] - middle[:25]).sum():
-            middle[:25] = line
-    residuals, rho = y - centre, 0.0
+    # Each end is continued upside down, since a mirror image would make the median lag behind a trend.
+    half = min(25, len(y) // 2)
+    padded = np.concatenate([2 * np.median(y[:5]) - y[:half][::-1], y, 2 * np.median(y[-5:]) - y[-half:][::-1]])
+    residuals, rho = y - running_median(padded, half)[half:-half], 0.0
     if correlated:
         # The signs of a normal series give its correlation, whatever its variance does.
         signs = np.sign(residuals)

@@ -1,10 +1,12 @@
 """The same calls with and without JAX's GPU, each in a process of its own: ``python -m benchmarks.gpu``."""
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -17,9 +19,8 @@ def peak(x, share, mean, sd, scale):
     return np.log(share * normal + (1 - share) * np.exp(-x / scale) / scale)
 
 
-def events(n):
-    rng = np.random.default_rng(1)
-    return np.where(rng.random(n) < 0.1, rng.normal(25, 1.5, n), rng.exponential(30, n))
+def simulate(rng, share, mean, sd, scale, n=1_000_000):
+    return np.where(rng.random(n) < share, rng.normal(mean, sd, n), rng.exponential(scale, n))
 
 
 def measured(scale):
@@ -28,7 +29,10 @@ def measured(scale):
     from wilks import dist
 
     bounds = {"share": (0, 1), "sd": (0, None), "scale": (0, None)}
-    model, found = wilks.Likelihood(peak, {"share": 0.2, "mean": 24, "sd": 2, "scale": 20}, bounds=bounds), {}
+    model, found = (
+        wilks.Likelihood(peak, {"share": 0.2, "mean": 24, "sd": 2, "scale": 20}, bounds=bounds, simulate=simulate),
+        {},
+    )
 
     def timed(name, work, fit=None):
         began = time.perf_counter()
@@ -39,16 +43,19 @@ def measured(scale):
         print(name, round(seconds, 2), file=sys.stderr, flush=True)
         return result
 
-    x = events(n := int(1e8 * scale))
+    x = simulate(np.random.default_rng(1), 0.1, 25, 1.5, 30, n := int(1e8 * scale))
     timed(f"`Likelihood` fit, {n:,} events, first call", lambda: wilks.fit(model, x))
     fit = timed("the same again", lambda: wilks.fit(model, x))
     timed("its four profile intervals", lambda: fit.table(method="profile"), fit)
     timed("its default intervals", fit.table, fit)
     fit = wilks.fit(model, x[:1_000_000])
-    timed("500 bootstrap refits of 1,000,000 events", lambda: fit.bootstrap(500), fit)
+    timed("200 bootstrap refits of 1,000,000 events", lambda: fit.bootstrap(200), fit)
+    timed("200 toys of 1,000,000 events", lambda: fit.toys(200), fit)
     shape = dist.Extended(signal=dist.Normal(), background=dist.Exponential(), window=(0, 60))
     fit = wilks.fit(shape, x[x < 60][:5000])
     timed(f"{int(1e5 * scale):,} toys of `dist.Extended`, 5,000 events", lambda: fit.toys(int(1e5 * scale)), fit)
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        timed("the same on a process pool, with its start", lambda: fit.toys(int(1e5 * scale), executor=pool), fit)
     return found
 
 

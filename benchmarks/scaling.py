@@ -43,8 +43,8 @@ def write(folder, files):
 
 
 def accuracy(_):
-    """Arrow's own allocator, and glibc's arena for each thread, reserve addresses that would count against the cap."""
-    environment = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system", "MALLOC_ARENA_MAX": "2"}
+    """Arrow's allocator would reserve a gigabyte of addresses, which the cap would count though they are not used."""
+    environment = os.environ | {"MIMALLOC_ARENA_RESERVE": "32MiB"}
     rows, done = [], 0
     with tempfile.TemporaryDirectory() as folder:
         for files, cluster in ((4, ""), (42, ""), (42, "shop")):

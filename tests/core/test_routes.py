@@ -11,6 +11,7 @@ import wilks
 from tests.support import LINE, NORMAL, POSITIVE, normal, quiet
 from wilks.core import arrays
 from wilks.core.traced import TRACED_ROWS, Traced
+from wilks.inference.trials import generators
 
 
 def in_place(x, mu, sd):
@@ -130,3 +131,21 @@ def test_the_code_for_a_gpu_gives_the_same_sums(monkeypatch):
     for others in (None, 1.0 * counts):
         for first, second in zip(Traced(usual.plain).expand(points, others), usual.expand(points, others)):
             assert_allclose(first, second, 1e-10)
+    x[:3] = 30.0
+    found = quiet(NORMAL, x, weights=weights)
+    assert found._analysis.units().compiled
+    table = found.table().iloc[:, :5]
+    monkeypatch.undo()
+    assert_allclose(table, quiet(NORMAL, x, weights=weights).table().iloc[:, :5], 1e-4)
+
+
+def test_toys_of_a_function_are_fitted_side_by_side():
+    def simulate(rng, mu):
+        return rng.normal(mu, 1, rng.poisson(30))
+
+    model = wilks.Likelihood(lambda x, mu: normal(x, mu + x.max(), 1), {"mu": 0}, simulate=simulate)
+    fit = wilks.fit(model, np.linspace(0, 1, 30))
+    rngs = generators(0, slice(0, 20))
+    assert fit._state.experiments.simulated(fit._analysis, np.zeros(1), rngs).weights.shape[0] == 20
+    samples = [simulate(rng, fit.params["mu"]) for rng in generators(0, slice(0, 20))]
+    assert_allclose(fit.toys(20).params["mu"], [x.mean() - x.max() for x in samples], atol=1e-6)

@@ -72,7 +72,7 @@ class _Recorded(RowFunction):
 
 
 class _Stacked(_Recorded):
-    """Its constants by row have the shape (1, B, n)."""
+    """Its constants by row have the shape (1, B, n), and those that differ between problems (1, B, 1)."""
 
     def of(self, problems: Array | slice) -> RowFunction:
         return _Stacked(
@@ -166,6 +166,25 @@ def stacked_rows(call: Callable[[Sequence[Any]], Any], parameters: int, batch: i
     tape = recorded(call, parameters, batch * n).tape
     assert tape is not None
     return _Stacked(replace(tape, constants=tuple(v.reshape(1, batch, n) if v.ndim else v for v in tape.constants)), n)
+
+
+def side_by_side(functions: Sequence[RowFunction]) -> tuple[RowFunction, Array | None] | None:
+    """One function for a batch of data sets, if all have the same record; and weights that leave out any padding."""
+    tapes = [function.tape for function in functions if function.tape is not None]
+    if len(tapes) < len(functions) or any(tape.program != tapes[0].program for tape in tapes):
+        return None
+    sizes = np.array([function.n for function in functions])
+    present, constants = np.arange(sizes.max()) < sizes[:, None], []
+    for by_row, values in zip(tapes[0].program.by_row, zip(*(tape.constants for tape in tapes))):
+        if by_row:
+            padded = np.array([one[0] for one in values])[:, None].repeat(sizes.max(), 1)
+            padded[present] = np.concatenate(values)
+            constants.append(padded[None])
+        else:
+            constants.append(values[0] if len(set(map(float, values))) == 1 else np.array(values)[None, :, None])
+    return _Stacked(
+        Tape(tapes[0].program, tuple(constants)), int(sizes.max())
+    ), None if present.all() else 1.0 * present
 
 
 def _store(target: Array, values: Any) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,13 +14,13 @@ from wilks.core.arrays import EPS, Array, blocks, diagonal, frozen, nonzero, tot
 from wilks.core.loglikelihood import LogLikelihood
 from wilks.core.objective import Expansion, Objective, combined
 from wilks.core.tape import Program, Tape
-from wilks.core.units import Units
+from wilks.core.units import GeneralUnits, Units
 
 #: From this many rows on, a fit and its intervals repay importing JAX and compiling.
 TRACED_ROWS = 50_000
 #: Every block has this size, padded with a valid row at weight zero, so a new n compiles nothing.
 TRACED_BLOCK = 25_600
-_GPU_BLOCK = 2**23
+_GPU_BLOCK = 2**22
 _ONES = frozen(np.ones(TRACED_BLOCK))
 
 # Sums may be reordered, which lets them vectorise. NaN, infinity and the functions keep their meaning.
@@ -42,12 +43,8 @@ def _in_jax(operation: Any) -> Callable[..., Any]:
     return getattr(jax.scipy.special, {"psi": "digamma"}.get(name, name))
 
 
-@functools.lru_cache(maxsize=64)
-def _kernel(program: Program, free: tuple[int, ...], *, batched: bool = False) -> Callable[..., Any]:
-    """Sums over a block of |ℓ|, ℓ, its gradient and the lower triangle of its Hessian, in that order.
-
-    A ``batched`` one takes rows of numbers, and one row of weights or as many.
-    """
+def _terms(program: Program, free: tuple[int, ...], numbers: Any, weights: Any, columns: list[Any]) -> list[Any]:
+    """Each row's weighted |ℓ|, ℓ, gradient and lower triangle of the Hessian, in that order."""
     import jax
     import jax.numpy as jnp
 
@@ -55,18 +52,47 @@ def _kernel(program: Program, free: tuple[int, ...], *, batched: bool = False) -
         # One parameter at a time, so that operations which do not depend on it cost nothing.
         return lambda at: jax.jvp(lambda v: function([*at[:k], v, *at[k + 1 :]]), (at[k],), (1.0,))[1]
 
+    # Each argument costs time at every call, so parameters and scalar constants come as one.
+    values, scalars, by_row = numbers[: program.parameters], iter(numbers[program.parameters :]), iter(columns)
+    constants = [next(by_row if varies else scalars) for varies in program.by_row]
+
+    def rows(at: list[Any]) -> Any:
+        return program.run([*at, *constants], _in_jax)
+
+    at, slopes = list(values), [along(rows, k) for k in free]
+    terms = [rows(at), *(slope(at) for slope in slopes)]
+    terms += [along(slope, k)(at) for j, slope in enumerate(slopes) for k in free[: j + 1]]
+    return [jnp.where(weights > 0, weights * term, 0.0) for term in (jnp.abs(terms[0]), *terms)]
+
+
+def _square(p: int) -> Array:
+    """For each entry of a symmetric matrix, its place in the lower triangle."""
+    high, low = np.maximum.outer(range(p), range(p)), np.minimum.outer(range(p), range(p))
+    return high * (high + 1) // 2 + low
+
+
+@functools.lru_cache(maxsize=8)
+def _by_row(program: Program, free: tuple[int, ...], work: Callable[..., Any]) -> Callable[..., Any]:
+    """``work`` on a block's scores and curvatures in the free parameters, and on one more argument."""
+    import jax
+    import jax.numpy as jnp
+
+    def run(numbers: Any, weights: Any, columns: list[Any], other: Any) -> Any:
+        terms, p = _terms(program, free, numbers, weights, columns)[2:], len(free)
+        curvature = jnp.stack([-terms[p + k] for k in _square(p).ravel()], 1).reshape(-1, p, p)
+        return work(jnp.stack(terms[:p], 1), curvature, other)
+
+    return jax.jit(run)
+
+
+@functools.lru_cache(maxsize=64)
+def _kernel(program: Program, free: tuple[int, ...], *, batched: bool = False) -> Callable[..., Any]:
+    """Their sums over a block. A ``batched`` one takes rows of numbers, and one row of weights or as many."""
+    import jax
+    import jax.numpy as jnp
+
     def sums(numbers: Any, weights: Any, columns: list[Any]) -> Any:
-        # Each argument costs time at every call, so parameters and scalar constants come as one.
-        values, scalars, by_row = numbers[: program.parameters], iter(numbers[program.parameters :]), iter(columns)
-        constants = [next(by_row if varies else scalars) for varies in program.by_row]
-
-        def rows(at: list[Any]) -> Any:
-            return program.run([*at, *constants], _in_jax)
-
-        at, slopes = list(values), [along(rows, k) for k in free]
-        terms = [rows(at), *(slope(at) for slope in slopes)]
-        terms += [along(slope, k)(at) for j, slope in enumerate(slopes) for k in free[: j + 1]]
-        terms = [jnp.where(weights > 0, weights * term, 0.0) for term in (jnp.abs(terms[0]), *terms)]
+        terms = _terms(program, free, numbers, weights, columns)
         return jnp.stack(jax.lax.reduce(terms, [0.0] * len(terms), lambda a, b: list(map(jnp.add, a, b)), (0,)))
 
     def each(numbers: Any, weights: Any, columns: list[Any]) -> Any:
@@ -143,13 +169,23 @@ class _OnGpu:
 
     def __call__(self, numbers: Array, weights: Array | None) -> Array:
         count, pending = len(numbers), []
-        filled = np.arange(1 << 2 * (((count - 1).bit_length() + 1) // 2)) % count
+        numbers = np.resize(numbers, (1 << (count - 1).bit_length(), numbers.shape[1]))
         with devices.on(self.device):
             for rows, own, columns in self.blocks:
-                w = None if weights is None else combined(self.weights, weights, rows)
-                each = own if w is None else _padded(w, 0.0, self.size)[filled % len(w)]
-                pending.append(self.kernel(numbers[filled], each, columns))
+                if weights is not None:
+                    own = np.zeros((len(numbers), self.size))
+                    own[:count, : rows.stop - rows.start] = combined(self.weights, weights, rows)
+                pending.append(self.kernel(numbers, own, columns))
             return np.sum([np.asarray(sums) for sums in pending], axis=0)[:count]
+
+    def by_row(self, kernel: Callable[..., Any], numbers: Array, other: Array) -> list[Array]:
+        """See ``GeneralUnits.compiled``."""
+        with devices.on(self.device):
+            pending = [kernel(numbers, own[0], columns, other) for _, own, columns in self.blocks]
+            marked = [
+                rows.start + np.flatnonzero(np.asarray(mask)) for (rows, *_), (mask, *_) in zip(self.blocks, pending)
+            ]
+            return [np.concatenate(marked), *(np.sum(sums, axis=0) for sums in list(zip(*pending))[1:])]
 
 
 class Traced(Objective):
@@ -161,7 +197,7 @@ class Traced(Objective):
         return devices.usable() and _traceable(tape.program, tuple(value.dtype for value in tape.constants))
 
     def __init__(self, plain: LogLikelihood) -> None:
-        self.plain, self.parameters = plain, plain.parameters
+        self.plain, self.parameters, self.tape = plain, plain.parameters, cast(Tape, plain.function.tape)
         self.n, self.p, self.lower, self.upper = plain.n, plain.p, plain.lower, plain.upper
         self.free = tuple(np.flatnonzero(plain.parameters.free).tolist())
         self._sums: _OnProcessor | _OnGpu | None = None
@@ -177,19 +213,9 @@ class Traced(Objective):
     ) -> Expansion:
         if not devices.usable():
             return self.plain.expand(theta, weights, steps, curvature=curvature)
-        tape = self.plain.function.tape
-        assert tape is not None
-        if self._sums is None:
-            device = devices.gpu(8 * self.n * (1 + sum(tape.program.by_row)))
-            self._sums = (
-                _OnGpu(self.plain, tape, self.free, device) if device else _OnProcessor(self.plain, tape, self.free)
-            )
-        scalars = [v for v in tape.constants if not v.ndim]
-        sums = self._sums(np.hstack([self.parameters(theta), np.tile(scalars, (len(theta), 1))]), weights)
+        sums = self._route()(self._numbers(theta), weights)
         p, basis = self.p, self.parameters.basis[self.free,]
-        i, j = np.tril_indices(p)
-        hessian = np.empty((len(sums), p, p))
-        hessian[:, i, j] = hessian[:, j, i] = -sums[:, p + 2 :]
+        hessian = -sums[:, p + 2 :][:, _square(p)]
         gradient, hessian = sums[:, 2 : p + 2] @ basis, basis.T @ hessian @ basis
         rounding = EPS * np.maximum(sums[:, 0], self.n)
         # No differences are taken here, but the plain objective needs steps for its units.
@@ -197,4 +223,25 @@ class Traced(Objective):
         return Expansion(sums[:, 1], gradient, hessian, rounding, np.ones(len(sums)), steps)
 
     def units(self, theta: Array, at: Expansion, *, expected: bool = False) -> Units:
-        return self.plain.units(theta, at)
+        units, basis = cast(GeneralUnits, self.plain.units(theta, at)), self.parameters.basis[self.free,]
+        if not (devices.usable() and isinstance(route := self._route(), _OnGpu)):
+            return units
+
+        def compiled(work: Callable[..., Any], whitener: Array) -> list[Array]:
+            kernel = _by_row(self.tape.program, self.free, work)
+            return route.by_row(kernel, self._numbers(theta[None])[0], whitener @ basis.T)
+
+        return replace(units, compiled=compiled)
+
+    def _numbers(self, theta: Array) -> Array:
+        scalars = [v for v in self.tape.constants if not v.ndim]
+        return np.hstack([self.parameters(theta), np.tile(scalars, (len(theta), 1))])
+
+    def _route(self) -> _OnProcessor | _OnGpu:
+        if self._sums is None:
+            device, given = (
+                devices.gpu(8 * self.n * (1 + sum(self.tape.program.by_row))),
+                (self.plain, self.tape, self.free),
+            )
+            self._sums = _OnGpu(*given, device) if device else _OnProcessor(*given)
+        return self._sums

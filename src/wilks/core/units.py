@@ -59,7 +59,7 @@ class PartUnits:
         """No method can walk through the rows itself."""
         raise NotInMemory
 
-    derivatives = threads = blocks
+    derivatives = threads = compiled = blocks
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,11 @@ class GeneralUnits:
     """Rows with any curvature, computed a block at a time: ``derivatives`` gives (m, p) and (m, p, p)."""
 
     blocks: list[slice]
-    derivatives: Callable[[slice], tuple[Array, Array]]
+    derivatives: Callable[[Any], tuple[Array, Array]]
     threads: bool = False
+    #: If that pays: compiles a function of a block's derivatives and of a whitener, and runs it on every block. The
+    #: function returns a mask of rows and some sums, and this the numbers of those rows and the totals.
+    compiled: Callable[[Callable[..., Any], Array], list[Array]] | None = None
 
 
 Units = IndexUnits | PartUnits | GeneralUnits

@@ -148,93 +148,104 @@ class Expression:
 
     def evaluate(self, columns: Mapping[str, Column], state: dict[str, Any], row_names: RowNames) -> Any:
         """A ``Column``, a ``Factor``, or several named columns. ``state`` keeps what functions have learnt."""
-
-        def number(node: ast.expr) -> Any:
-            result = value(node)
-            if isinstance(result, np.ndarray) and result.dtype.kind not in "Mm":
-                return result.astype(float, copy=False)
-            if isinstance(result, np.ndarray | Categories):
-                return numbers(result, repr(self._spelled(node)), row_names)
-            # What remains is a constant, or a parameter whose use is being recorded.
-            return np.asarray(result, float)[()] if isinstance(result, int | list | str | None) else result
-
-        def value(node: ast.expr) -> Any:
-            match node:
-                case ast.Constant(value=constant):
-                    return constant
-                case ast.Name() | ast.Attribute():
-                    name = _dotted(node)
-                    return (
-                        _transform(name)()
-                        if name in _CONTRASTS
-                        else np.pi
-                        if name == "np.pi"
-                        else columns[self.aliases.get(name, name)]
-                    )
-                case ast.Compare(left=left, ops=[op], comparators=[ast.Constant(value=str() as text)]):
-                    labels = value(left)
-                    # Only the fitted rows must have the level. The others are not kept: a saved fit would show them.
-                    if (
-                        isinstance(labels, Categories)
-                        and self._spelled(node) not in state
-                        and text not in labels.levels
-                    ):
-                        raise unknown(f"level of {self._spelled(left)!r} named", text, map(str, labels.levels))
-                    state[self._spelled(node)] = True
-                    return _OPERATORS[type(op)](
-                        *((labels.labels(), text) if isinstance(labels, Categories) else (labels, np.datetime64(text)))
-                    )
-                case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]):
-                    return _OPERATORS[type(op)](number(left), number(right))
-                case ast.UnaryOp(op=op, operand=operand):
-                    return _OPERATORS[type(op)](number(operand))
-                case ast.List(elts=items) | ast.Tuple(elts=items):
-                    return [value(item) for item in items]
-                case ast.Call(func=function, args=arguments, keywords=keywords):
-                    return call(
-                        node,
-                        _dotted(function).removeprefix("np."),
-                        arguments,
-                        {str(k.arg): value(k.value) for k in keywords},
-                    )
-
-        def call(node: ast.expr, name: str, arguments: list[ast.expr], options: dict[str, Any]) -> Any:
-            if name in ELEMENTWISE:
-                function = ELEMENTWISE[name]
-                if len(arguments) != getattr(function, "nin", len(arguments)):
-                    raise TypeError(f"{name} takes {function.nin} argument(s)")  # type: ignore[attr-defined]
-                return function(*map(number, arguments), **options)
-            if name in _SUMMARIES:
-                return state.setdefault(
-                    self._spelled(node), float(_SUMMARIES[name](*map(number, arguments), **options))
-                )
-            if name in _CONTRASTS:
-                return _transform(name)(*map(value, arguments), **options)
-            if name == "C":
-                return _factor(*map(value, arguments), **options)
-            rest = [value(argument) for argument in arguments[1:]]
-            if name in CURVES:
-                return CURVES[name](number(arguments[0]), *rest, **options, state=state.setdefault(self.key, {}))
-            sizes = [*rest[:1], options.get("df"), options.get("degree"), len(options.get("knots") or ())]
-            if name in ("poly", "bs", "cr", "cc") and any(
-                isinstance(size, int | float) and size > MOST_BASIS for size in sizes
-            ):
-                raise ValueError(f"a basis may have {MOST_BASIS} columns at most")
-            if name in ("cr", "cc"):
-                options.setdefault("constraints", "center")  # or the basis would repeat the intercept
-            if name == "bs" and self._spelled(node) in state:
-                options.setdefault("extrapolation", "extend")
-            return _transform(name)(
-                number(arguments[0]), *rest, **options, _state=state.setdefault(self._spelled(node), {})
-            )
-
         try:
             with np.errstate(all="ignore"):
-                return value(self.tree)
+                return _Evaluation(self, columns, state, row_names).value(self.tree)
         except WilksError:
             raise
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise WilksError(f"{self.label!r} could not be computed: {error}.") from error
+
+
+class _Evaluation:
+    """An expression on some rows. Closures that call each other would keep those alive until garbage is collected."""
+
+    def __init__(
+        self, expression: Expression, columns: Mapping[str, Column], state: dict[str, Any], row_names: RowNames
+    ) -> None:
+        self.expression, self.columns, self.state, self.row_names = expression, columns, state, row_names
+        self.spelled = expression._spelled
+
+    def number(self, node: ast.expr) -> Any:
+        result = self.value(node)
+        if isinstance(result, np.ndarray) and result.dtype.kind not in "Mm":
+            return result.astype(float, copy=False)
+        if isinstance(result, np.ndarray | Categories):
+            return numbers(result, repr(self.spelled(node)), self.row_names)
+        # What remains is a constant, or a parameter whose use is being recorded.
+        return np.asarray(result, float)[()] if isinstance(result, int | list | str | None) else result
+
+    def value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value=constant):
+                return constant
+            case ast.Name() | ast.Attribute():
+                name = _dotted(node)
+                return (
+                    _transform(name)()
+                    if name in _CONTRASTS
+                    else np.pi
+                    if name == "np.pi"
+                    else self.columns[self.expression.aliases.get(name, name)]
+                )
+            case ast.Compare(left=left, ops=[op], comparators=[ast.Constant(value=str() as text)]):
+                labels = self.value(left)
+                # Only the fitted rows must have the level. The others are not kept: a saved fit would show them.
+                if (
+                    isinstance(labels, Categories)
+                    and self.spelled(node) not in self.state
+                    and text not in labels.levels
+                ):
+                    raise unknown(f"level of {self.spelled(left)!r} named", text, map(str, labels.levels))
+                self.state[self.spelled(node)] = True
+                return _OPERATORS[type(op)](
+                    *((labels.labels(), text) if isinstance(labels, Categories) else (labels, np.datetime64(text)))
+                )
+            case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]):
+                return _OPERATORS[type(op)](self.number(left), self.number(right))
+            case ast.UnaryOp(op=op, operand=operand):
+                return _OPERATORS[type(op)](self.number(operand))
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return [self.value(item) for item in items]
+            case ast.Call(func=function, args=arguments, keywords=keywords):
+                return self.call(
+                    node,
+                    _dotted(function).removeprefix("np."),
+                    arguments,
+                    {str(k.arg): self.value(k.value) for k in keywords},
+                )
+
+    def call(self, node: ast.expr, name: str, arguments: list[ast.expr], options: dict[str, Any]) -> Any:
+        if name in ELEMENTWISE:
+            function = ELEMENTWISE[name]
+            if len(arguments) != getattr(function, "nin", len(arguments)):
+                raise TypeError(f"{name} takes {function.nin} argument(s)")  # type: ignore[attr-defined]
+            return function(*map(self.number, arguments), **options)
+        if name in _SUMMARIES:
+            return self.state.setdefault(
+                self.spelled(node), float(_SUMMARIES[name](*map(self.number, arguments), **options))
+            )
+        if name in _CONTRASTS:
+            return _transform(name)(*map(self.value, arguments), **options)
+        if name == "C":
+            return _factor(*map(self.value, arguments), **options)
+        rest = [self.value(argument) for argument in arguments[1:]]
+        if name in CURVES:
+            return CURVES[name](
+                self.number(arguments[0]), *rest, **options, state=self.state.setdefault(self.expression.key, {})
+            )
+        sizes = [*rest[:1], options.get("df"), options.get("degree"), len(options.get("knots") or ())]
+        if name in ("poly", "bs", "cr", "cc") and any(
+            isinstance(size, int | float) and size > MOST_BASIS for size in sizes
+        ):
+            raise ValueError(f"a basis may have {MOST_BASIS} columns at most")
+        if name in ("cr", "cc"):
+            options.setdefault("constraints", "center")  # or the basis would repeat the intercept
+        if name == "bs" and self.spelled(node) in self.state:
+            options.setdefault("extrapolation", "extend")
+        return _transform(name)(
+            self.number(arguments[0]), *rest, **options, _state=self.state.setdefault(self.spelled(node), {})
+        )
 
 
 def _transform(name: str) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ Each unit's whitened curvature ``Pᵢ = W Hᵢ W'`` is held as eigenvalues and e
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,26 @@ from wilks.inference.sampling import Sampling
 _MANY = 4000
 _LIGHT = 2e-3
 _CHUNK_CELLS = 2_000_000
+
+
+def _whitened(scores: Any, curvature: Any, whitener: Any) -> tuple[Any, Any]:
+    """Each unit's ``W s``, and its P as one row. This and the next two serve NumPy's arrays and JAX's."""
+    (r, p), m = whitener.shape, len(scores)
+    half = (curvature.reshape(-1, p) @ whitener.T).reshape(m, p, r)
+    return scores @ whitener.T, (half.mT.reshape(-1, p) @ whitener.T).reshape(m, r * r)
+
+
+def _light_sums(scores: Any, flat: Any, copies: Any) -> list[Any]:
+    """Which units are heavy, and the sums that stand for the others."""
+    xp, r = scores.__array_namespace__(), scores.shape[1]
+    light = xp.vecdot(flat, flat) < _LIGHT**2
+    root = copies**0.5 * light[:, None]
+    moved = xp.einsum("gjk,gk->gj", flat.reshape(-1, r, r), scores)
+    return [~light, *(part.T @ part for part in (scores * root, (scores + moved) * root, flat * root))]
+
+
+def _sorted_block(scores: Any, curvature: Any, whitener: Any) -> list[Any]:
+    return _light_sums(*_whitened(scores, curvature, whitener), 1.0)
 
 
 class SpectralSums:
@@ -55,23 +76,19 @@ class SpectralSums:
         self.lone_directions = np.array([direction for _, direction in lone]).reshape(-1, r)
 
     def _decompose(self, units: GeneralUnits, whitener: Array, sampling: Sampling) -> Spectra:
-        r, many = len(whitener), len(self.copies) > _MANY
+        r, thinned = len(whitener), len(self.copies) > _MANY and len(whitener) <= 40
 
         def sort(index: Array, scores: Array, curvature: Array) -> list[object]:
             copies = self.copies[index, None]
-            scores = scores @ whitener.T / copies
-            half = (curvature.reshape(-1, whitener.shape[1]) @ whitener.T).reshape(len(index), -1, r)
-            flat = (half.mT.reshape(-1, whitener.shape[1]) @ whitener.T).reshape(-1, r * r) / copies
-            light = many & (np.vecdot(flat, flat) < _LIGHT**2) & (r <= 40)
-            heavy = [Spectra(index[~light], scores[~light], *np.linalg.eigh(flat[~light].reshape(-1, r, r)))]
-            if not (many and r <= 40):
-                return [heavy, *self._light]
-            root = np.sqrt(copies) * light[:, None]
-            scores, moved = scores * root, np.einsum("gjk,gk->gj", flat.reshape(-1, r, r), scores) * root
-            flat *= root
-            return [heavy, scores.T @ scores, (scores + moved).T @ (scores + moved), flat.T @ flat]
+            scores, flat = (values / copies for values in _whitened(scores, curvature, whitener))
+            heavy, *light = _light_sums(scores, flat, copies) if thinned else (slice(None), *self._light)
+            return [[Spectra(index[heavy], scores[heavy], *np.linalg.eigh(flat[heavy].reshape(-1, r, r)))], *light]
 
-        if (cluster := sampling.cluster) is None:
+        if thinned and units.compiled and sampling.cluster is None and sampling.frequency is None:
+            index, *light = units.compiled(_sorted_block, whitener)
+            scores, flat = _whitened(*units.derivatives(index), whitener)
+            heavy = [Spectra(index, scores, *np.linalg.eigh(flat.reshape(-1, r, r)))]
+        elif (cluster := sampling.cluster) is None:
             index = np.arange(sampling.n)
             heavy, *light = total(
                 lambda rows: sort(index[rows], *units.derivatives(rows)), units.blocks, threads=units.threads

@@ -10,8 +10,10 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.dispersed_index import DispersedIndex
+from wilks.core.functions import side_by_side
 from wilks.core.least_squares import LeastSquares
 from wilks.core.linear_index import LinearIndex
+from wilks.core.loglikelihood import LogLikelihood
 from wilks.core.objective import Objective
 from wilks.core.separate import Separate
 from wilks.errors import WilksError
@@ -39,9 +41,12 @@ class Experiments:
 
     def simulated(self, analysis: Analysis, theta: Array, rngs: Sequence[np.random.Generator]) -> Trials:
         """See ``Source``."""
-        optimum = analysis.optimum
-        others = [self.problem.with_data(self.data(analysis, theta, rng)) for rng in rngs]
-        return Trials(Separate([other.like(optimum.objective) for other in others]))
+        main = analysis.optimum.objective
+        each = [self.problem.with_data(self.data(analysis, theta, rng)).like(main) for rng in rngs]
+        plain = [one for one in each if isinstance(one, LogLikelihood) and one.smooth]
+        if len(plain) == len(each) and (together := side_by_side([one.function for one in plain])):
+            return Trials(plain[0].on(together[0], None), together[1])
+        return Trials(Separate(each))
 
     def enumerated(self, analysis: Analysis, theta: Array) -> Trials | None:
         """See ``Source``."""

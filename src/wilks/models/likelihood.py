@@ -14,6 +14,7 @@ from wilks.core.loglikelihood import LogLikelihood
 from wilks.core.objective import Objective
 from wilks.core.rowwise import RowObjective
 from wilks.core.search import maximise
+from wilks.core.traced import Traced
 from wilks.data.table import Categories, Column
 from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
@@ -60,14 +61,15 @@ class Likelihood(UserFunction):
 class LikelihoodProblem(Problem):
     """A ``Likelihood`` and its data."""
 
-    def __init__(self, model: Likelihood, data: Any, options: Mapping[str, Any]) -> None:
-        values = Data(data, model.layout()[0])
+    def __init__(self, model: Likelihood, data: Any, options: Mapping[str, Any], layout: Any = None) -> None:
+        layout = layout or model.layout()
+        values = Data(data, layout[0])
         self.rows = select(option_columns(options, values.table), values.n, values.table.row_names, drop_missing=False)
         values.kept, self.title = self.rows.kept, f"Likelihood: {model.name}"
-        self._join(model, values)
+        self._join(model, values, layout)
 
-    def _join(self, model: Likelihood, values: Data) -> Self:
-        self.model, (_, parameters, self.start) = model, model.layout()
+    def _join(self, model: Likelihood, values: Data, layout: Any) -> Self:
+        self.model, self.layout, (_, parameters, self.start) = model, layout, layout
         self.call = Call(model, parameters.names, values)
         function = self.call.prepared(parameters, self.start, self.rows.sampling.n)
         self.objective = LogLikelihood(function, parameters, self.rows.weights)
@@ -76,12 +78,12 @@ class LikelihoodProblem(Problem):
     def with_rows(self, draw: Draw, share: float = 1.0, rng: np.random.Generator | None = None) -> Self:
         other = copy.copy(self)
         other.rows = self.rows.take(draw)
-        return other._join(self.model, self.call.data.take(cast(Array, other.rows.kept)))
+        return other._join(self.model, self.call.data.take(cast(Array, other.rows.kept)), self.layout)
 
     def with_data(self, data: Any) -> LikelihoodProblem:
         columns = self.rows.columns if self.rows.sampling.dependent or self.rows.relative is not None else {}
         return LikelihoodProblem(
-            self.model, data, {name.rstrip("="): _plain(column) for name, column in columns.items()}
+            self.model, data, {name.rstrip("="): _plain(column) for name, column in columns.items()}, self.layout
         )
 
     def drawn(self, named: Array, analysis: Analysis, rng: np.random.Generator) -> Any:
@@ -93,10 +95,14 @@ class LikelihoodProblem(Problem):
         return self.model.simulate(rng, **self.call.named(named))
 
     def like(self, objective: Objective) -> Objective:
-        return cast(LogLikelihood, getattr(objective, "plain", objective)).on(self.objective.function, None)
+        if not isinstance(objective, Traced):
+            return cast(LogLikelihood, objective).on(self.objective.function, None)
+        plain = objective.plain.on(self.objective.function, None)
+        return Traced(plain) if (tape := plain.function.tape) and Traced.supports(tape) else plain
 
     def freeing(self, name: str, values: Mapping[str, float]) -> tuple[Problem, float | None]:
-        return copy.copy(self)._join(self.model.freeing(name), self.call.data), None
+        model = self.model.freeing(name)
+        return copy.copy(self)._join(model, self.call.data, model.layout()), None
 
     def plain_objective(self, values: Mapping[str, float]) -> tuple[RowObjective, Array]:
         named = self.objective.parameters

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import wilks
 from benchmarks.pages import markdown, publish
-from wilks.learning.folds import assign
+from wilks.inference.folds import assign
 from wilks.learning.learners import Sample, as_learner
 from wilks.learning.losses import LOSSES, Means
 

@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 
 import wilks
-from wilks.learning.folds import assign, shuffled
+from wilks.inference.folds import assign, shuffled
 
 
 def line(rng, n, noise=lambda x: 1.0):

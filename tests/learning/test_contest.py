@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import wilks
 from wilks.cli import main
-from wilks.learning.folds import assign
+from wilks.inference.folds import assign
 from wilks.learning.learners import Sample
 from wilks.learning.losses import LOSSES, Means
 

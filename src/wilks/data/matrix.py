@@ -42,6 +42,11 @@ class Matrix(NamedTuple):
     #: If they were asked for apart, the smooth terms, whose coefficients are the last.
     curves: Sequence[Columns] = ()
 
+    def columns(self) -> list[Array]:
+        """Every column as dense numbers, in the coefficients' order."""
+        found = [*self.dense, *(() if self.sparse is None else self.sparse.T.toarray())]
+        return [np.asarray(found[k], float) for k in np.argsort(self.order)]
+
 
 class _Part(NamedTuple):
     """One factor of a term: dense columns, or indicators given by each row's column (-1 for none)."""

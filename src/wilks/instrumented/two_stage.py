@@ -49,14 +49,13 @@ class TwoStage(FormulaData):
         self.endogenous = [k for label in self.encoder.terms if label in inside[0] for k in self.encoder.terms[label]]
         self.controls = [k for k in range(len(x)) if k not in self.endogenous]
         excluded = [k for label in first.terms if label in inside[1] for k in first.terms[label]]
-        self.x = [np.asarray(x[k], float) for k in self.endogenous]
+        self.x = [x[k] for k in self.endogenous]
         self._first_stage([x[k] for k in self.controls], [z[k] for k in excluded], [first.names[k] for k in excluded])
         self._second_stage([x[k] for k in self.controls])
 
     def _columns(self, encoder: Encoder) -> tuple[list[Array], Array | None]:
         matrix = encoder(self.predictors, self.rows.sampling.n, self.rows.sampling.row_names)
-        columns = [*matrix.dense, *(() if matrix.sparse is None else matrix.sparse.T.toarray())]
-        return [columns[k] for k in np.argsort(matrix.order)], matrix.offset
+        return matrix.columns(), matrix.offset
 
     def _first_stage(self, controls: list[Array], instruments: list[Array], names: list[str]) -> None:
         rows, m, d = self.rows, len(self.x), len(controls)

@@ -14,11 +14,11 @@ from wilks.core.workers import checked_executor
 from wilks.data.writing import PathLike
 from wilks.display.report import Page, Report
 from wilks.errors import Note, WilksError, warn
+from wilks.inference.folds import assign
 from wilks.inference.intervals import checked_level
 from wilks.inference.runs import running
 from wilks.inference.trials import checked_seed
 from wilks.learning import shown
-from wilks.learning.folds import assign
 from wilks.learning.learners import as_learner, name_of
 from wilks.learning.losses import LOSSES, Means, baseline, chosen_loss
 from wilks.learning.task import Task

@@ -12,11 +12,11 @@ from wilks.core.plain import plain
 from wilks.data.writing import PathLike
 from wilks.display.report import Page, Report
 from wilks.errors import Note, WilksError, counted, warn
+from wilks.inference.folds import assign
 from wilks.inference.intervals import checked_level
 from wilks.inference.trials import checked_seed
 from wilks.learning import shown
 from wilks.learning.conformal import Calibration, Fold, units_needed
-from wilks.learning.folds import assign
 from wilks.learning.learners import Model, as_learner
 from wilks.learning.losses import Means, baseline, losses_for
 from wilks.learning.task import Task
@@ -77,6 +77,7 @@ def learn(
     seed = checked_seed(seed)
     task = Task(formula, table, options, [learner], classify, seed)
     sample, chosen = task.sample, as_learner(learner, classes=len(task.classes), seed=seed)
+    # Classes are not balanced over the folds, because held-out rows would then no longer be like new ones.
     fold = assign(len(sample.y), sample.cluster, folds, seed)
     if split or (split is None and folds is None and task.sampling.units >= _SPLIT_FROM):
         fold = np.where(fold == 0, 0, -1)

@@ -12,8 +12,9 @@ import numpy as np
 from wilks.core.arrays import Array, all_finite
 from wilks.core.settings import overheard
 from wilks.errors import WilksError, quietly, unknown
+from wilks.inference.folds import assign
 from wilks.inference.runs import each
-from wilks.learning import folds, named
+from wilks.learning import named
 
 # Tuning uses this many folds, or only as many of them as hold out this many rows, and stops after so many losers.
 _TUNING_FOLDS, _TUNING_ROWS, _PATIENCE = 4, 1000, 3
@@ -111,7 +112,7 @@ class Learner:
             return candidates[0]
         n = len(sample.y)
         cluster = sample.cluster if sample.cluster is not None and np.ptp(sample.cluster) else None
-        fold = folds.assign(n, cluster, min(_TUNING_FOLDS, n if cluster is None else len(set(cluster))), self.seed)
+        fold = assign(n, cluster, min(_TUNING_FOLDS, n if cluster is None else len(set(cluster))), self.seed)
         used = range(min(fold.max() + 1, -(-_TUNING_ROWS * _TUNING_FOLDS // n)))
         # A tree's best size grows with its rows. What suits the others changes slowly.
         most = None if self.name == "tree" else 5 * _TUNING_ROWS

@@ -9,11 +9,11 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.data.expression import Factor
-from wilks.data.matrix import Matrix, check_labels
+from wilks.data.matrix import check_labels
 from wilks.data.new_rows import Encoded, RowCoder
 from wilks.data.table import Categories, categories, is_date, numbers
 from wilks.errors import Note, WilksError, counted, listing
-from wilks.learning.folds import shuffled
+from wilks.inference.folds import shuffled
 from wilks.learning.learners import Sample, classifies
 from wilks.models.formula_data import FormulaData
 from wilks.models.predictors import FormulaPredictor
@@ -44,7 +44,8 @@ class Task:
         self.coder = RowCoder(data.encoder, data.dates, {})
         self.used = np.setdiff1d(np.arange(len(data.encoder.names)), data.encoder.terms.get("Intercept", []))
         self.columns = [data.encoder.names[j] for j in self.used]
-        x = _dense(matrix, self.sampling.n, self.used)
+        columns = matrix.columns()
+        x = np.reshape([columns[j] for j in self.used], (-1, self.sampling.n)).T
         y, self.classes, coding = _response(data, learners, classify)
         given = Sample(x, y, data.rows.relative, self.sampling.cluster)
         #: For each row of the sample, its place among the table's rows in use.
@@ -118,11 +119,6 @@ def _check(data: FormulaData) -> None:
         raise WilksError(f"Whole clusters are held out, so a learner needs {LEAST_CLUSTERS}. Use a finer grouping.")
     if sampling.n * len(data.encoder.names) > MOST_CELLS:
         raise WilksError(f"A learner takes {MOST_CELLS:,} numbers at most, rows times columns. Use fewer of either.")
-
-
-def _dense(matrix: Matrix, n: int, used: Array) -> Array:
-    columns = [*matrix.dense, *([] if matrix.sparse is None else matrix.sparse.toarray().T)]
-    return np.array([columns[k] for k in np.argsort(matrix.order)[used]], float).reshape(-1, n).T
 
 
 def _lone(data: FormulaData, order: Array) -> tuple[str, Array] | None:

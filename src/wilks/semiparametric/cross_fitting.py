@@ -9,8 +9,8 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.errors import Note, WilksError
+from wilks.inference.folds import assign, shuffled
 from wilks.inference.runs import each
-from wilks.learning import folds
 from wilks.learning.learners import Sample, as_learner, classifies, name_of
 from wilks.semiparametric.effect_data import EffectData
 from wilks.semiparametric.sieve import Sieve
@@ -38,11 +38,11 @@ class CrossFit:
             count = 3
         if not (isinstance(repeats, int | np.integer) and 1 <= repeats <= MOST_REPEATS):
             raise WilksError(f"repeats= takes a whole number from 1 to {MOST_REPEATS:,}; got {repeats!r}.")
-        order = folds.shuffled([*given.x.T, *given.y.T[::-1], *(part for part in given[2:] if part is not None)], seed)
+        order = shuffled([*given.x.T, *given.y.T[::-1], *(part for part in given[2:] if part is not None)], seed)
         sample, self.residuals = given.take(order), np.empty((repeats, *given.y.shape))
         variation = Variation(sample, data.names)
         seeds = [seed * MOST_REPEATS + r for r in range(repeats)]
-        dealt = [np.zeros(n, int) if whole else folds.assign(n, sample.cluster, count, own) for own in seeds]
+        dealt = [np.zeros(n, int) if whole else assign(n, sample.cluster, count, own) for own in seeds]
         self.folds, doubt, learners = int(dealt[0].max()) + 1, np.ones(n), self.learners
         names, tasks = [data.response_name, *data.names], list(itertools.product(range(repeats), range(self.folds)))
         levels = [_two_levels(learners[j > 0], values, names[j]) for j, values in enumerate(given.y.T)]

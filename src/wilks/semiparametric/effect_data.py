@@ -64,9 +64,7 @@ class EffectData(FormulaData):
         matrix = encoder(self.predictors, n, self.rows.sampling.row_names)
         if (count := len(encoder.names) - 1) > most:
             raise WilksError(f"The {kind}s make {count:,} columns, and the limit is {most:,}. Merge or remove some.")
-        columns = [*matrix.dense, *(() if matrix.sparse is None else matrix.sparse.T.toarray())]
-        values = [columns[k] for k in np.argsort(matrix.order)[1:]]
-        return list(encoder.names[1:]), np.array(values, float).reshape(-1, n).T
+        return list(encoder.names[1:]), np.reshape(matrix.columns()[1:], (-1, n)).T
 
 
 def _split(text: Any) -> tuple[str, str]:

@@ -96,12 +96,7 @@ class _Read(FormulaData):
             raise WilksError("The first argument is a formula, such as 'y ~ w + [x ~ z1 + z2]'.")
         together, endogenous, instruments = split(text, Table(data).names)
         matrix = self.read(together, data, {"cluster": cluster})
-        found = [*matrix.dense, *(() if matrix.sparse is None else matrix.sparse.T.toarray())]
-        columns, names, n = (
-            [np.asarray(found[k], float) for k in np.argsort(matrix.order)],
-            self.encoder.names,
-            self.rows.sampling.n,
-        )
+        columns, names, n = matrix.columns(), self.encoder.names, self.rows.sampling.n
         x, z = (
             [k for label, own in self.encoder.terms.items() if label in part for k in own]
             for part in (endogenous, instruments)

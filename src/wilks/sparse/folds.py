@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.inference.folds import assign
 from wilks.inference.sampling import Sampling
 from wilks.sparse.sample import Sample
 
@@ -25,20 +26,16 @@ def deal(sample: Sample, sampling: Sampling, folds: int, seed: int) -> Array:
     if sampling.cluster is not None:
         order = np.argsort(np.bincount(sampling.cluster, counts * np.cos(key)))
         rng = _generator(seed, np.bincount(sampling.cluster, counts * ranks)[order])
-        fold = np.empty(len(order), int)
-        fold[rng.permutation(order)] = np.arange(len(order)) % folds
-        return 1.0 * (fold[sampling.cluster] == np.arange(folds)[:, None])
-
+        fold = assign(sampling.n, np.argsort(order)[sampling.cluster], folds, rng)
+        return 1.0 * (fold == np.arange(folds)[:, None])
     order, held = np.argsort(key), np.empty((sampling.n, folds))
     if sampling.rows > _MOST_DEALT:
         held[order] = _generator(seed, ranks[order]).multinomial(counts[order], np.full(folds, 1 / folds))
         return held.T / counts
     copies = order.repeat(counts[order])
-    copies = _generator(seed, ranks[copies]).permutation(copies)
-    if sample.family.counts:
-        copies = copies[np.argsort(sample.y[copies] > 0, kind="stable")]
-    places = np.arange(len(copies)) % folds * sampling.n + copies
-    return np.bincount(places, minlength=held.size).reshape(folds, -1) / counts
+    strata = sample.y[copies] > 0 if sample.family.counts else None
+    fold = assign(len(copies), None, folds, _generator(seed, ranks[copies]), strata=strata)
+    return np.bincount(fold * sampling.n + copies, minlength=held.size).reshape(folds, -1) / counts
 
 
 def _keyed(sample: Sample, counts: Array) -> tuple[Sample, Array, Array]:
@@ -63,19 +60,3 @@ def _along(x: Array, counts: Array, values: Array) -> Array:
 
 def _generator(seed: int, ranks: Array) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(ranks.astype("<i8").tobytes())])
-
-
-def condensed(sample: Sample, shares: Array) -> tuple[Sample, Array]:
-    """For least squares on many rows, p + 1 rows a fold with the same sums of products; and their shares."""
-    size = len(sample.x) + 1
-    if not sample.family.quadratic or len(sample.y) < 2 * size * len(shares):
-        return sample, shares
-    parts, weights = [], shares @ sample.weights / size
-    for share, weight in zip(shares, weights):
-        some = sample.take(rows := np.flatnonzero(share))
-        rooted = np.vstack([some.x, some.y - some.offset]) * np.sqrt(some.weights * share[rows] / (weight or 1.0))
-        values, vectors = np.linalg.eigh(rooted @ rooted.T)
-        parts.append(vectors * np.sqrt(np.maximum(values, 0.0)))
-    joined = np.hstack(parts)
-    small = replace(sample, x=joined[:-1], y=joined[-1], offset=0 * joined[-1], weights=weights.repeat(size))
-    return small, np.eye(len(shares)).repeat(size, axis=1)

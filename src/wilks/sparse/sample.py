@@ -76,7 +76,7 @@ def refit(sample: Sample, columns: Array, eta: Array | None = None) -> Refit:
     """Maximise the likelihood over some columns by Newton's method, from the best match to the index ``eta``."""
     x, family = sample.x[columns], sample.family
     if eta is None:
-        eta = sample.y if family.quadratic else first_index(sample)
+        eta = sample.y if family.quadratic else _first_index(sample)
     values, deviance, finite = np.zeros(len(columns)), float(sample.deviance(sample.offset) @ sample.weights), False
     slack = 1e-13 * float(sample.weights @ np.abs(sample.y))
     for _ in range(_MOST_STEPS):
@@ -98,7 +98,23 @@ def refit(sample: Sample, columns: Array, eta: Array | None = None) -> Refit:
     return Refit(columns, values, eta, deviance, finite)
 
 
-def first_index(sample: Sample) -> Array:
+def _first_index(sample: Sample) -> Array:
     """A finite index near each count."""
     mean = sample.family.first_means(sample.y)
     return np.log(mean / (1 - mean) if sample.family.name == "binomial" else mean)
+
+
+def condensed(sample: Sample, shares: Array) -> tuple[Sample, Array]:
+    """For least squares on many rows, p + 1 rows a fold with the same sums of products; and their shares."""
+    size = len(sample.x) + 1
+    if not sample.family.quadratic or len(sample.y) < 2 * size * len(shares):
+        return sample, shares
+    parts, weights = [], shares @ sample.weights / size
+    for share, weight in zip(shares, weights):
+        some = sample.take(rows := np.flatnonzero(share))
+        rooted = np.vstack([some.x, some.y - some.offset]) * np.sqrt(some.weights * share[rows] / (weight or 1.0))
+        values, vectors = np.linalg.eigh(rooted @ rooted.T)
+        parts.append(vectors * np.sqrt(np.maximum(values, 0.0)))
+    joined = np.hstack(parts)
+    small = replace(sample, x=joined[:-1], y=joined[-1], offset=0 * joined[-1], weights=weights.repeat(size))
+    return small, np.eye(len(shares)).repeat(size, axis=1)

@@ -13,7 +13,7 @@ from wilks.sparse import folds, paths
 from wilks.sparse.design import Design
 from wilks.sparse.paths import Stop
 from wilks.sparse.penalties import L0, Sparse
-from wilks.sparse.sample import Sample, refit
+from wilks.sparse.sample import Sample, condensed, refit
 from wilks.sparse.subsets import is_exhaustive
 
 # A path ends once it is this many steps, and this many columns, past its best score.
@@ -39,7 +39,7 @@ def tuned(design: Design, penalty: Sparse, rule: str) -> Tuning:
     crossed, wide = rule in ("cv", "1se"), len(sample.x) >= sampling.rows - 1
     shares = _folds(design, penalty) if crossed else np.ones((1, sampling.n))
     sizes = shares @ sample.weights / sample.weights.sum()
-    small, shares = folds.condensed(sample, shares)
+    small, shares = condensed(sample, shares)
     # Near a perfect fit, AIC and BIC fall without limit.
     most = np.inf if not wide else sampling.rows / 2 if not crossed else sampling.rows * (1 - sizes.max()) - 1
 
@@ -130,7 +130,7 @@ def chosen_fit(design: Design, penalty: Sparse) -> tuple[Stop, Tuning | None]:
         stop = tuning.stops[tuning.chosen]
         return paths.at_strength(sample, penalty, stop.strength, stop.coefficients), tuning
     strength, start = penalty.strength / design.unit, None
-    small = folds.condensed(sample, np.ones((1, len(sample.y))))[0]
+    small = condensed(sample, np.ones((1, len(sample.y))))[0]
     if small is not sample:
         start = paths.at_strength(small, penalty, strength).coefficients
     return paths.at_strength(sample, penalty, strength, start), None
@@ -155,7 +155,7 @@ def _chosen_subset(design: Design, penalty: L0) -> tuple[Stop, Tuning | None]:
 
 
 def _fixed_subset(design: Design, penalty: L0) -> tuple[list[Stop], int]:
-    small = folds.condensed(design.sample, np.ones((1, len(design.sample.y))))[0]
+    small = condensed(design.sample, np.ones((1, len(design.sample.y))))[0]
     cost = 0.0 if isinstance(penalty.strength, str) else 2 * penalty.strength / design.unit**2
     stops: list[Stop] = []
     for stop in paths.stops(small, penalty, np.zeros((0, len(small.y)))):

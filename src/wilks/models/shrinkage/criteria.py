@@ -13,6 +13,7 @@ from wilks.core.linear_index import LinearIndex
 from wilks.core.objective import Expansion, Objective, weighted
 from wilks.core.units import IndexUnits
 from wilks.errors import WilksError
+from wilks.inference.folds import assign
 from wilks.inference.sampling import Sampling
 from wilks.inference.shrinkage import solved
 
@@ -147,4 +148,4 @@ def folds(sampling: Sampling, keys: Sequence[Array]) -> Array:
     if sampling.serial is not None:
         return sampling.serial * _FOLDS // (sampling.serial.max() + 1)
     units = np.argsort(np.lexsort(keys)) if sampling.cluster is None else sampling.cluster
-    return (np.random.default_rng(0).permutation(units.max() + 1) % _FOLDS)[units]
+    return assign(sampling.n, units, min(_FOLDS, units.max() + 1), np.random.default_rng(0))

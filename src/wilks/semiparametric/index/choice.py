@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.learning.folds import assign
+from wilks.inference.folds import assign
 from wilks.semiparametric.index.ridge import Fitted, refined, trust, tuned
 from wilks.semiparametric.index.sample import Sample
 from wilks.semiparametric.index.search import ladder

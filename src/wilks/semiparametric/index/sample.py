@@ -11,7 +11,7 @@ from wilks.core.arrays import Array, nonzero
 from wilks.core.conditioning import condition
 from wilks.data.new_rows import RowCoder
 from wilks.errors import Note, WilksError, counted, listing
-from wilks.learning.folds import shuffled
+from wilks.inference.folds import shuffled
 from wilks.models.formula_data import FormulaData
 from wilks.models.response import numeric_response
 from wilks.results import frames
@@ -48,8 +48,7 @@ class Sample(FormulaData):
         y = numeric_response(self) - self.offset
         if np.ptp(y) <= 1e-14 * np.abs(y).max():
             raise WilksError(f"The response {self.response_name!r} is constant, so there is nothing to explain.")
-        columns = [*matrix.dense, *(() if matrix.sparse is None else matrix.sparse.T.toarray())]
-        x = self._independent([np.asarray(columns[k], float) for k in np.argsort(matrix.order)])
+        x = self._independent(matrix.columns())
         self.order = shuffled([y, *x], self.seed)
         self._standardise(np.array([column.take(self.order) for column in (y, *x)]))
         self.continuous = np.array([_is_continuous(column) for column in x])

@@ -23,10 +23,17 @@ def shuffled(columns: list[Array], seed: int) -> Array:
     return order[np.random.default_rng([seed, 0]).permutation(len(order))]
 
 
-def assign(n: int, cluster: Array | None = None, folds: Any = None, seed: int = 0) -> Array:
+def assign(
+    n: int,
+    cluster: Array | None = None,
+    folds: Any = None,
+    seed: int | np.random.Generator = 0,
+    *,
+    strata: Array | None = None,
+) -> Array:
     """Each row's fold, from 0. A cluster stays whole, and the folds' counts of units differ by one at most.
 
-    Classes are not balanced over the folds, because held-out rows would then no longer be like new ones.
+    ``strata`` has a label for each unit, and the units of each label are spread evenly too.
     """
     unit = np.arange(n) if cluster is None else np.unique(cluster, return_inverse=True)[1]
     units = int(unit.max()) + 1
@@ -34,4 +41,8 @@ def assign(n: int, cluster: Array | None = None, folds: Any = None, seed: int = 
     if not (isinstance(folds, int | np.integer) and 2 <= folds <= units):
         kind = "rows" if cluster is None else "clusters"
         raise WilksError(f"folds= takes a whole number from 2 to the number of {kind}, {units:,}; got {folds!r}.")
-    return (np.random.default_rng([seed, 1]).permutation(units) % folds)[unit]
+    rng = seed if isinstance(seed, np.random.Generator) else np.random.default_rng([seed, 1])
+    turn = rng.permutation(units)
+    if strata is not None:
+        turn[np.argsort(strata * units + turn)] = np.arange(units)
+    return (turn % folds)[unit]

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wilks.data.equation import is_equation
-from wilks.data.partitions import Partitions, partitions_of
+from wilks.data.equation import has_smooths, is_equation
+from wilks.data.partitions import partitions_of
 from wilks.errors import WilksError, unknown
 from wilks.inference.intervals import Method, checked_level
 from wilks.inference.joint import Test
@@ -20,6 +20,7 @@ from wilks.models import typed_sample
 from wilks.models.curve import Curve, CurveProblem
 from wilks.models.gaussian_noise import NoiseOptions
 from wilks.models.likelihood import Likelihood, LikelihoodProblem
+from wilks.models.partitioned.choice import collected, partitioned
 from wilks.models.penalties import Firth, QuadraticPenalty
 from wilks.models.problem import Fitted, Problem
 from wilks.models.resistance.power import resistant_fit
@@ -33,10 +34,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ESTIMATORS = ("likelihood", "moments")
-_SUMMABLE = ("trials", "weights", "frequency", "cluster")
-#: A table of files or partitions with no more numbers than this is simply read.
-IN_MEMORY = 10_000_000
-_SMOOTH = re.compile(r"(?<![\w.`])(s|sieve)\s*\(")
 
 
 def fit(
@@ -135,9 +132,9 @@ def fit(
     }
     problem: Problem
     if (source := partitions_of(data)) is not None:
-        if (parted := _partitioned(model, source, given)) is not None:
+        if (parted := partitioned(model, source, given)) is not None:
             return Fit(parted, functools.partial(_estimated, estimator="likelihood", resistant=None), arguments)
-        data = _collected(model, source, given)
+        data = collected(model, source, given)
         arguments = Arguments.of(model, data, given)
     if isinstance(model, str) and typed_sample.is_sample(model):
         model, data, rows = typed_sample.model_and_data(model, data, rows | {"censored": censored})
@@ -148,7 +145,7 @@ def fit(
         _refuse("this model, only to a distribution", censored=censored, window=window)
     if isinstance(model, Curve | Likelihood) and constraints is not None:
         model = dataclasses.replace(model, constraints=constraints)
-    quadratic, smooth = isinstance(penalty, QuadraticPenalty), isinstance(model, str) and bool(_SMOOTH.search(model))
+    quadratic, smooth = isinstance(penalty, QuadraticPenalty), isinstance(model, str) and has_smooths(model)
     of_formulas["penalty"] = None if quadratic and quantile is None else penalty
     plain = resistant is None or (isinstance(resistant, bool | np.bool_) and not resistant)
     if quadratic or smooth or isinstance(penalty, Sparse):
@@ -207,39 +204,6 @@ def fit(
 
         return Fit(problem, functools.partial(penalised_fit, penalty=penalty), arguments)
     return Fit(problem, estimate, arguments)
-
-
-def _partitioned(model: Any, source: Partitions, given: Mapping[str, Any]) -> Problem | None:
-    """A plain regression on a large table is summed over its parts. Anything else needs the rows in memory."""
-    text = (
-        isinstance(model, str) and model.count("~") == 1 and not (typed_sample.is_sample(model) or is_equation(model))
-    )
-    options = {name: value for name, value in given.items() if name not in ("family", "link", "constraints")}
-    by_name = all(name in _SUMMABLE and isinstance(value, str | int | float) for name, value in options.items())
-    if not (text and by_name) or _SMOOTH.search(model):
-        return None
-    from wilks.models.formula_data import formula_of
-    from wilks.models.partitioned.regression import PartitionedRegression
-    from wilks.models.regression import family_named
-
-    family, formula = (
-        family_named(given.get("family") or "gaussian", given.get("link")),
-        formula_of(model, source.names, options),
-    )
-    for name in [*formula.response.columns, *(value for value in options.values() if isinstance(value, str))]:
-        if name not in source:
-            raise unknown("column", name, source.names)
-    if not family.concave or source.rows * (1 + len(formula.predictors)) <= IN_MEMORY:
-        return None
-    return PartitionedRegression(formula, source, family, options, given.get("constraints"))
-
-
-def _collected(model: Any, source: Partitions, given: Mapping[str, Any]) -> pd.DataFrame:
-    """The columns that the call mentions. The others are empty, for messages to list."""
-    words = " ".join(value for value in (model, *given.values()) if isinstance(value, str))
-    everything = not isinstance(model, str) or re.search(r"(?<![\w.])\.(?!\w)", model)
-    table = source.collected(lambda name: bool(everything) or name in words)
-    return table.assign(**{name: np.float16("nan") for name in source.names if name not in table})
 
 
 def _estimated(problem: Problem, estimator: str, resistant: Any) -> Fitted:

@@ -12,11 +12,10 @@ from numpy.testing import assert_allclose
 
 import wilks
 from tests.support import note, quiet
-from wilks import api
 from wilks.cli import main
 from wilks.data import partitions
 from wilks.inference import row_sums
-from wilks.models.partitioned import survey
+from wilks.models.partitioned import choice, survey
 from wilks.models.partitioned.regression import PartitionedRegression
 
 NUMBERS = ["estimate", "se", "lower", "upper"]
@@ -62,7 +61,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(api, "IN_MEMORY", 0)
+    monkeypatch.setattr(choice, "IN_MEMORY", 0)
     monkeypatch.setattr(survey, "_SAMPLE_ROWS", 300)
     monkeypatch.setattr("wilks.data.matrix._SPARSE_CELLS", 0)
 

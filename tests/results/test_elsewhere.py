@@ -97,7 +97,7 @@ def test_the_command_line_uses_the_cluster(client, capsys):
 
 
 def test_partitions_are_summed_on_the_workers(client, monkeypatch):
-    monkeypatch.setattr("wilks.api.IN_MEMORY", 0)
+    monkeypatch.setattr("wilks.models.partitioned.choice.IN_MEMORY", 0)
     frame = pd.DataFrame(DATA)
     with client.as_current():
         found = wilks.fit("amount ~ x", dd.from_pandas(frame, npartitions=2)).params

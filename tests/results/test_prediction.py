@@ -167,3 +167,13 @@ def test_a_curves_band_and_its_inverse_cover():
         inverses.append(1.5 in fit.invert(decay(1.5, 3, 2) + r.normal(0, 0.1)))
     assert_rate(bands, 0.95)
     assert_rate(inverses, 0.95)
+
+
+@pytest.mark.parametrize("options", [{"cluster": np.arange(400) % 97}, {"serial": np.arange(400) // 2}])
+def test_many_predictions_equal_each_alone(options):
+    rng = np.random.default_rng(0)
+    x, late = rng.lognormal(size=400), np.arange(400) > 350
+    data = {"x": x, "late": late * 1.0, "y": x + rng.normal(size=400)}
+    fit = wilks.fit("y ~ x + late", data, **options)
+    alone = [fit.predict({name: values[[k]] for name, values in data.items()}, "mean").iloc[0] for k in (0, 7, 399)]
+    assert_allclose(fit.predict(data, "mean").iloc[[0, 7, 399]], alone, 1e-9)

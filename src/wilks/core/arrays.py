@@ -108,6 +108,11 @@ def diagonal(matrices: Array) -> Array:
     return matrices.diagonal(0, -2, -1)
 
 
+def outer_rows(vectors: Array) -> Array:
+    """Each row's products with itself, as (m, r²). A quartic form in the row is a quadratic one in these."""
+    return (vectors[:, :, None] * vectors[:, None, :]).reshape(len(vectors), -1)
+
+
 def triangular(matrices: Array) -> Array:
     """The R of a matrix's QR decomposition, or of each in a stack."""
     return np.asarray(np.linalg.qr(matrices, mode="r"))

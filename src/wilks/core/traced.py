@@ -160,7 +160,7 @@ class _OnGpu:
         import jax
 
         self.device, self.weights, self.kernel = device, plain.weights, _kernel(tape.program, free, batched=True)
-        self.size, self.blocks = min(1 << (plain.n - 1).bit_length(), _GPU_BLOCK), []
+        self.size, self.blocks = min(1 << (plain.n - 1).bit_length(), _GPU_BLOCK), list[tuple[slice, Any, Any]]()
         with devices.on(device):
             for rows in blocks(plain.n, self.size):
                 own = np.ones(rows.stop - rows.start) if plain.weights is None else plain.weights[rows]
@@ -182,9 +182,7 @@ class _OnGpu:
         """See ``GeneralUnits.compiled``."""
         with devices.on(self.device):
             pending = [kernel(numbers, own[0], columns, other) for _, own, columns in self.blocks]
-            marked = [
-                rows.start + np.flatnonzero(np.asarray(mask)) for (rows, *_), (mask, *_) in zip(self.blocks, pending)
-            ]
+            marked = [block[0].start + np.flatnonzero(np.asarray(one[0])) for block, one in zip(self.blocks, pending)]
             return [np.concatenate(marked), *(np.sum(sums, axis=0) for sums in list(zip(*pending))[1:])]
 
 

@@ -17,8 +17,13 @@ def shuffled(columns: list[Array], seed: int) -> Array:
 
     Rows are sorted by the columns, the first deciding most, and then permuted.
     """
-    order = np.argsort(columns[0], kind="stable")
-    if not np.diff(columns[0][order]).all():
+    order = np.argsort(columns[0])
+    # Sorting by every column is slow, and the first few usually leave no tie.
+    for count in (1, 2, 4):
+        order = np.lexsort(columns[:count][::-1]) if count > 1 else order
+        if np.any([np.diff(column[order]) for column in columns[:count]], axis=0).all():
+            break
+    else:
         order = np.lexsort(columns[::-1])
     return order[np.random.default_rng([seed, 0]).permutation(len(order))]
 

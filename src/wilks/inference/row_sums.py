@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import GOLDEN, Array, Rows, blocks, stacked, total
+from wilks.core.arrays import GOLDEN, Array, Rows, blocks, outer_rows, stacked, total
 from wilks.core.design import Block, Design
 from wilks.core.units import IndexUnits
 
@@ -202,7 +202,7 @@ def _by_moments(design: Design, slopes: Array, third: Array | None, fourth: Arra
     cubic, quartic = total(moments, blocks(design.n, _TILE_CELLS // design.p**2))
 
     def contracted(some: Array) -> list[Array]:
-        pairs = (some[:, None] * some[:, :, None]).reshape(len(some), -1)
+        pairs = outer_rows(some)
         return [np.vecdot(pairs @ cubic, some), np.vecdot(pairs @ quartic, pairs).T]
 
     return stacked([contracted(slopes[some]) for some in blocks(len(slopes), _TILE_CELLS // design.p**2)])

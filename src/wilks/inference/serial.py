@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
 import numpy as np
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, blocks, outer_rows, stacked
 from wilks.core.units import IndexUnits, Units
+
+_BLOCK_CELLS, _MOST_CELLS = 2_000_000, 200_000_000
 
 
 def whitened_scores(units: Units, whitener: Array) -> Array:
@@ -35,7 +38,7 @@ class CosineSums:
     def __init__(self, units: Units, whitener: Array, serial: Array | None, times: int) -> None:
         self.units, self.whitener, self.serial, self.times = units, whitener, serial, times
         self.count = max(int(0.4 * times ** (2 / 3)), 1)
-        self._known: dict[bytes, tuple[float, float]] = {}
+        self._known: dict[bytes, tuple[float, float, float]] = {}
 
     def _waves(self, series: Array, count: int) -> Array:
         """``Σₜ xₜ cos(πj(t + ½)/n)`` for j from 0 to ``count``."""
@@ -50,25 +53,56 @@ class CosineSums:
 
     def inflation(self, directions: Array) -> Array:
         """The factor that makes the variance along each whitened direction of unit length unbiased."""
-        return np.array([self._corrections(direction)[0] for direction in directions])
+        return self._corrections(directions)[0]
 
     def df(self, directions: Array) -> Array:
         """Satterthwaite's degrees of freedom."""
-        return np.array([self._corrections(direction)[1] for direction in directions])
+        return self._corrections(directions)[1]
 
-    def _corrections(self, direction: Array) -> tuple[float, float]:
+    def _corrections(self, directions: Array) -> tuple[Array, Array]:
+        """From the trace of the waves' covariance and the sum of its squares. Evenly shared directions need neither."""
+        (m, r), count = directions.shape, self.count
+        if m > r**3 and r * r * self.times <= _MOST_CELLS:
+            line, square, lumps = self._forms
+            pairs = (outer_rows(directions[some]) for some in blocks(m, _BLOCK_CELLS // r**2))
+            trace, squares, lumpy = stacked(
+                [[x @ line, np.vecdot(x @ square, x), np.vecdot(x @ lumps, x)] for x in pairs]
+            )
+        else:
+            trace, squares, lumpy = np.reshape([self._measures(direction) for direction in directions], (m, 3)).T
+        inflation, df = 1 / np.clip(2 * trace / count, 1e-12, 1), np.minimum(np.nan_to_num(trace**2 / squares), count)
+        return np.where(self._even(lumpy), 1.0, inflation), np.where(self._even(lumpy), count, df)
+
+    def _even(self, lumpy: Array) -> Array:
+        return (self.count * lumpy < 0.05) & (self.count > 100 * len(self.whitener))
+
+    def _plain(self, sums: Array, rows: slice) -> Array:
+        """Rows of the waves' covariance before the fit absorbs any: a product of cosines is a sum of two."""
+        j = np.arange(1, self.count + 1)
+        return (sums[..., j + j[rows, None]] + sums[..., np.abs(j - j[rows, None])]) / 2
+
+    def _measures(self, direction: Array) -> tuple[float, float, float]:
         if (key := direction.round(12).tobytes()) not in self._known:
-            pulls, count = by_time(self._pulls(direction), self.serial), self.count
-            shares = direction @ pulls
-            if count > 100 * len(direction) and count * shares @ shares < 0.05:
-                return self._known.setdefault(key, (1.0, count))
-            # The waves' covariance: a product of cosines is a sum of two, less what the fit absorbs.
-            j, sums = np.arange(1, count + 1), self._waves(shares[None], 2 * count)[0]
-            absorbed = self._waves(pulls, count)[:, 1:]
-            gram = (sums[j + j[:, None]] + sums[np.abs(j - j[:, None])]) / 2 - absorbed.T @ absorbed
-            seen = max(2 * gram.trace() / count, 1e-12)
-            self._known[key] = (max(1 / seen, 1.0), min(np.nan_to_num(gram.trace() ** 2 / np.vdot(gram, gram)), count))
+            pulls = by_time(self._pulls(direction), self.serial)
+            shares, gram = direction @ pulls, np.ones((1, 1))
+            if not self._even(shares @ shares):
+                absorbed = self._waves(pulls, self.count)[:, 1:]
+                gram = self._plain(self._waves(shares[None], 2 * self.count)[0], slice(None)) - absorbed.T @ absorbed
+            self._known[key] = gram.trace(), np.vdot(gram, gram), shares @ shares
         return self._known[key]
+
+    @functools.cached_property
+    def _forms(self) -> tuple[Array, Array, Array]:
+        """The same three as forms in ``bb'``, which pays for many directions, as of predictions."""
+        r, count = len(self.whitener), self.count
+        pulls = np.vstack([by_time(self._pulls(axis), self.serial) for axis in np.eye(r)])
+        sums = self._waves(pulls, 2 * count)
+        absorbed, line, square = sums[:, 1 : count + 1].reshape(r, r, count), np.zeros(r * r), np.zeros((r * r, r * r))
+        for rows in blocks(count, _BLOCK_CELLS // (r * r * count)):
+            gram = self._plain(sums, rows) - (absorbed[:, None, :, rows].mT @ absorbed).reshape(r * r, -1, count)
+            line += gram.trace(rows.start, 1, 2)
+            square += (flat := gram.reshape(r * r, -1)) @ flat.T
+        return line, square, pulls @ pulls.T
 
     def _pulls(self, direction: Array) -> Array:
         """``Pᵢ b`` for every row, as (r, n)."""

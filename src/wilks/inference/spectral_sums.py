@@ -6,12 +6,13 @@ Each unit's whitened curvature ``Pᵢ = W Hᵢ W'`` is held as eigenvalues and e
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from wilks.core.arrays import Array, blocks, total
+from wilks.core.arrays import Array, blocks, outer_rows, total
 from wilks.core.units import GeneralUnits, IndexUnits, PartUnits, Units
 from wilks.inference.clusters import Spectra, cluster_spectra, gathered_spectra, joined
 from wilks.inference.row_sums import LONE
@@ -145,9 +146,30 @@ class SpectralSums:
 
     def df(self, directions: Array) -> Array:
         """Bell-McCaffrey degrees of freedom for each whitened direction of unit length."""
-        r = directions.shape[1]
+        (m, r), count = directions.shape, sum(len(part.units) for part in self.spectra)
+        if r * r * (m + count) < m * count:
+            squares = (outer_rows(directions[some]) for some in blocks(m, _CHUNK_CELLS // r**2))
+            return 1 / np.concatenate([np.vecdot(square @ self._quartic, square) for square in squares])
         size = _CHUNK_CELLS // (r * min(r, len(self.copies)) + r * max(len(part.units) for part in self.spectra))
         return np.concatenate([self._df(directions[some]) for some in blocks(len(directions), size)])
+
+    @functools.cached_property
+    def _quartic(self) -> Array:
+        """``1/df`` as a form in ``bb'``, which pays for many directions, as of predictions."""
+        r = self.spectra[0].scores.shape[1]
+        spread, pulls = np.zeros((2, r * r, r * r))
+        for whole in self.spectra:
+            for some in blocks(len(whole.units), _CHUNK_CELLS // r**2):
+                part = Spectra(*[field[some] for field in whole])
+                values, gap, copies = np.maximum(part.values, 0), self._gap(part), self.copies[part.units, None]
+                d, q, pull = (
+                    ((part.vectors * sizes[:, None, :]) @ part.vectors.mT).reshape(-1, r * r)
+                    for sizes in (values / gap, values * values / gap, values / np.sqrt(gap))
+                )
+                spread += (d * copies).T @ (d - 2 * q)
+                pulls += (pull * copies).T @ pull
+        outer = pulls.reshape(r, r, r, r).transpose(0, 2, 1, 3).reshape(r * r, r * r)
+        return spread + outer.T @ outer + (self._light[2] if self._light[2].size else 0)
 
     def _df(self, directions: Array) -> Array:
         m, r = directions.shape
@@ -167,6 +189,6 @@ class SpectralSums:
         if few:
             outer = (pull := np.concatenate(pulls, axis=1)) @ pull.mT
         if self._light[2].size:
-            squares = (directions[:, :, None] * directions[:, None, :]).reshape(m, -1)
+            squares = outer_rows(directions)
             spread += np.vecdot(squares @ self._light[2], squares)
         return 1 / (spread + (outer * outer).sum((1, 2)))

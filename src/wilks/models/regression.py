@@ -29,6 +29,7 @@ from wilks.models.formula_problem import FormulaProblem
 from wilks.models.gaussian_noise import GaussianNoise, NoiseOptions
 from wilks.models.penalties import Firth
 from wilks.models.problem import Divergence, Fitted, least_squares_fit
+from wilks.models.regression_sums import count_sums, explainable, fitted_sums
 from wilks.models.response import coded_response
 from wilks.models.rows import Draw, product
 from wilks.models.scoring import USUAL_STEPS, first_guess, fit_index
@@ -167,17 +168,22 @@ class Regression(FormulaProblem):
         centre = 0.0
         if () in self.formula.terms:
             centre = np.divide(
-                *self.summed(lambda part: [part._sum(_explainable(part)), part._sum(np.ones(len(part.y)))])
+                *self.summed(
+                    lambda part: [part.weighted_sum(explainable(part)), part.weighted_sum(np.ones(len(part.y)))]
+                )
             )
-        explained = 1 + 2 * optimum.value / self.summed(lambda part: [part._sum((_explainable(part) - centre) ** 2)])[0]
+        explained = (
+            1 + 2 * optimum.value / self.summed(lambda part: [part.weighted_sum((explainable(part) - centre) ** 2)])[0]
+        )
         return fitted._replace(statistics={**fitted.statistics, "r_squared": explained})
 
-    def _sum(self, values: Array) -> float:
+    def weighted_sum(self, values: Array) -> float:
+        """Over the rows that it holds."""
         return float(weighted(values, self.weights).sum())
 
     def _counts(self, optimum: Optimum) -> Fitted:
         rows, family, theta, plain = self.rows, self.family, optimum.theta, self.binary and not self.penalty
-        work = functools.partial(_count_sums, family=family, theta=None if plain else theta)
+        work = functools.partial(count_sums, family=family, theta=None if plain else theta)
         hits, misses, fractions, constant, *fitted = self.summed(work)
         kernel = fitted[0] if self.penalty else optimum.value
         statistics = {"deviance": -2 * kernel if self.binary else fitted[1], "df": self.df}
@@ -216,7 +222,7 @@ class Regression(FormulaProblem):
 
     def _gamma(self, family: Gamma, start: Array | None) -> Fitted:
         optimum = self._optimum(family, start)
-        pearson = self.summed(functools.partial(_fitted_sums, family=family, theta=optimum.theta))[2]
+        pearson = self.summed(functools.partial(fitted_sums, family=family, theta=optimum.theta))[2]
         deviance, dispersion = -2 * optimum.value, pearson / self.df
         if not dispersion > 1e-24:
             raise WilksError(
@@ -238,7 +244,7 @@ class Regression(FormulaProblem):
 
         def moments(part: Regression) -> list[float]:
             mean = family.link.mean(part.index_of(theta))
-            return [part._sum((part.y - mean) ** 2 - mean), part._sum(mean**2)]
+            return [part.weighted_sum((part.y - mean) ** 2 - mean), part.weighted_sum(mean**2)]
 
         excess, size = self.summed(moments)
         by_moments = excess / (size or 1.0)
@@ -281,43 +287,6 @@ def index_objective(part: Regression, family: Family) -> LinearIndex:
 def overdispersed(pearson: float, df: float) -> bool:
     """Whether counts clearly vary more than their model allows."""
     return bool(pearson > 1.3 * df and special.chdtrc(df, pearson) < 1e-3)
-
-
-def _explainable(part: Regression) -> Array:
-    """The response, less the user's own offset where that adds to it."""
-    if part.offset is None or not part.family.quadratic:
-        return part.y
-    return part.y - part.offset + (0 if part.shift is None else part.shift)
-
-
-def _fitted_sums(part: Regression, family: Family, theta: Array) -> list[float]:
-    """The log-likelihood less its constants, the deviance, and Pearson's chi-square."""
-    y, eta = part.y, part.index_of(theta)
-    mean = family.link.mean(eta)
-    terms = (
-        family.derivatives(y, eta)[0],
-        family.deviance(y, eta),
-        np.nan_to_num((y - mean) ** 2 / family.variance(mean)),
-    )
-    return list(map(part._sum, terms))
-
-
-def _count_sums(part: Regression, family: Family, theta: Array | None) -> list[float]:
-    """The events, the trials without one, the counts that are not whole, the constants; then those at a fit."""
-    y, rows, trials = part.y, part.rows, 1.0 if part.trials is None else part.trials
-    if not isinstance(family, Binomial):
-        terms = -special.gammaln(y + 1)
-    else:
-        terms = (
-            0 * y if part.trials is None else -np.log1p(trials) - special.betaln(trials * y + 1, trials * (1 - y) + 1)
-        )
-    sums = (
-        rows.total(trials * y),
-        rows.total(trials * (1 - y)),
-        (y != np.round(y)).sum(),
-        weighted(terms, rows.weights).sum(),
-    )
-    return [*map(float, sums), *([] if theta is None else _fitted_sums(part, family, theta))]
 
 
 def _check_options(family: Family, options: Mapping[str, Any], noise: NoiseOptions, penalty: Any) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -60,6 +60,11 @@ class State:
             raise WilksError(f"{call} is for a model from wilks.distributions.")
         self.require_found(call)
         return self.problem
+
+    def distribution(self) -> Any:
+        """The distribution with its fitted values; for a simultaneous fit, a dict of them."""
+        found = self.sample("distribution").distributions(self.analysis.optimum)
+        return found.get("", found)
 
     def require_found(self, call: str) -> None:
         """Raise if the fit failed."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 
@@ -50,6 +50,17 @@ class Spread(NamedTuple):
     df: Array
     method: str
     guarantee: str
+
+
+def ends_of(pieces: Sequence[tuple[float, float]], bounds: Sequence[float] = ()) -> tuple[End, End]:
+    """Why a set stops where it does, given the parameter's own bounds."""
+    if not pieces:
+        return End.FOUND, End.FOUND
+    lower, upper = (
+        End.FAILED if np.isnan(end) else End.OPEN if np.isinf(end) else End.AT_BOUND if end in bounds else End.FOUND
+        for end in (pieces[0][0], pieces[-1][1])
+    )
+    return lower, upper
 
 
 class Tabled(Estimates):

@@ -1,0 +1,1 @@
+"""Hidden structure: change points, hidden Markov chains, adaptive weights and non-Gaussian components."""

@@ -40,7 +40,8 @@ def cluster(
 
     def find(table: Any) -> tuple[Any, Any]:
         found = wilks.cluster(table, scale=scale, threshold=threshold)
-        return found, table.join(found.rows().astype({"cluster": "Int64"}), lsuffix=" (given)")
+        rows = found.rows().astype({"cluster": "Int64"})
+        return found, table.rename(columns={name: f"{name} (given)" for name in rows}).join(rows)
 
     return _give(find, file, column, output, layout)
 

@@ -47,8 +47,11 @@ def strongest_gap(x: Array, groups: Array, pair: tuple[int, int], radii: Array, 
         near = first[:size], second[:size]
         centres = np.array([x[rows].mean(0) for rows in near])
         # A centre that has left its points belongs to an arc, and no longer to a patch that a cylinder can follow.
-        if size > sizes[0] and any(_squares(x[r] - c).min() > radii[r].mean() ** 2 for r, c in zip(near, centres)):
+        hollow = max(math.sqrt(_squares(x[rows] - c).min()) / radii[rows].mean() for rows, c in zip(near, centres))
+        if size > sizes[0] and hollow > 1:
             break
+        if size > sizes[0] and hollow > 0.6 and x.shape[1] <= 3:
+            continue
         # Enough points would reveal any ripple, so the dip that counts as a gap deepens from 0.9 to 0.8 of the density.
         straight, price = _straightness(x[np.r_[near]], centres), math.log(n / size)
         dip = (0.9 - 0.1 * size / (size + 200)) * straight
@@ -84,8 +87,8 @@ def _counts(x: Array, groups: Array, near: tuple[Array, Array], centres: Array, 
     # Each point drew its own centre towards itself, which in many dimensions would open a gap.
     along[own] += np.repeat([1 / sizes[0], -1 / sizes[1]], sizes) * away[own] / length
     narrower, wider = sorted(away[rows].max() for rows in near)
-    # It must hold the place where the groups meet, with room to spare.
-    reach = max(narrower ** (1 - wide) * wider**wide, min(4 * away[:2].min(), wider))
+    # It must hold the place where the groups meet, and a gentle bend.
+    reach = max(narrower ** (1 - wide) * wider**wide, min(max(4 * away[:2].min(), length / 9), wider))
     inside = (away <= reach + 1e-9 * length) & (along > -1) & (along < 2 - 1e-9)
     side = (groups == groups[near[0][0]]) + 2 * (groups == groups[near[1][0]])
     # A third group off to one side would fill the gap, so the cylinder is shaved there along its whole length.

@@ -14,8 +14,6 @@ from wilks.structure.neighbours import nearest
 
 _LINKS, _DENSITY, _UPHILL = 15, 10, 5
 _POOL = 12
-# The share of strays that may be a cluster's own tails.
-_TAILS = 0.5
 
 
 class Partition(NamedTuple):
@@ -38,6 +36,7 @@ class Links:
         close = self.index[:, : min(_UPHILL, k) + 1]
         radius = np.sqrt((distance[:, k // 2 + 1 : k + 1] ** 2).mean(1))
         self.x, self.tree, self.radius = x, KDTree(x), (radius + radius[close[:, 1:]].mean(1)) / 2 + TINY
+        self._reach = radius + TINY
         # Levina and Bickel's estimate of one over the dimension.
         self._growth = np.log((distance[:, -1:] + 1e-12) / (distance[:, 1:-1] + 1e-12)).mean(1) + TINY
         self.local = _local_clusters(close, self.radius)
@@ -92,12 +91,13 @@ class Links:
         """Points that are far sparser than their cluster: alone, or in greater numbers than its tails would hold."""
         stray = np.zeros(len(labels), bool)
         for rows in np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]):
-            ratio, m = np.maximum(self.radius[rows] / np.median(self.radius[rows]), 1), len(rows)
-            # In a normal cloud, about this share of points is as sparse, or fewer. It serves as a p-value.
-            share = ratio ** -(dimension := np.clip(1 / np.median(self._growth[rows]), 1, self.x.shape[1]))
+            ratio, m = np.maximum(self._reach[rows] / np.median(self._reach[rows]), 1), len(rows)
+            dimension = np.clip(1 / np.median(self._growth[rows]), 1, self.x.shape[1])
+            # In a normal cloud, about half this share of points is as sparse.
+            share = ratio ** -max(dimension, min(2, self.x.shape[1]))
             ordered = np.sort(share)
-            background = ordered[ordered <= _TAILS * np.arange(1, m + 1) / m].max(initial=-1)
-            stray[rows] = ((share <= background) & (ratio > 2)) | (ratio > 4 * max(m / 100, 1) ** (1 / dimension))
+            background = ordered[ordered <= np.minimum(0.7 * np.arange(1, m + 1) / m, 0.2)].max(initial=-1)
+            stray[rows] = ((share <= background) & (ratio > 2)) | (ratio > max((m / 4) ** (1 / dimension), 4))
         return stray
 
 

@@ -81,20 +81,25 @@ def _smoothed(x: Array, counts: Array, guide: Array, doubt: Array, m: int, size:
     """Blend charts of the ``guide``'s neighbourhoods, enough that every point is in the inner quarter of one."""
     n, d = x.shape
     tree, covered, sums, total = KDTree(guide), np.zeros(n, bool), np.zeros((n, d + 4)), np.zeros((n, 1))
+    patches = []
     for anchor in range(n):
         if covered[anchor]:
             continue
         rows = np.asarray(tree.query(guide[anchor], size)[1])
         rows[0] = rows[0] if anchor in rows else anchor
-        covered[rows[: size // 4 + 1]] = True
+        patches.append(rows[: size // 4 + 1].copy())
+        covered[patches[-1]] = True
         rows = rows[_same_sheet(guide[rows], m) | (rows == anchor)]
         trust = np.maximum(1 - (doubt[rows] / (_DOUBTED * np.median(doubt[rows]) + _ROUNDING**2)) ** 2, 0) ** 2
         share, values = _chart(x[rows], guide[rows], trust * counts[rows], m)
         sums[rows] += share[:, None] * values
         total[rows, 0] += share
     residual, rest = np.split(sums / total, [d], axis=1)
-    distance = np.linalg.norm(residual, axis=1)
-    found = Pass(x - residual, size, distance, *rest.T)
+    found = Pass(x - residual, size, np.linalg.norm(residual, axis=1), *rest.T)
+    # An outlier's own chart may span several branches, and so fit badly enough to excuse it.
+    for rows in patches:
+        usual = np.median(found.usual[rows])
+        found.usual[rows[found.usual[rows] > 2 * usual]] = usual
     return found._replace(points=np.where(found.stray[:, None], x, found.points))
 
 
@@ -139,7 +144,7 @@ def _chart(x: Array, guide: Array, weight: Array, m: int) -> tuple[Array, Array]
     # A point also helps to turn the chart, so it has more than a regression's leverage.
     distance = np.sqrt(_dots(residual, residual))
     left_out = distance / np.maximum(1 - 1.5 * _dots(solved, weighted), 0.2)
-    noise = weight @ (distance * left_out) / weight.sum()
+    noise = np.mean((distance * left_out)[weight > 0])
     se = np.sqrt(noise * np.maximum(((solved @ (weighted.T @ weighted)) * solved).sum(1), 0))
     usual = np.full(len(x), np.median(distance) + _ROUNDING)
     return kernel**2 + 1e-6, np.column_stack([residual, left_out, usual, se, np.full(len(x), width)])

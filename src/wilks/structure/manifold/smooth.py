@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import Array, frozen
+from wilks.core.arrays import Array, frozen, spaced_rows
 from wilks.errors import Note, WilksError, counted, warn
 from wilks.structure.coordinates import cells, check_scale, distinct_rows, dithered, spreads
 from wilks.structure.manifold.charts import Pass, least_neighbours, refined
@@ -17,6 +17,8 @@ from wilks.structure.points import points_of
 _LEAST = 10
 # Spreads that differ by more than this factor may be in different units.
 _ALIKE = 2
+# Of over twice this many points, so many choose between the units.
+_SAMPLE = 4000
 
 
 class _Fit(NamedTuple):
@@ -75,10 +77,13 @@ def manifold_smooth(
     _check(dimension, neighbours, len(rows), d)
     spread = spreads(rows)
     z, given = (rows - np.median(rows, axis=0)) / spread, spread / spread.max()
-    fit, scaled = _fit(z, counts, np.ones(d) if scale else given, dimension, neighbours), bool(scale)
+    scaled, fit = bool(scale), None
     if scale is None and given.min() * _ALIKE < 1:
-        other = _fit(z, counts, np.ones(d), dimension, neighbours)
-        fit, scaled = (other, True) if _closer(other, fit) else (fit, False)
+        some = spaced_rows(len(z), _SAMPLE if (many := len(z) > 2 * _SAMPLE) else len(z))
+        both = [_fit(z[some], counts[some], u, dimension, None if many else neighbours) for u in (given, np.ones(d))]
+        scaled = _closer(both[1], both[0])
+        fit = None if many else both[scaled]
+    fit = fit or _fit(z, counts, np.ones(d) if scaled else given, dimension, neighbours)
     found, unit, moved = fit.found, 1.0 if scaled else spread.max(), points.x.copy()
     moved[:, varies] += (fit.moves * spread)[place]
     notes += _findings(fit, d, int(counts[found.stray].sum()))

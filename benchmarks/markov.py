@@ -12,6 +12,7 @@ PAGE = "docs/hidden-markov.md"
 TWO = [[0.95, 0.05], [0.1, 0.9]]
 THREE = [[0.9, 0.1, 0.0], [0.05, 0.9, 0.05], [0.005, 0.095, 0.9]]
 PLANE = [dist.MultivariateNormal([0, 0], [[1, 0.5], [0.5, 1]]), dist.MultivariateNormal([2, 1], [[1, -0.3], [-0.3, 2]])]
+SPACE = [dist.MultivariateNormal(k * np.linspace(2, -1, 6), 0.3 + 0.7 * np.eye(6)) for k in range(3)]
 
 
 def normals(*means):
@@ -25,6 +26,7 @@ DESIGNS = {
     "Three normals; moves of chance 0 and 0.005": (THREE, normals(0, 3, 6), dist.Normal(), [400], 0),
     "Poisson, a fifth missing": (TWO, [dist.Poisson(2), dist.Poisson(6)], dist.Poisson(), [250], 0.2),
     "Gamma, 20 sequences": (TWO, [dist.Gamma(2, 1), dist.Gamma(6, 1.5)], dist.Gamma(), [20] * 20, 0),
+    "Six dimensions: mostly Wald": (0.04 + 0.88 * np.eye(3), SPACE, dist.MultivariateNormal(), [1300], 0),
     "Two dimensions": (TWO, PLANE, dist.MultivariateNormal(), [300], 0),
 }
 #: The same, with the number of states to fit in place of the share missing.
@@ -79,24 +81,27 @@ def shortfall(seed):
     return states, wilks.hidden_markov(y, told, starts=1).loglik - wilks.hidden_markov(y, states=states).loglik
 
 
+def coverage_row(name, samples, **options):
+    count = samples // 3 if name.startswith("Six") else samples
+    hits = [covered(DESIGNS[name], seed, **options) for seed in range(count)]
+    cells = [f"{rates.mean():.1f} ({rates.min():.1f})" for rates in (100 * np.mean(each, 0) for each in zip(*hits))]
+    return [name + ', `cov="HAC"`' * bool(options), f"{sum(DESIGNS[name][3]):,}", count, *cells]
+
+
+def size_row(name, samples):
+    count = samples // (10 if name.startswith("Power") else 3 if TESTS[name][4] > 2 else 1)
+    rate = np.mean([rejects(TESTS[name], seed) for seed in range(count)])
+    return [name, TESTS[name][3], count, f"{100 * rate:.1f} ({100 * (rate * (1 - rate) / count) ** 0.5:.1f})"]
+
+
 def accuracy(samples):
-    rows = []
-    jobs = [(name, design, {}) for name, design in DESIGNS.items()]
-    for name, design, options in [*jobs, (f'{jobs[0][0]}, `cov="HAC"`', jobs[0][1], {"cov": "HAC"})]:
-        rates = [100 * np.mean(each, 0) for each in zip(*(covered(design, seed, **options) for seed in range(samples)))]
-        rows.append([name, sum(design[3]), *(f"{rate.mean():.1f} ({rate.min():.1f})" for rate in rates)])
-        print(rows[-1], flush=True)
-    text = f"From {samples:,} samples a design, so one rate has an error of {100 * (0.0475 / samples) ** 0.5:.1f}.\n\n"
-    publish(PAGE, "coverage", text + markdown(["Design", "Steps", "Transitions", "States' parameters"], rows))
-    rows = []
-    for name, design in TESTS.items():
-        count = samples // 8 if name.startswith("Power") else samples // (design[4] - 1)
-        rate = np.mean([rejects(design, seed) for seed in range(count)])
-        rows.append([name, design[3], count, f"{100 * rate:.1f} ({100 * (rate * (1 - rate) / count) ** 0.5:.1f})"])
-        print(rows[-1], flush=True)
+    rows = [*(coverage_row(name, samples) for name in DESIGNS), coverage_row(next(iter(DESIGNS)), samples, cov="HAC")]
+    publish(PAGE, "coverage", markdown(["Design", "Steps", "Samples", "Transitions", "States' parameters"], rows))
+    rows = [size_row(name, samples) for name in TESTS]
     publish(PAGE, "size", markdown(["Design", "Steps", "Samples", "Rejected, % (its error)"], rows))
-    states, gaps = np.transpose([shortfall(seed) for seed in range(samples // 3)])
-    rows = [[k, sum(states == k), sum(gaps[states == k] > 0.1), f"{gaps[states == k].max():.1f}"] for k in range(2, 6)]
+    states, gaps = np.transpose([shortfall(seed) for seed in range(samples // 5)])
+    groups = {k: np.maximum(gaps[states == k], 0) for k in range(2, 6)}
+    rows = [[k, len(each), sum(each > 0.1), f"{each.max(initial=0):.1f}"] for k, each in groups.items()]
     publish(PAGE, "search", markdown(["States", "Chains", "Ended lower", "Largest shortfall"], rows))
 
 

@@ -166,13 +166,17 @@ def test_any_distribution_does_at_least_as_well_as_the_truth(emission, first, se
     assert np.mean(fit.viterbi() == STATE + 1) > 0.85
 
 
-def test_a_long_series_keeps_a_state_that_comes_once():
+def test_a_long_series_keeps_a_state_that_comes_once(monkeypatch):
     rng = np.random.default_rng(1)
     path = np.cumsum(rng.random(20_000) < 0.03) % 2
     path[12_345:12_375] = 2
     y = np.array([0, 2, 9])[path] + rng.normal(size=len(path))
     fit = hidden_markov(y, states=3)
     assert_array_equal(fit.viterbi() == 3, path == 2)
+    monkeypatch.setattr("wilks.structure.markov.fit._LARGE", 1e6)
+    quick, exact = fit.interval("sd1"), fit.interval("sd1", method="profile")
+    assert (quick.method, fit.interval("sd3").method) == ("wald", "profile")
+    assert_allclose(list(quick), list(exact), atol=0.05 * quick.se)
     logs = np.transpose([part.logpdf(y) for part in fit.distributions.values()])
     assert fit.loglik == pytest.approx(plain_loglik(logs, fit.transitions.to_numpy(), fit.initial), abs=1e-5)
 

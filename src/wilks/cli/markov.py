@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import wilks
 from wilks.cli.options import File, Flag, Intervals, Output, Source
-from wilks.errors import WilksError, unknown
+from wilks.errors import WilksError
 
 
 def markov(
@@ -50,7 +50,7 @@ def markov(
         The level of the intervals.
     """
     from wilks.cli.answer import Answer, give
-    from wilks.cli.models import columns
+    from wilks.cli.models import named_columns
     from wilks.display.grid import Grid
     from wilks.distributions.spelling import parsed
     from wilks.inference.intervals import checked_level
@@ -58,12 +58,10 @@ def markov(
     def work() -> Answer:
         checked_level(level)
         labels = [sequence] if sequence else []
-        if not column or len(set(names := [*column, *labels])) < len(names):
-            raise WilksError("Name one or more columns after the file, each once, as in: wilks markov data.csv count")
+        if not column:
+            raise WilksError("Name one or more columns after the file, as in: wilks markov data.csv count")
         model = parsed(emission or ("Normal" if len(column) == 1 else "MultivariateNormal"))
-        table, split = columns(file, layout, names, labels)
-        if absent := [name for name in names if name not in table]:
-            raise WilksError(f"{unknown('column', absent[0], table.columns)} {split}")
+        table = named_columns(file, layout, names := [*column, *labels], labels)
         if len(table.columns) == 1 and table.index.name == "line" and (table.index.diff() == 1).any():
             # In a file of one column, a missing value is a blank line, which the reader passes over.
             table = table.reindex(range(table.index[0], table.index[-1] + 1))

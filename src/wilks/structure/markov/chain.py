@@ -12,7 +12,7 @@ from wilks.core.differences import first_steps
 from wilks.dist import Distribution, Exponential, GeneralizedPareto, Mixture, Uniform
 from wilks.distributions.layout import Layout
 from wilks.distributions.parameter import Parameter
-from wilks.distributions.slots import Role, filled, shares
+from wilks.distributions.slots import Role, Slot, filled, shares
 from wilks.errors import WilksError
 from wilks.structure.markov.recursions import Pass, followed
 from wilks.structure.markov.series import Series
@@ -36,7 +36,7 @@ class Chain:
         self.parts, self.best_first = list(self.mixture.parts.values()), lone and initial is None
         #: The states can change places.
         self.alike = self.mixture.repeated and transitions is None and initial is None
-        rows, labels, own = [None] * k if transitions is None else transitions, range(1, k + 1), {}
+        rows, labels, own = [None] * k if transitions is None else transitions, range(1, k + 1), dict[str, Slot]()
         for i, row in zip(labels, rows):
             own |= filled(shares([f"p{i}_{j}" for j in labels]), row, f"The transitions from state {i}")
         initial = np.eye(k)[0] if self.best_first else initial
@@ -111,6 +111,11 @@ class Chain:
         """Rows of parameters in groups that are small enough to run together."""
         return blocks(count, _CELLS // (len(series) * self.states))
 
+    def possible(self, x: Array) -> Array:
+        """Which values some state can give, whatever its free parameters are."""
+        fixed = [value if isinstance(value, float) else np.nan for value in self.layout.inputs[""]]
+        return np.any([part.possible(x, *values) for part, values in self.model.split(fixed)], 0)
+
     def floors(self, series: Series) -> Array:
         """Lower and upper bounds that also keep each state as wide as the rounding of the data."""
         sample, bounds = series.sample, np.array([self.layout.lower, self.layout.upper])
@@ -140,9 +145,9 @@ class Chain:
         path, draws = followed(maps, 0), []
         for k, (part, values) in enumerate(self.model.split(self.layout.values("", named))):
             draws += [part.draw(rng, count, *values)] if (count := int((path == k).sum())) else []
-        values = np.concatenate(draws, dtype=float)
-        values[np.argsort(path, kind="stable")] = values.copy()
-        return path, values
+        found = np.concatenate(draws, dtype=float)
+        found[np.argsort(path, kind="stable")] = found.copy()
+        return path, found
 
 
 def _kinked(part: Distribution) -> bool:

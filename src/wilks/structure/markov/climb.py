@@ -17,8 +17,8 @@ from wilks.structure.markov.objective import ChainLikelihood
 from wilks.structure.markov.series import Series
 
 STARTS = 10
-#: The starts are compared on about this many steps for each state.
-_SCOUTED = 500
+#: The starts are compared on about this many steps for each state, and if that does not decide, on more.
+_SCOUTED = (500, 2500, 10_000)
 _STEPS, _KEPT, _ROUNDS, _ITERATIONS = 25, 3, 12, 15
 #: A state with this many values is not there by chance.
 _MANY = 60
@@ -44,8 +44,16 @@ class Summit(NamedTuple):
 
 def best(chain: Chain, series: Series, count: int | None, seed: int, *, rough: bool = False) -> Summit | None:
     """The highest summit that the starts lead to, or None if each makes the data impossible."""
-    few, floors = series.thinned(_SCOUTED * chain.states), chain.floors(series)
-    rows = _scouted(chain, few, 1 if chain.states == 1 else count or STARTS, seed, floors)
+    floors, count = chain.floors(series), 1 if chain.states == 1 else count or STARTS
+    for size in _SCOUTED:
+        few = series.thinned(size * chain.states)
+        runs, merit = _scouted(chain, few, count, seed, floors)
+        rows = _distinct(chain, few, runs.named, merit)
+        # Part of a series will do if it leaves no doubt: there is no rival, and no state is rare in it.
+        if few is series or (len(rows) == 1 and runs.time[merit.argmax()].min() * few.sample.count >= _MANY):
+            break
+    else:
+        rows = _distinct(chain, few, runs.named, merit, np.inf)
     if few is not series and len(rows) > 1:
         runs = baum_welch(chain, series, rows, floors, 3)
         rows = _distinct(chain, series, runs.named, _merits(chain, series, runs))
@@ -76,8 +84,8 @@ def _in_order(chain: Chain, series: Series, named: Array) -> Array:
     return chain.reordered(named, np.lexsort([spreads, means]))
 
 
-def _scouted(chain: Chain, series: Series, count: int, seed: int, floors: Array) -> Array:
-    """The most promising rows of parameters that EM comes to."""
+def _scouted(chain: Chain, series: Series, count: int, seed: int, floors: Array) -> tuple[Runs, Array]:
+    """What EM comes to, and the merit of each run."""
     shares = starts.partitions(series, chain.states, count, seed)
     shares = shares if chain.alike else starts.relabelled(shares, seed)
     runs = baum_welch(chain, series, started(chain, series, shares, floors), floors, _STEPS)
@@ -90,7 +98,7 @@ def _scouted(chain: Chain, series: Series, count: int, seed: int, floors: Array)
         runs, merit = Runs(*stacked([runs, more])), np.r_[merit, _merits(chain, series, more)]
         if merit.max() < top + 2:
             break
-    return _distinct(chain, series, runs.named, merit)
+    return runs, merit
 
 
 def _merits(chain: Chain, series: Series, runs: Runs) -> Array:
@@ -98,15 +106,14 @@ def _merits(chain: Chain, series: Series, runs: Runs) -> Array:
     merit = np.where(np.isfinite(runs.value), runs.value, -np.inf)
     if len(rare := np.flatnonzero((runs.time.min(1) * series.sample.count < _MANY) & np.isfinite(merit))):
         values = [value for k in range(chain.states) for value in chain.values(k, runs.named[rare])]
-        merit[rare] -= np.nan_to_num(
-            em.doubts(chain.mixture, series.sample, np.hstack([runs.time[rare] + 1e-12, *values]))
-        )
+        mixtures = np.hstack([runs.time[rare] + 1e-12, *values])
+        merit[rare] -= np.nan_to_num(em.doubts(chain.mixture, series.sample, mixtures))
     return merit
 
 
-def _distinct(chain: Chain, series: Series, named: Array, merit: Array) -> Array:
+def _distinct(chain: Chain, series: Series, named: Array, merit: Array, reach: float = 10) -> Array:
     """The best few rows that predict the steps differently. Where EM is inexact, they are less surely the best."""
-    most, reach = (_KEPT, 10) if chain.closed_form else (2 * _KEPT, 10 + 0.02 * len(series))
+    most, reach = (_KEPT, reach) if chain.closed_form else (2 * _KEPT, reach + 0.02 * len(series))
     ranked, kept = np.argsort(-merit, kind="stable")[: min(4 * most, (merit > merit.max() - reach).sum())], [0]
     if len(ranked) < 2:
         return named[ranked]

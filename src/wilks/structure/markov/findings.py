@@ -61,7 +61,7 @@ def _of_states(summit: Summit, run: Pass, optimum: Optimum) -> list[Note]:
             text = f"States {j + 1} and {k + 1} have the same distribution, so the data cannot tell them apart."
             notes.append(Note("same_states", f"{text} Use fewer states."))
     if len(optimum.null) and not notes:
-        names = listing(optimum.parameters.named(optimum.null.any(0)))
+        names = listing(optimum.parameters.named(np.abs(optimum.null).sum(0) > 0))
         notes.append(Note("not_identified", f"The data do not determine {names}, so the values shown are arbitrary."))
     for k in labels[(counts >= 0.01) & (counts < _FEW) & (chain.states > 1)]:
         text = f"State {k} has only {counts[k - 1]:.1f} values, so its intervals are rough. See test_states()."

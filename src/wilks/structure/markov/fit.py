@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -37,13 +38,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Result = TypeVar("Result")
+#: Profiles of more work than this take about a second. They are then kept for estimates so many errors from a bound.
+_LARGE, _NEAR = 3e7, 8
 
 
 class MarkovFit(Tabled):
     """States are numbered from 1, and ``p1_2`` is the chance of moving from state 1 to state 2.
 
-    Intervals come from the profile likelihood, so they keep to each parameter's range. ``method="wald"`` is quicker,
-    and ``cov="HAC"`` gives Wald intervals that do not rest on the model's being right.
+    Intervals come from the profile likelihood, so they keep to each parameter's range. In a large model, a parameter
+    far from its bounds gets Wald's instead. ``cov="HAC"`` gives Wald intervals that do not rest on the model.
     """
 
     METHODS = ("auto", "profile", "wald")
@@ -71,7 +74,7 @@ class MarkovFit(Tabled):
     @property
     def transitions(self) -> pd.DataFrame:
         """The chance of moving from each row's state to each column's."""
-        labels = range(1, self._chain.states + 1)
+        labels: Any = range(1, self._chain.states + 1)
         return frames.frame(dict(zip(labels, self._moves[:-1].T)), labels).rename_axis(index="from", columns="to")
 
     @property
@@ -93,7 +96,8 @@ class MarkovFit(Tabled):
         """
         data, _, run = self._passed(y, sequence)
         chances = data.by_row(data.series.in_time((run.filtered if filtered else run.smoothed)[0]).T)
-        return frames.frame(dict(enumerate(np.minimum(chances.T, 1.0), 1)), data.row_names.labels)
+        columns: Any = dict(enumerate(np.minimum(chances.T, 1.0), 1))
+        return frames.frame(columns, data.row_names.labels)
 
     def viterbi(self, y: Any = None, *, sequence: Any = None) -> pd.Series:
         """The likeliest path of states, for the data that were fitted or for new ones."""
@@ -137,7 +141,7 @@ class MarkovFit(Tabled):
         self, what: What, level: float = 0.95, method: str = "auto", *, cov: str | None = None, seed: int | None = None
     ) -> ConfidenceSet:
         """A confidence set for a parameter or a function of parameters, such as the mean stay, ``"1 / p1_2"``."""
-        alpha, how = checked_level(level), self._how(method, cov)
+        alpha, how = checked_level(level), self._how(method, cov, [what])
         found, notes = self._run(lambda fit: answers.confidence_set(fit, quantity(what, fit.optimum), alpha, how))
         warn(note for note in (*found.notes, *notes) if note not in self._heading.notes)
         return replace(found, level=level, notes=(*found.notes, *notes))
@@ -146,8 +150,8 @@ class MarkovFit(Tabled):
         self, null: Mapping[str, float] | str | list[str], method: str = "auto", *, cov: str | None = None
     ) -> Test:
         """Test that parameters, or functions of them, have given values. For equal states, see `test_states`."""
-        given, how = self._null(null), self._how(method, cov)
-        values = np.array(list(given.values()), float)
+        given = self._null(null)
+        values, how = np.array(list(given.values()), float), self._how(method, cov, given)
         found, notes = self._run(lambda fit: answers.test(fit, [quantity(q, fit.optimum) for q in given], values, how))
         warn(notes)
         return found
@@ -156,9 +160,21 @@ class MarkovFit(Tabled):
         self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, seed: int | None = None
     ) -> Summary:
         """The table with its heading and notes. It has no p-values, since zero is seldom a question here."""
-        alpha, how, heading, count = checked_level(level), self._how(method, cov), self._heading, len(self._names)
-        if (key := (level, how)) not in self._summaries:
-            found, notes = self._run(lambda fit: answers.table_sets(fit, count, alpha, how, tested=False)[0])
+        alpha, heading, count = checked_level(level), self._heading, len(self._names)
+        hows = tuple(self._how(method, cov, [name]) for name in self._names)
+
+        def work(fit: Analysis) -> list[ConfidenceSet]:
+            sets = {}
+            for how in set(hows):
+                places = [k for k in range(count) if hows[k] == how and k not in fit.optimum.parameters.inverted]
+                sets.update(zip(places, answers.parameter_sets(fit, places, alpha, how)[0]))
+            return [
+                sets.get(k) or answers.confidence_set(fit, quantity(name, fit.optimum), alpha, hows[k])
+                for k, name in enumerate(self._names)
+            ]
+
+        if (key := (level, hows)) not in self._summaries:
+            found, notes = self._run(work)
             sets = tuple(replace(one, level=level) for one in found)
             told: Any = (*self._arguments.notes, *heading.notes, *notes, *(n for one in sets for n in one.notes))
             warn(note for note in dict.fromkeys(told) if note not in heading.notes)
@@ -174,10 +190,23 @@ class MarkovFit(Tabled):
         data, logs, run = self._passed(None, None)
         return draw(data, viterbi(data.series, logs[0], run.moves[0]), data.series.in_time(run.smoothed[0]), ax)
 
-    def _how(self, method: str, cov: str | None) -> Method:
+    @functools.cached_property
+    def _plain(self) -> list[str]:
+        """In a large model, the parameters whose profiles are near enough to parabolas."""
+        optimum, chain = self._analysis.optimum, self._chain
+        if optimum.objective.p * optimum.objective.n * chain.states * len(chain.by_state) < _LARGE:
+            return []
+        room = np.minimum(self._named - optimum.parameters.lower, optimum.parameters.upper - self._named)
+        far = (room > _NEAR * self.se().to_numpy()) & ~np.isin(np.arange(len(room)), optimum.parameters.inverted)
+        doubtful = any(note.serious for note in optimum.notes)
+        return [name for name, plain in zip(self._names, far) if plain and not doubtful]
+
+    def _how(self, method: str, cov: str | None, asked: Iterable[What] = ()) -> Method:
         if cov is not None and str(cov).lower() not in ("model", "observed", "hac"):
             raise WilksError(f"Steps depend on each other, so cov= takes 'model' or 'HAC', not {cov!r}.")
         name = self._method(method)
+        if name == "auto" and all(what in self._plain for what in asked):
+            return Method.of("wald", cov)
         # At the edge of a support, the usual rule gives a profile too, with the cutoff that suits an edge.
         usual = name != "auto" or cov is not None or self._analysis.optimum.at_edge.any()
         return Method.of(name if usual else "profile", cov)
@@ -204,12 +233,9 @@ class MarkovFit(Tabled):
     def _passed(self, y: Any, sequence: Any) -> tuple[Observed, Array, Pass]:
         data = self._data if y is None else observed(y, sequence, self._chain.parts, self._data.names)
         with np.errstate(all="ignore"):
-            if y is not None:
-                require_possible(data, list(self.distributions.values()))
-            logs, moves = (
-                self._chain.logs(data.series, self._named[None]),
-                self._moves if y is None else self._new_moves(),
-            )
+            logs = self._chain.logs(data.series, self._named[None])
+            require_possible(data, data.series.in_time(logs[0].max(0) > -np.inf), list(self.distributions.values()))
+            moves = self._moves if y is None else self._new_moves()
             return data, logs, Pass(data.series, logs, moves[None])
 
     def _spread(self, method: str, cov: str | None) -> Spread:

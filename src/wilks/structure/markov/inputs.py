@@ -11,6 +11,7 @@ from wilks.core.arrays import Array
 from wilks.data.table import Categories, categories, is_table, missing, numbers, require_finite
 from wilks.dist import Distribution, MultivariateNormal
 from wilks.distributions.checks import component
+from wilks.distributions.parameter import Formula
 from wilks.distributions.sums import MOST_COMPONENTS
 from wilks.errors import Note, RowNames, WilksError, counted, listing
 from wilks.models.rows import option_columns
@@ -49,8 +50,9 @@ def emissions(given: Any, states: Any) -> list[Distribution]:
     parts = [component(part, "A hidden Markov model") for part in (given if listed else [given])]
     if any(map(has_unknown, parts)):
         raise WilksError("A state cannot have an Unknown distribution. Use a Mixture, or a LogSpline in a window.")
-    if any(part.multivariate and type(part) is not MultivariateNormal for part in parts):
-        raise WilksError("In several dimensions, each state takes one MultivariateNormal. Use more states instead.")
+    for part in (part for part in parts if part.multivariate):
+        if type(part) is not MultivariateNormal or any(type(slot.value) is Formula for slot in part.slots.values()):
+            raise WilksError("In several dimensions, each state takes one MultivariateNormal, with plain Parameters.")
     if len({(part.discrete, part.multivariate) for part in parts}) > 1:
         raise WilksError("The states' distributions must be all continuous, all counts or all multivariate.")
     return parts if listed else [parts[0].afresh() for _ in range(states)]
@@ -115,13 +117,9 @@ def _columns(y: Any, sequence: Any, wide: bool, names: Sequence[str]) -> tuple[A
     return np.column_stack(columns) if wide else columns[0], tuple(names), table.row_names, codes
 
 
-def require_possible(data: Observed, parts: Sequence[Distribution]) -> None:
-    """Raise if no state could give some value, whatever its free parameters are."""
-    wrong = data.series.seen.copy()
-    for part in parts:
-        fixed = [slot.value if isinstance(slot.value, float) else np.nan for slot in part.slots.values()]
-        wrong &= ~part.possible(data.series.values, *fixed)
-    if wrong.any():
+def require_possible(data: Observed, possible: Array, parts: Sequence[Distribution]) -> None:
+    """Raise if a value is not among those that are ``possible``."""
+    if (wrong := data.series.seen & ~possible).any():
         step, shown = wrong.argmax(), " or ".join(dict.fromkeys(map(repr, parts)))
         raise WilksError(
             f"{counted(wrong.sum(), 'value')} {'lies' if wrong.sum() == 1 else 'lie'} outside the support of {shown}. "

@@ -107,16 +107,18 @@ class ChainLikelihood(Objective):
         )
 
     def climbed(self, named: Array, held: Array, steps: Array, tolerance: float, iterations: int) -> Solution:
-        """Maximise from rows of parameters, but for those that are ``held``. ``steps`` suit a point nearby."""
+        """Maximise from rows of parameters, but for those that are ``held``. ``steps`` suit a point nearby.
+
+        Parameters with kinks or jumps are held too, and hop between the rounds of Newton's method.
+        """
         held, smooth = np.broadcast_to(held, named.shape), copy.copy(self)
         self.spread, smooth.smooth = self.chain.sizes(steps)[self.own[0]] / np.sqrt(self.n / self.chain.states), True
         named, moving = named.copy(), np.zeros(len(named), bool)
         for count in range(iterations):
             if not self.smooth and not (moving := self._hopped(named, held)).any() and count:
                 break
-            ends = (
-                np.where(held | self.chain.rough, named, end) for end in (self.parameters.lower, self.parameters.upper)
-            )
+            pinned = held | self.chain.rough
+            ends = (np.where(pinned, named, end) for end in (self.parameters.lower, self.parameters.upper))
             start, lower, upper = (np.take_along_axis(values, self.own, 1) for values in (named, *ends))
             found = solve(smooth, start, bounds=(lower, upper), steps=steps, tolerance=tolerance, iterations=iterations)
             if self.smooth:

@@ -36,8 +36,16 @@ def states_test(larger: Chain, series: Series, fewer: int, starts: int | None, d
     with np.errstate(all="ignore"):
         named, moves = null.named, smaller.run(series, null.named[None]).moves[0]
 
+    # Ties alone can pass for states, so if the data were rounded then so are the toys.
+    x, gap = series.sample.x, series.sample.gap
+    tied = x.ndim == 1 and not larger.mixture.discrete and not np.diff(x).all()
+    grid = gap if tied and np.allclose((x - x[0]) / gap, np.round((x - x[0]) / gap), rtol=0, atol=0.01) else 0.0
+
     def toy(rng: np.random.Generator) -> float:
         values = smaller.drawn(named, moves, series.lengths, rng)[1]
+        if grid:
+            rounded = x[0] + grid * np.round((values - x[0]) / grid)
+            values = np.where(smaller.possible(rounded), rounded, values)
         values[~series.seen] = np.nan
         return ratio(Series(values, series.lengths))[0]
 

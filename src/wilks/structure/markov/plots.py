@@ -25,8 +25,10 @@ def draw(data: Observed, path: Array, smoothed: Array, ax: Axes | None) -> Axes:
     *panels, lower = canvas.split(canvas.axes(ax, 3.2 + 1.2 * len(names)), cells, [3] * len(names) + [1.3], gap=0.02)
     for panel, name, values in zip(panels, names, series.values.reshape(n, -1).T):
         for k in states:
-            style = {"colour": canvas.colour(k), "marker": canvas.marker(k), "label": f"state {k + 1}"}
-            marks.scatter(panel, time[path == k], values[path == k], among=n, **style)
+            x, y = time[path == k], values[path == k]
+            marks.scatter(
+                panel, x, y, colour=canvas.colour(k), marker=canvas.marker(k), among=n, label=f"state {k + 1}"
+            )
         panel.set_ylabel(canvas.plain(name, 24))
         panel.sharex(lower)
         panel.tick_params(axis="x", labelbottom=False)

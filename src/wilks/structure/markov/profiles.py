@@ -31,7 +31,8 @@ def walk(analysis: Analysis, indices: Array, sides: Array, cutoff: float) -> tup
     room, slopes = np.abs(bounds - centre[indices]), np.abs(named.basis[indices] @ optimum.at.gradient[0])
     trial = np.fmin(yardstick(analysis, named.basis[indices]) * np.sqrt(2 * cutoff), cutoff / slopes)
     trial = np.minimum(np.minimum(trial, sizes), np.where(np.isfinite(room), 0.9 * room, np.inf))
-    ends, kinds = bounds.copy(), np.where(room > 0, End.FAILED, End.AT_BOUND)
+    ends, kinds = bounds.copy(), np.full(count, End.FAILED)
+    kinds[room == 0] = End.AT_BOUND
     inner, outer, last, before, waits = np.zeros(count), np.full(count, np.inf), *np.zeros((3, count))
     inside, starts, going = np.tile(centre, (count, 1)), np.tile(centre, (count, 1)), np.flatnonzero(room > 0)
     for _ in range(_ROUNDS):
@@ -54,17 +55,14 @@ def walk(analysis: Analysis, indices: Array, sides: Array, cutoff: float) -> tup
         fallback = np.where(np.isfinite(outer[k]), (inner[k] + outer[k]) / 2, 3 * x)
         trial[k] = np.minimum(np.minimum(np.where(trusted, secant, fallback), 3 * x), room[k])
         trial[k] = np.where(tight & within, np.minimum(1.0025 * x, room[k]), trial[k])
-        last[k], before[k], starts[k] = (
-            x,
-            root,
-            np.where((within | (root < 1.3))[:, None] & ~tight[:, None], found, inside[k]),
-        )
+        last[k], before[k], starts[k] = x, root, np.where(((root < 1.3) & ~tight)[:, None], found, inside[k])
         done = (np.abs(root - 1) < _CLOSE) | (near & ~within)
         best = np.where(trusted & (np.abs(secant - x) < 0.02 * x), secant, x)
         ends[k[done]], kinds[k[done]] = (centre[indices[k]] + sides[k] * np.minimum(best, room[k]))[done], End.FOUND
         limit = k[within & ((x >= room[k]) | (np.isinf(room[k]) & (x > _HORIZON * sizes[k])))]
-        ends[limit], kinds[limit] = bounds[limit], np.where(np.isinf(room[limit]), End.OPEN, End.AT_BOUND)
+        ends[limit], kinds[limit] = bounds[limit], End.AT_BOUND
         going = going[kinds[going] == End.FAILED]
+    kinds[(kinds == End.AT_BOUND) & np.isinf(ends)] = End.OPEN
     return np.where(kinds == End.FAILED, np.nan, ends), kinds
 
 

@@ -70,7 +70,7 @@ def hidden_markov(
     if starts is not None and not (isinstance(starts, int | np.integer) and 1 <= starts <= MOST_STARTS):
         raise WilksError(f"starts= takes a whole number from 1 to {MOST_STARTS:,}; got {starts!r}.")
     with np.errstate(all="ignore"), serial_blas():
-        require_possible(data, parts)
+        require_possible(data, chain.possible(data.series.values), parts)
         _require_enough(chain, data)
         summit = best(chain, data.series, starts, checked_seed(seed))
     if summit is None:

@@ -10,7 +10,7 @@ from wilks.core.arrays import Array
 from wilks.distributions.sample import Sample
 from wilks.models.samples.digest import least_gap
 
-_PIECE = 50
+_PIECES = 20
 
 
 class Series:
@@ -32,7 +32,7 @@ class Series:
         along = np.arange(n) + np.repeat(self.opening * steps - self.firsts, lengths)
         #: Where each step is in the flattened grid.
         self.place = np.arange(steps * self.shape[1]).reshape(self.shape).T.ravel()[along]
-        self.seen = ~np.isnan(values).reshape(n, -1).any(1)
+        self.seen: Array = ~np.isnan(values).reshape(n, -1).any(1)
         self.grid = np.empty((steps * self.shape[1], *values.shape[1:]))
         self.grid[self.place] = values
         blank = np.ones(len(self.grid), bool)
@@ -66,10 +66,10 @@ class Series:
         return cells.reshape(*cells.shape[:-2], -1)[..., self.place]
 
     def thinned(self, size: int) -> Series:
-        """About ``size`` steps in short pieces: evenly spread ones, and those that a rare state would make unusual."""
+        """About ``size`` steps in pieces: evenly spread ones, and those that a rare state would make unusual."""
         if len(self) <= 2 * size:
             return self
-        cuts = np.union1d(self.firsts, np.arange(0, len(self), _PIECE))
+        cuts = np.union1d(self.firsts, np.arange(0, len(self), size // _PIECES))
         lengths, counts = np.diff(cuts, append=len(self)), np.add.reduceat(self.seen * 1.0, cuts)
         x = self.values.reshape(len(self), -1)
         x = np.where(self.seen[:, None], x - x[self.seen.argmax()], 0.0)
@@ -78,5 +78,5 @@ class Series:
         ranked = np.argsort(np.hstack([means, squares - means**2]), axis=0)
         even = np.linspace(0, len(useful) - 1, int(size / lengths[useful].mean())).astype(int)
         kept = np.zeros(len(cuts), bool)
-        kept[useful[np.r_[even, ranked[[0, 1, -2, -1]].ravel()]]] = True
+        kept[useful[np.r_[even, ranked[[0, -1]].ravel()]]] = True
         return Series(self.values[np.repeat(kept, lengths)], lengths[kept], cut=True)

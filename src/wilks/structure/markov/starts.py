@@ -10,8 +10,7 @@ from wilks.core.arrays import Array
 from wilks.distributions import em
 from wilks.structure.markov.series import Series
 
-#: How many steps on each side are averaged, to find states that last.
-_ARMS = (2, 10)
+#: How many states are tried as the one to dissolve.
 _SPARE = 2
 
 
@@ -23,7 +22,7 @@ def partitions(series: Series, states: int, count: int, seed: int) -> Array:
     x = np.arcsinh(x / (np.abs(x).mean(0) + 1e-300))
     running, steps = np.cumsum(np.pad(np.c_[x, np.abs(x)], ((1, 0), (0, 0))), 0), np.argsort(np.argsort(order))
     groups = [_varied(em.partitions(sample, states, count + 2, seed), max(count - 2 * third - 1, 1))]
-    for arm in _ARMS if third else ():
+    for arm in (2, max(10, len(x) // 100)) if third else ():
         low, high = np.maximum(steps - arm, 0), np.minimum(steps + arm + 1, len(x))
         local = (running[high] - running[low]) / (high - low)[:, None]
         groups.append(_varied(em.partitions(replace(sample, x=local), states, third + 2, seed), third))

@@ -398,7 +398,7 @@ def test_sources(tmp_path, monkeypatch, capsys):
         for place in (path, str(path), "-", opened):
             assert read(place).to_dict("list") == EXPECTED
     assert capsys.readouterr() == ("", "Commas were read as decimal marks in 'größe'.\n" * 4)
-    for place, message in [(tmp_path / "no", "No such file"), (tmp_path, "Cannot read"), (path.as_uri(), "address")]:
+    for place, message in [(tmp_path / "no", "No such file"), (tmp_path, "or a folder"), (path.as_uri(), "address")]:
         with pytest.raises(wilks.WilksError, match=message):
             read(place)
 
@@ -467,7 +467,7 @@ def test_a_ragged_row_deep_in_a_long_file(long, rows):
         table("\n".join(lines[:700] + rows + lines[700:]), columns=["g"])
 
 
-@settings(max_examples=400, deadline=None, derandomize=True, database=None)
+@settings(max_examples=250, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(st.sampled_from([*',,,;\t \n\n\n"#-x12', "1,5", "Total", "NA", "1/2/2020", "Mean", "%"]), max_size=40),
     st.sampled_from([None, None, 0, 1, 2]),

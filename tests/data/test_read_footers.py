@@ -49,6 +49,9 @@ def test_an_average_anywhere_and_in_any_unit(scale, place):
         (LEVELS, "\nTemperature,21.5\nHumidity,40\n\nSource: our survey\n,\n", 2),
         (LEVELS * 1 + LEVELS[4:] * 30, "\nTemperature,21.5\n", 1),
         (NAMES, "\nTemperature,21.5\n", 1),
+        (LEVELS, "Temperature,21.5\n", 1),
+        (LEVELS, "Temperature,21.5\nHumidity,40\n", 2),
+        ("t,V\n" + "1,2.0\n2,2.2\n" * 5, "Temperature,21.5\n", 1),
         (LEVELS, "Average,2\n", 1),
         (LEVELS, "Median,2\n", 1),
         (LEVELS, "Total,2\n", 1),
@@ -81,10 +84,18 @@ def test_a_remark_under_two_columns_of_numbers():
     assert table("t,V\n" + "1,2.0\n2,2.2\n" * 5 + "\nTemperature,21.5\nHumidity,40\n")["t"].tolist() == [1, 2] * 5
 
 
+def test_a_short_remark_right_under_wider_rows():
+    assert table("t,V,e\n" + "1,2.0,1\n2,2.2,1\n" * 5 + "Temperature,21.5\n")["t"].tolist() == [1, 2] * 5
+    with pytest.raises(wilks.WilksError, match="--footer 1"):
+        table("g,V,e\n" + "a,2.0,1\nb,2.2,1\n" * 5 + "Temperature,21.5\n")
+
+
 @pytest.mark.parametrize(
     ("content", "n"),
     [
         (LEVELS + "\na,3\n", 31),
+        (LEVELS + "d,3\n", 31),
+        (NAMES + "Ann,2\nEdward,5\n", 6),
         (LEVELS + "\nd,3\nd,4\n", 32),
         (NAMES.replace("\n", "\n\n"), 4),
         (samples(0).to_csv(index=False) + "\nS30,1,2\n", 31),

@@ -14,6 +14,7 @@ import numpy as np
 
 from wilks.core.arrays import blocks
 from wilks.core.workers import Result, as_task, mapped
+from wilks.data.files.source import damaged, optional
 from wilks.errors import Note, WilksError, counted, listing
 
 if TYPE_CHECKING:
@@ -118,42 +119,34 @@ class _RowGroup(NamedTuple):
         except WilksError as error:
             raise WilksError(f"{error} See {self.path}.") from None
         except (OSError, pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
-            raise _unreadable(self.path, error) from None
+            raise damaged(self.path, "Parquet", error) from None
         return found
-
-
-def _unreadable(path: Path, error: Exception) -> WilksError:
-    reason = str(error).strip().partition("\n")[0][:100]
-    return WilksError(f"Cannot read {path} as Parquet ({reason}). It may be cut off or damaged.")
 
 
 class ParquetFiles(Partitions):
     """One file, or all those in a folder and below it. A folder named ``key=value`` gives its files that factor."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        root = Path(path).expanduser().absolute()
+        root = Path(os.path.expanduser(path)).absolute()
         found = sorted(root.rglob("*")) if root.is_dir() else [root]
         # Writers keep their own records in files and folders named so.
         shown = [f for f in found if f.is_file() and not any(p[0] in "._" for p in f.relative_to(root).parts)]
         if not (files := list(filter(is_parquet, shown))):
             raise WilksError(
-                f"{str(path)[:200]!r} is not a Parquet file or a folder of them. Give a table, as from "
+                f"{str(path)[:200]!r} is not a Parquet file or a folder of them. Read any other file with "
                 "wilks.read(path)."
             )
         if others := sorted({file.name for file in set(shown) - set(files)}):
             self.notes = (Note("file", f"Left out {listing(others)}: only Parquet files are read."),)
-        try:
-            import pyarrow
-            from pyarrow import dataset, parquet
-        except ImportError:
-            raise WilksError("Reading Parquet needs pyarrow. Install wilks with its extra, '.[parquet]'.") from None
+        pyarrow = optional("pyarrow", "parquet", path)
+        from pyarrow import dataset, parquet
 
         sizes, names = [], dict[str, None]()
         for file in files:
             try:
                 about = parquet.read_metadata(file)
             except (OSError, pyarrow.ArrowException) as error:
-                raise _unreadable(file, error) from None
+                raise damaged(file, "Parquet", error) from None
             sizes.append([about.row_group(k).num_rows for k in range(about.num_row_groups)])
             names |= dict.fromkeys(about.schema.to_arrow_schema().names)
         named: list[dict[str, Any]] = [{}] * len(files)

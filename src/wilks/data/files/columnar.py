@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
 import io
 import re
 from collections.abc import Callable
-from typing import Any
 
 import pandas as pd
 
 from wilks.data.files.layout import chosen
-from wilks.data.files.source import File
+from wilks.data.files.source import File, damaged, optional
 from wilks.errors import WilksError, listing
 
 _FLAT = re.compile(r"(std::)?(u?int\d+_t|float|double|bool|string|char\*)|TString|Double32_t|Float16_t")
@@ -19,21 +17,21 @@ _FLAT = re.compile(r"(std::)?(u?int\d+_t|float|double|bool|string|char\*)|TStrin
 
 def read_parquet(file: File, wanted: Callable[[str], bool]) -> tuple[pd.DataFrame, list[str]]:
     """The wanted columns, and the names of all."""
-    parquet = _optional("pyarrow.parquet", "parquet", file)
+    parquet = optional("pyarrow.parquet", "parquet", file.name)
     try:
         stored = parquet.ParquetFile(io.BytesIO(file.content))
         names = [name for name in stored.schema_arrow.names if not name.startswith("__index_level_")]
         table = stored.read([name for name in names if wanted(name)])
         return table.to_pandas(ignore_metadata=True, date_as_object=False), names
-    except Exception as error:
-        raise _damaged(file, "Parquet", error) from None
+    except Exception as error:  # neither library has one class for the errors that a damaged file causes
+        raise damaged(file.name, "Parquet", error) from None
 
 
 def read_root(
     file: File, tree: str | int | None, wanted: Callable[[str], bool], notes: list[str]
 ) -> tuple[pd.DataFrame, list[str]]:
     """The wanted branches that have one value an entry, and the names of all such branches."""
-    uproot = _optional("uproot", "root", file)
+    uproot = optional("uproot", "root", file.name)
     try:
         with uproot.open(io.BytesIO(file.content)) as folder:
             trees = folder.keys(filter_classname=["TTree", "TNtuple*", "ROOT::RNTuple"], cycle=False)
@@ -48,22 +46,7 @@ def read_root(
     except WilksError:
         raise
     except Exception as error:
-        raise _damaged(file, "ROOT", error) from None
+        raise damaged(file.name, "ROOT", error) from None
     if nested := [key for key in keys if key not in names and wanted(key)]:
         notes.append(f"Left out {listing(nested)}: only branches with one value an entry are read.")
     return pd.DataFrame(columns), names
-
-
-def _optional(module: str, extra: str, file: File) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise WilksError(
-            f"Reading {file.name} needs the package {module.partition('.')[0]}: pip install 'wilks[{extra}]'."
-        ) from None
-
-
-def _damaged(file: File, kind: str, error: Exception) -> WilksError:
-    """Neither library has one class for the errors that a damaged file causes."""
-    reason = str(error).strip().partition("\n")[0][:100]
-    return WilksError(f"Cannot read {file.name} as {kind} ({reason}). It may be cut off or damaged.")

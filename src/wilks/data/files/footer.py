@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from wilks.data.files.grid import Grid, Row, is_word, spelling
+from wilks.data.files.grid import Grid, Row, is_value, is_word, spelling
 from wilks.data.files.summaries import sounds_like_summary, summary_kind
 from wilks.errors import WilksError
 
 _BLANK = b' \t\n,;|"\x1a'
 _LONGEST = 30
+_RECURS = 4
 
 
 def last_line(content: Grid | bytes) -> int:
@@ -56,6 +57,32 @@ def set_apart(rows: list[Row], summaries: set[int]) -> list[Row]:
         if apart or (not by_group and (row.line in summaries or sounds_like_summary(labels[k]))):
             start = k
     return [row for row in rows[start:] if row.line not in summaries]
+
+
+def captions(rows: list[Row], summaries: set[int]) -> list[Row]:
+    """The last rows, if each is a word and a value, as in Temperature,21.5, and the data have no such word.
+
+    That is so where all the other rows start with a value, or with one of a few levels that each recur.
+    """
+    rows = [row for row in rows if row.line not in summaries]
+    counts, start = Counter(spelling(row.at(0)).casefold() for row in rows), len(rows)
+    for row in rows[: -min(_LONGEST, len(rows) // 4) - 1 : -1]:
+        cells = row.filled()
+        if len(cells) != 2 or not is_word(row.at(0)) or counts[str(cells[0]).casefold()] > 1 or not is_value(cells[1]):
+            break
+        start -= 1
+    firsts = [row.at(0) for row in rows[:start]] if start < len(rows) else []
+    levels = {spelling(cell).casefold() for cell in firsts}
+    # Sample 7 is a label like Sample 6, and D one like A, B and C.
+    shapes = {_shape(level) for level in levels}
+    if any(_shape(str(row.at(0)).casefold()) in shapes for row in rows[start:]):
+        return []
+    regular = not any(map(is_word, firsts)) or all(counts[level] >= _RECURS for level in levels)
+    return rows[start:] if regular else []
+
+
+def _shape(label: str) -> str:
+    return re.sub(r"\b[^\W\d]{1,2}\b", "a", re.sub(r"\d+", "0", label))
 
 
 def unclear_end(grid: Grid, rows: list[Row], last: int) -> WilksError:

@@ -19,7 +19,7 @@ def data_rows(grid: Grid, rows: list[Row], header: Header, layout: Layout, notes
     end = len(rows)
     while layout.footer is None and end > 1 and _is_footnote(rows[end - 1], header):
         end -= 1
-    while end < len(rows) and not _starts_footnotes(rows[end], header):
+    while end < len(rows) and not _starts_footnotes(grid, rows[end], header):
         end += 1
     kept, left_out, stop = [], defaultdict(list), math.inf
     for k, row in enumerate(rows[:end]):
@@ -69,13 +69,15 @@ def _is_captioned(row: Row, header: Header) -> bool:
     return cells[0][0] in header.valued or len(header.names) > 3
 
 
-def _starts_footnotes(row: Row, header: Header) -> bool:
+def _starts_footnotes(grid: Grid, row: Row, header: Header) -> bool:
     """Whether such a row is a remark, and not a subject whose values are all missing."""
     cells = row.filled()
     sentence = bool(re.search(r":|^[*†`(]|\S+ \S+ \S+ \S", str(cells[0])))
     if row.after_gap:
         return sentence or len(cells) == 1 or is_wordy(row, header.valued) or _is_captioned(row, header)
-    return len(cells) < max(len(header.names), 2) and len(cells) <= 2 and sentence
+    # Temperature,21.5 under wider rows that start with a number.
+    misfit = bool(grid.sep) and len(row.cells) == 2 and 0 in header.valued and _is_captioned(row, header)
+    return len(cells) < max(len(header.names), 2) and len(cells) <= 2 and (sentence or misfit)
 
 
 def _intruder(grid: Grid, row: Row, header: Header) -> str | None:
@@ -115,7 +117,8 @@ def _require_regular(grid: Grid, row: Row, header: Header, last: bool) -> None:
         remedy = f"Name every column, and quote any text that contains {grid.sep!r}, or give --sep."
     elif grid.sep and len(row.cells) < width:
         empty = "NA" if grid.sep == SPACES else "an empty cell"
-        remedy = "The file seems to be cut off." if last else f"Write {empty} for each missing value, or give --sep."
+        remedy = f"Write {empty} for each missing value, or give --sep."
+        remedy = "The file seems to be cut off. If that line is a remark, give --footer 1." if last else remedy
     else:
         return
     raise WilksError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import importlib
 import io
 import lzma
 import os
@@ -54,6 +55,23 @@ def load(source: Source) -> File:
         raise WilksError(f"{name} is cut off or damaged. Copy or save it again.") from None
     except (OSError, ValueError, RuntimeError) as error:
         raise WilksError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def optional(module: str, extra: str, name: object) -> Any:
+    """A module that only an extra of wilks installs, and that the file ``name`` needs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise WilksError(
+            f"Reading {name} needs the package {module.partition('.')[0]}. Install wilks with its extra, as in "
+            f"pip install '.[{extra}]'."
+        ) from None
+
+
+def damaged(name: object, kind: str, error: Exception) -> WilksError:
+    """The error for a file that the library for its ``kind`` gave up on."""
+    reason = str(error).strip().partition("\n")[0][:100]
+    return WilksError(f"Cannot read {name} as {kind} ({reason}). It may be cut off or damaged.")
 
 
 def _of_path(name: str) -> bytes:

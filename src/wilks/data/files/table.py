@@ -13,7 +13,7 @@ import pandas as pd
 from wilks.data.files.bulk import Block, Plan, read_rest
 from wilks.data.files.cells import Cells
 from wilks.data.files.columns import Typist, is_long_identifier
-from wilks.data.files.footer import last_line, set_apart, unclear_end
+from wilks.data.files.footer import captions, last_line, set_apart, unclear_end
 from wilks.data.files.grid import HEAD, Grid, Row, is_absent
 from wilks.data.files.header import Header, find_header
 from wilks.data.files.layout import Layout
@@ -63,7 +63,7 @@ def _require_clear_end(cells: Grid | Text, rows: list[Row], summaries: set[int],
     """Ask about last rows that are set apart or have ``doubtful`` numbers, unless they are known summaries."""
     grid, content = (cells.grid, cells.content) if isinstance(cells, Text) else (cells, cells)
     rows = rows[-HEAD:]
-    doubtful = (doubtful | {row.line for row in set_apart(rows, summaries)}) - summaries
+    doubtful = (doubtful | {row.line for row in set_apart(rows, summaries) + captions(rows, summaries)}) - summaries
     if asked := [row for row in rows if row.line in doubtful]:
         raise unclear_end(grid, asked, last_line(content))
 

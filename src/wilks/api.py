@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wilks.data.equation import has_smooths, is_equation
+from wilks.data.equation import has_smooths, is_equation, ticked
 from wilks.data.partitions import partitions_of
+from wilks.data.table import is_table
 from wilks.errors import WilksError, unknown
 from wilks.inference.intervals import Method, checked_level
 from wilks.inference.joint import Test
@@ -120,6 +121,8 @@ def fit(
     """
     defaults = fit.__kwdefaults__ or {}
     given = {name: value for name, value in locals().items() if name in defaults and value is not defaults[name]}
+    if isinstance(model, str) and is_table(data) and hasattr(data, "keys"):
+        model = ticked(model, map(str, data.keys()))
     arguments = Arguments.of(model, data, given)
     rows = {"weights": weights, "frequency": frequency, "cluster": cluster, "serial": serial}
     noise = NoiseOptions(noise_cov, noise_precision, rescale)

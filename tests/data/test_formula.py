@@ -37,8 +37,8 @@ def test_names_and_coding_are_formulaics(chosen, intercept):
 @pytest.mark.parametrize(
     "right",
     [
-        "(x + g + h)**2", "g / x", "x * g - 1", ".", "poly(x, 3)", "bs(x, df=5) * h", "scale(x) + center(z)",
-        "I(x**2) + {z * x}",
+        "(x + g + h)**2", "g / x", "x * g - 1", ".", "z + 1 + . + x", "1", "poly(x, 3)",
+        "bs(x, df=5) * h", "scale(x) + center(z)", "I(x**2) + {z * x}",
         "cr(x, df=4, constraints='center')", "C(g, contr.sum) * x", "C(g, contr.treatment('b'))", "C(k, contr.poly)",
         "C(g, levels=['c', 'a', 'b'])", "C(g, contr.helmert):h + h",
     ],
@@ -81,6 +81,30 @@ def test_awkward_names(name):
     fit = wilks.fit(f"amount ~ `{name}` + log(`{name}`)", {"amount": data["amount"], name: data["x"]})
     assert list(fit.params.index) == ["Intercept", name, f"log(`{name}`)"]
     assert_allclose(fit.params, wilks.fit("amount ~ x + log(x)", data).params)
+
+
+@pytest.mark.parametrize("name", ["dose mg", "Time (s)", "[S] (µM)", "Treated?", "Yield %", "Mother's age"])
+def test_a_name_that_can_be_nothing_else_needs_no_backticks(name):
+    data = {"amount paid": table()["amount"], name: table()["x"], "dose": table()["count"]}
+    for right in ("~ {0}", "~ {0} * log({0}) + dose", "= a + b * {0}"):
+        fit = wilks.fit("amount paid " + right.format(name), data)
+        assert fit.params.equals(wilks.fit("`amount paid` " + right.format(f"`{name}`"), data).params)
+
+
+def test_a_name_that_reads_as_a_formula_is_one():
+    assert list(wilks.fit("amount ~ x + count", table() | {"x + count": table()["x"]}).params.index)[1:] == [
+        "x",
+        "count",
+    ]
+
+
+def test_parameters_take_backticks_anywhere_or_nowhere():
+    fit = wilks.fit("amount ~ `In arm` + log(`a b`)", table() | {"In arm": table()["g"], "a b": table()["x"]})
+    expected = fit.params["In arm[T.b]"] + fit.params["log(`a b`)"]
+    for text in ("`In arm`[T.b] + log(`a b`)", "`In arm[T.b]` + log(a b)", "In arm[T.b] + log(`a b`)"):
+        assert fit.interval(text).estimate == pytest.approx(expected)
+    with pytest.raises(wilks.WilksError, match=r"parameters 'Intercept', 'In arm\[T.b\]'"):
+        fit.interval("exp(In arm)")
 
 
 def test_a_caret_is_a_power_inside_a_function():

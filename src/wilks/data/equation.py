@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from wilks.data.expression import ELEMENTWISE, Expression
-from wilks.errors import RowNames, WilksError, unknown
+from wilks.errors import RowNames, WilksError, listing, unknown
 
 MOST_CHARACTERS = 10_000
 MOST_NAMES = 100
@@ -17,6 +17,17 @@ MOST_NAMES = 100
 _SYMBOLS = str.maketrans({"−": "-", "×": "*", "·": "*", "²": "^2", "³": "^3"})
 _NAME = re.compile(r"`(?P<ticked>[^`]+)`|(?<![\w.])(?P<name>[^\W\d][\w.]*+)(?!\s*\()|\^")
 _SIGN = re.compile(r"`[^`]*`|(?P<sign>~|(?<![=<>!])=(?!=))|[()]")
+_NO_EXPRESSION = re.compile(r"\w +[\w(\[]|^\[\w+\] |[?#$€£°]|^%|%\)?$")
+
+
+def ticked(text: str, names: Iterable[str]) -> str:
+    """The text with backticks round those names in it that can be nothing else, such as ``Time (s)``."""
+    awkward = [name for name in names if _NO_EXPRESSION.search(name) and name in text and "`" not in name]
+    if not awkward:
+        return text
+    spelled = "|".join(map(re.escape, sorted(awkward, key=len, reverse=True)))
+    pattern = rf"""`[^`]*`|"[^"]*"|'[^']*'|(?<![\w.])({spelled})(?![\w.])"""
+    return re.sub(pattern, lambda found: f"`{found[1]}`" if found[1] else found[0], text)
 
 
 def sides(text: str) -> tuple[str, str]:
@@ -29,6 +40,11 @@ def sides(text: str) -> tuple[str, str]:
     return "", text.strip()
 
 
+def has_smooths(text: str) -> bool:
+    """Whether a formula has a term such as ``s(x)``."""
+    return bool(re.search(r"(?<![\w.`])(s|sieve)\s*\(", text))
+
+
 def is_equation(text: str) -> bool:
     """Whether it is a curve, with ``=`` between its sides, and not a formula."""
     left = sides(text)[0]
@@ -37,8 +53,14 @@ def is_equation(text: str) -> bool:
 
 def in_parameters(text: str, names: Sequence[str], label: str) -> Expression:
     """Arithmetic on parameters, whose names may hold any symbol."""
-    spelled = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True))
-    code = re.sub(rf"`?(?<![\w.])({spelled})(?![\w.\[])`?", lambda match: f"_{names.index(match[1])}", text)
+    # A user may put backticks round all of a name, round its column alone, or nowhere.
+    bare = {name.replace("`", ""): f"_{k}" for k, name in enumerate(names)}
+    spelled = "|".join(map(re.escape, sorted(bare, key=len, reverse=True)))
+    code = re.sub(rf"(?<![\w.])({spelled})(?![\w.\[])", lambda match: bare[match[1]], text.replace("`", ""))
+    try:
+        ast.parse(code.strip(), mode="eval")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise WilksError(f"{label!r} is not arithmetic on the parameters {listing(names, most=16)}.") from None
     expression = Expression(code.replace("^", "**"), label, {f"_{k}": name for k, name in enumerate(names)})
     for name in expression.columns:
         if name not in names:

@@ -57,7 +57,7 @@ _FUNCTIONS = (*ELEMENTWISE, *_STATEFUL, *CURVES, *_SUMMARIES, *_CONTRASTS, "C")
 
 
 class Factor(NamedTuple):
-    """The value of ``C(...)``: labels, and how to code them."""
+    """The value of ``C(...)``: labels, and how to code them. None is treatment coding against the first level."""
 
     labels: Categories
     contrasts: Any
@@ -180,14 +180,9 @@ class _Evaluation:
             case ast.Constant(value=constant):
                 return constant
             case ast.Name() | ast.Attribute():
-                name = _dotted(node)
-                return (
-                    _transform(name)()
-                    if name in _CONTRASTS
-                    else np.pi
-                    if name == "np.pi"
-                    else self.columns[self.expression.aliases.get(name, name)]
-                )
+                if (name := _dotted(node)) in _CONTRASTS:
+                    return _transform(name)()
+                return np.pi if name == "np.pi" else self.columns[self.expression.aliases.get(name, name)]
             case ast.Compare(left=left, ops=[op], comparators=[ast.Constant(value=str() as text)]):
                 labels = self.value(left)
                 # Only the fitted rows must have the level. The others are not kept: a saved fit would show them.
@@ -249,7 +244,7 @@ class _Evaluation:
 
 
 def _transform(name: str) -> Callable[..., Any]:
-    """One of formulaic's, which is slow to load and which curves do without."""
+    """One of formulaic's, which is slow to load and which most models do without."""
     from formulaic.transforms import TRANSFORMS
 
     return getattr(TRANSFORMS["contr"], name[6:]) if name.startswith("contr.") else TRANSFORMS[name]
@@ -269,4 +264,4 @@ def _factor(values: Column, contrasts: Any = None, levels: list[Any] | None = No
         if extra := [level for level in labels.levels if level not in levels]:
             raise ValueError(f"levels= leaves out {listing(extra)}")
         labels = categories(labels.labels(), levels=levels)
-    return Factor(labels._replace(declared=True), contrasts or _transform("Treatment")())
+    return Factor(labels._replace(declared=True), contrasts)

@@ -1,17 +1,15 @@
-"""Formula text as a response, terms and offsets. formulaic expands the operators."""
+"""Formula text as a response, terms and offsets. formulaic expands the operators, if there is any but +."""
 
 from __future__ import annotations
 
+import functools
 import keyword
 import math
 import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
-from formulaic.parser.types import ASTNode
-
+from wilks.data.equation import ticked
 from wilks.data.expression import Expression
 from wilks.errors import WilksError, unknown
 
@@ -23,7 +21,7 @@ _PIECE = re.compile(
     r"""Q\(\s*(?P<quote>["'])(?P<q>.*?)(?P=quote)\s*\)|"[^"]*"|'[^']*'|`(?P<ticked>[^`]+)`|(?<![\w.])(?P<name>[^\W\d][\w.]*+)(?!\s*\()|\^"""
 )
 _ALIAS = re.compile(r"_wilks\d+_")
-_PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
+_SIMPLE_TERM = re.compile(r"(?P<calls>(?:[A-Za-z]\w*\()*)[A-Za-z_]\w*(?P<ends>\)*)", re.ASCII)
 
 
 class Formula(NamedTuple):
@@ -48,6 +46,7 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
     """Parse against a table's column ``names``. A dot stands for those neither ``reserved`` nor in the response."""
     if len(text) > MOST_CHARACTERS:
         raise WilksError(f"A formula may have {MOST_CHARACTERS:,} characters at most. Write 'y ~ .' for all columns.")
+    text = ticked(text, names)
     aliases: dict[str, str] = {}
     spellings: dict[str, str] = {}
     keys: dict[str, str] = {}
@@ -68,17 +67,24 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
             return alias(match["name"], match[0])
         return "**" if match[0] == "^" else match[0]
 
+    def spelled(code: str) -> str:
+        return _ALIAS.sub(lambda match: spellings.get(match[0], match[0]), code)
+
+    @functools.cache
     def expression(code: str) -> Expression:
-        code = code.strip()
         whole = code in aliases and not spellings[code].startswith("Q(")
-        return Expression(
-            code, aliases[code] if whole else _ALIAS.sub(lambda m: spellings.get(m[0], m[0]), code), aliases
-        )
+        return Expression(code, aliases[code] if whole else spelled(code), aliases)
+
+    def checked(code: str) -> Expression:
+        for name in (found := expression(code.strip())).columns:
+            if name not in known:
+                raise unknown("column", name, known)
+        return found
 
     left, tilde, right = _PIECE.sub(substitute, text).partition("~")
     if not (tilde and left.strip() and right.strip()):
         raise WilksError(f"A formula reads 'response ~ predictors', such as 'y ~ x + z' or 'y ~ 1'; got {text!r}.")
-    response = expression(left)
+    response = expression(left.strip())
     others = [name for name in names if name not in response.columns and name not in reserved]
     dot = (
         [name if plain(name) else alias(name, f"`{name}`") for name in others]
@@ -86,22 +92,16 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
         else []
     )
     try:
-        context = {"__formulaic_variables_available__": dot}
-        _check_size(_PARSER.get_ast(right, context=context), len(dot), expression, known)
-        parsed = sorted(_PARSER.get_terms(right, context=context).root, key=lambda term: term.degree)
-    except (FormulaicError, SyntaxError, RecursionError, MemoryError) as error:
-        reason = _ALIAS.sub(lambda m: spellings.get(m[0], m[0]), str(error).split("\n")[0])
+        products = _sum(right, dot) or _expanded(right, dot, checked)
+    except SyntaxError as error:
         raise WilksError(
-            f"The formula {text[:200]!r} could not be read: {reason} Put a name with spaces or symbols in `backticks`."
+            f"The formula {text[:200]!r} could not be read: {spelled(error.msg)} Put a name with spaces or symbols in "
+            "`backticks`."
         ) from None
 
-    shared: dict[str, Expression] = {}
     terms, offsets = [], []
-    for term in parsed:
-        if scales := [f.expr for f in term.factors if f.eval_method.value == "literal" and f.expr != "1"]:
-            raise WilksError(f"A term cannot be multiplied by {scales[0]} directly. Write I({scales[0]} * x).")
-        codes = [factor.expr for factor in term.factors if factor.eval_method.value != "literal"]
-        factors = tuple(shared.get(code) or shared.setdefault(code, expression(code)) for code in codes)
+    for codes in products:
+        factors = tuple(map(checked, codes))
         if any(factor.function == "offset" for factor in factors):
             if len(factors) > 1:
                 raise WilksError("An offset cannot be part of an interaction. Write offset(a * b).")
@@ -115,8 +115,36 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
     return Formula(text, response, terms, offsets, mentioned, list(reserved))
 
 
-def _check_size(tree: Any, dot: int, expression: Callable[[str], Expression], names: Collection[str]) -> None:
+def _sum(right: str, dot: list[str]) -> list[list[str]] | None:
+    """The terms of a plain sum such as ``x + log(z)``. Most formulas are one, and formulaic is slow to load."""
+    codes = [code for piece in map(str.strip, right.split("+")) for code in (dot if piece == "." else [piece])]
+    codes = [code for code in dict.fromkeys(codes) if code != "1"]
+    simple = all((m := _SIMPLE_TERM.fullmatch(code)) and m["calls"].count("(") == len(m["ends"]) for code in codes)
+    return [[], *([code] for code in codes)] if simple and len(codes) < MOST_TERMS else None
+
+
+def _expanded(right: str, dot: list[str], expression: Callable[[str], Expression]) -> list[list[str]]:
+    """The factors of each term, by rising degree."""
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
+    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
+    context = {"__formulaic_variables_available__": dot}
+    try:
+        _check_size(parser.get_ast(right, context=context), len(dot), expression)
+        terms = sorted(parser.get_terms(right, context=context).root, key=lambda term: term.degree)
+    except (FormulaicError, SyntaxError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error).split("\n")[0]) from None
+    for factor in (factor for term in terms for factor in term.factors):
+        if factor.eval_method.value == "literal" and factor.expr != "1":
+            raise WilksError(f"A term cannot be multiplied by {factor.expr} directly. Write I({factor.expr} * x).")
+    return [[factor.expr for factor in term.factors if factor.eval_method.value != "literal"] for term in terms]
+
+
+def _check_size(tree: Any, dot: int, expression: Callable[[str], Expression]) -> None:
     """Bound the number of terms before any are made, and refuse operators that would silently do nothing."""
+    from formulaic.parser.types import ASTNode
+
     nodes, counts = [(tree, 0)], {}
     for node, depth in nodes:
         if isinstance(node, ASTNode):
@@ -128,9 +156,7 @@ def _check_size(tree: Any, dot: int, expression: Callable[[str], Expression], na
         if not isinstance(node, ASTNode):
             counts[id(node)] = 1.0
             # A term that is subtracted never reaches the table, so a misspelling would go unnoticed.
-            for name in expression(str(node)).columns:
-                if name not in names:
-                    raise unknown("column", name, names)
+            expression(str(node))
             continue
         symbol, arguments = node.operator.symbol, list(node.args)
         sizes = [counts[id(argument)] for argument in arguments]

@@ -13,8 +13,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from formulaic.transforms.contrasts import TreatmentContrasts
-from formulaic.utils.cast import as_columns
 
 from wilks.core.arrays import Array
 from wilks.data.expression import CURVES, Expression, Factor
@@ -95,7 +93,7 @@ class Encoder:
                 dense.update(zip(places, _dense_product(parts, n)))
 
         notes = tuple(_extrapolated(k, v.outside) for k, v in values.items() if isinstance(v, Columns) and v.outside)
-        offsets = [self._numeric(term, columns, n, row_names) for term in self.formula.offsets if offset]
+        offsets = [self.numeric(term, columns, n, row_names) for term in self.formula.offsets if offset]
         order = np.array([*dense, *(place for places, _ in sparse for place in places)], int)
         joined = None
         if sparse:
@@ -132,7 +130,7 @@ class Encoder:
         self.names = names
         return plan
 
-    def _numeric(self, expression: Expression, columns: Mapping[str, Column], n: int, row_names: RowNames) -> Array:
+    def numeric(self, expression: Expression, columns: Mapping[str, Column], n: int, row_names: RowNames) -> Array:
         """An expression that must give one finite number a row."""
         value = expression.evaluate(columns, self.state, row_names)
         return _finite(value.labels if isinstance(value, Factor) else value, expression, n, row_names)
@@ -143,7 +141,7 @@ class Encoder:
         value = expression.evaluate(columns, self.state, row_names)
         if learning and isinstance(value, Categories):
             check_labels(value, label, row_names)
-            value = Factor(value, TreatmentContrasts())
+            value = Factor(value, None)
         if learning:
             self.levels[label] = value.labels.levels if isinstance(value, Factor) else None
             if isinstance(value, Factor) and len(value.labels.levels) < 2:
@@ -152,13 +150,15 @@ class Encoder:
                     "the formula."
                 )
         if known := self.levels[label]:
-            labels, contrasts = value if isinstance(value, Factor) else (value, TreatmentContrasts())
+            labels, contrasts = value if isinstance(value, Factor) else (value, None)
             return _codes(labels, known, label, row_names), contrasts
         if isinstance(value, Columns):
             if isinstance(value.given, np.ndarray):
                 require_finite(value.given.T, repr(label), row_names)
             return value
         if isinstance(value, dict) or getattr(value, "ndim", 1) == 2:
+            from formulaic.utils.cast import as_columns
+
             return {
                 f"{label}[{key}]": _finite(np.asarray(v), expression, n, row_names)
                 for key, v in as_columns(value).items()
@@ -171,6 +171,10 @@ class Encoder:
         if not (levels := self.levels[label]):
             return _Part(list(values), list(values.values()))
         codes, contrasts = values
+        if contrasts is None:
+            return _Part([f"{label}[{'T.' * reduced}{level}]" for level in levels[reduced:]], [], codes - reduced)
+        from formulaic.transforms.contrasts import TreatmentContrasts
+
         try:
             fields = contrasts.get_coding_column_names(levels, reduced_rank=reduced)
         except (AttributeError, ValueError) as error:

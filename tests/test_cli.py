@@ -72,6 +72,12 @@ def test_curve_matches_scipy(run):
     assert (table["tau"]["estimate"], table["c"]["estimate"]) == (80, 30)
 
 
+def test_a_curve_names_columns_with_units_as_the_file_does(run):
+    Path("v.csv").write_text("Time (s),V (mV)\n0,1.1\n1,2.9\n2,5.1\n3,6.9\n")
+    table = run("curve", "v.csv", "v (mV) = a + b * time (s)", "--fixed", "a=1")["table"]
+    assert table["b"]["estimate"] == pytest.approx(27.8 / 14)
+
+
 def test_distribution_matches_the_library(run):
     data = pd.read_csv("lifetimes.csv")
     expected = wilks.fit(dist.Weibull(), data.hours, censored=data.running).table()
@@ -91,24 +97,10 @@ def test_a_peak_at_a_given_place_matches_the_library(run):
 
 
 def test_a_search_of_a_histogram_finds_the_peak(run):
-    counts, edges = np.histogram(pd.read_csv("masses.csv").mass, 80, (90, 170))
+    counts, edges = np.histogram(pd.read_csv("masses.csv").mass, 60, (100, 160))
     pd.DataFrame({"centre": edges[1:] - 0.5, "events": counts}).to_csv("bins.csv", index=False)
     printed = run(
-        "peak",
-        "bins.csv",
-        "centre",
-        "--counts",
-        "events",
-        "--window",
-        "100",
-        "160",
-        "--width",
-        "1.5",
-        "--scan",
-        "115",
-        "135",
-        "--draws",
-        "200",
+        "peak", "bins.csv", "centre", "--counts", "events", "--width", "1.5", "--scan", "115", "135", "--draws", "200"
     )
     assert abs(printed["mean"] - 125) < 1.5
     assert printed["significance"]["global_p"] > printed["significance"]["local_p"]
@@ -227,6 +219,8 @@ def test_notes_go_to_standard_error_and_input_may_be_piped():
         (["curve", "decay.dat", DECAY, "--start", "tua=1"], "Did you mean 'tau'"),
         (["distribution", "visits.csv", "region", "normal"], "must hold numbers"),
         (["peak", "masses.csv", "mass", "--window", "100", "160", "--width", "1", "--mean", "9"], "within the window"),
+        (["peak", "masses.csv", "mass", "--width", "1"], "--window 100 160"),
+        (["smooth", "visits.csv", "visits ~ log(aeg)"], "Did you mean 'age'.*--sep"),
         (["predict", "visits.csv", "--new", "patients.csv"], "not a saved fit"),
         (
             ["predict", "visits.csv", "visits ~ clinic", "--new", "patients.csv", "--save", "a.json"],
@@ -259,7 +253,11 @@ def test_every_command_has_help_with_an_example(command, capsys):
             "import wilks; print(wilks.fit(wilks.Likelihood(lambda x, m: -(x - m)**2, {'m': 0}), [1, 2, 4]))",
             ("jax", "formulaic", "matplotlib"),
         ),
-        (f"import wilks.cli; wilks.cli.main(['curve', 'decay.dat', '{DECAY}'])", ("jax", "formulaic", "matplotlib")),
+        (
+            f"from wilks.cli import main; assert not main(['curve', 'decay.dat', '{DECAY}']);"
+            f"assert not main(['fit', 'visits.csv', '{FORMULA} + region'])",
+            ("jax", "formulaic", "matplotlib"),
+        ),
     ],
 )
 def test_nothing_heavy_loads_before_it_is_needed(code, heavy):

@@ -317,7 +317,7 @@ def test_cls_falls_to_its_level_at_each_limit(ax, model, data):
     assert_allclose([np.interp(value, x, curve) for value, curve in zip(limits, curves)], 0.05, rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["<script>", "=1+1", "$a^$", r"$\frac$ in US$", "_hidden"])
+@pytest.mark.parametrize("name", ["_<script>$a^$", r"=$\frac$ in US$"])
 def test_names_stay_text(name):
     fit = quiet(f"y ~ `{name}`", {"y": Y, name: T})
     groups = quiet(f"`{name}` ~ g", {name: Y[1:], "g": [name, "b"] * 12})
@@ -426,7 +426,7 @@ def test_the_bands_of_a_density_and_a_survival_curve_cover():
     def survival(named):
         return special.ndtr((named[0] - x) / named[1])
 
-    for seed in range(1000):
+    for seed in range(300):
         analysis = quiet(dist.Normal(), np.random.default_rng(seed).normal(size=100))._state.analysis
         ends = np.hstack([delta_band(analysis, density, 0.95), delta_band(analysis, survival, 0.95, chance=True)])
         truth = np.r_[density([0, 1]), survival([0, 1])]

@@ -6,20 +6,16 @@ from typing import Any
 
 import wilks
 from wilks.cli.options import File, Output, Source
-from wilks.errors import WilksError, listing, unknown
+from wilks.errors import WilksError, listing
 
 _NARROWEST_IMAGE = 8
 
 
 def _read(file: str, layout: File, names: Sequence[str], *, others: bool) -> tuple[Any, list[str]]:
     """The named columns, with all ``others`` of numbers if asked; and the notes on reading them."""
-    from wilks.cli.models import columns
+    from wilks.cli.models import named_columns
 
-    if len(set(names)) < len(names):
-        raise WilksError("Name each column once.")
-    table, split = columns(file, layout, [*names, *["y ~ ."] * others])
-    if absent := [name for name in names if name not in table]:
-        raise WilksError(f"{unknown('column', absent[0], table.columns)} {split}")
+    table = named_columns(file, layout, names, others=others)
     notes = list(table.attrs["notes"])
     if not others:
         return table[list(names)], notes

@@ -6,7 +6,7 @@ from typing import Any
 
 import wilks
 from wilks.cli.options import File, Output, Several, Source
-from wilks.errors import WilksError, unknown
+from wilks.errors import WilksError
 
 
 def density(
@@ -49,17 +49,15 @@ def density(
         The confidence level of the band.
     """
     from wilks.cli.answer import Answer, give
-    from wilks.cli.models import columns
+    from wilks.cli.models import named_columns
     from wilks.display.grid import Grid
     from wilks.smoothing.density_report import page
 
     def work() -> Answer:
         names = [*column, *filter(None, (weights, frequency))]
-        if not column or len(set(names)) < len(names):
-            raise WilksError("Name one or more columns after the file, each once, as in: wilks density data.csv mass")
-        table, split = columns(file, layout, names)
-        if absent := [name for name in names if name not in table]:
-            raise WilksError(f"{unknown('column', absent[0], table.columns)} {split}")
+        if not column:
+            raise WilksError("Name one or more columns after the file, as in: wilks density data.csv mass")
+        table = named_columns(file, layout, names)
         estimate = wilks.density(
             table[names], _bandwidth(bandwidth), _bounds(bounds), kernel=kernel, weights=weights, frequency=frequency
         )
@@ -92,10 +90,10 @@ def _bandwidth(texts: Sequence[str]) -> str | list[float] | None:
 
 
 def _bounds(texts: Sequence[str]) -> Any:
-    from wilks.cli.models import _ends
+    from wilks.cli.models import ends
 
     try:
-        pairs = [_ends(text) for text in texts]
+        pairs = [ends(text) for text in texts]
     except ValueError:
         raise WilksError(f"--bounds takes ends such as 0: or 0:1; got {' '.join(texts)!r}.") from None
     return pairs[0] if len(pairs) == 1 else pairs or None

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from wilks.cli.options import Curve, File, Flag, Intervals, Model, Output, Rows, Sample, Several, Source
+from wilks.errors import WilksError
 
 if TYPE_CHECKING:
     from wilks.cli.answer import Answer
@@ -83,7 +84,6 @@ def curve(
         Intervals for functions of the parameters, such as "tau * log(2)".
     """
     from wilks.data.equation import sides
-    from wilks.errors import WilksError
 
     left, right = sides(expression)
     if not left:
@@ -136,8 +136,8 @@ def peak(
     column: str,
     /,
     *,
-    window: Range,
     width: float,
+    window: Range | None = None,
     mean: float | None = None,
     scan: Range | None = None,
     background: str | None = None,
@@ -158,10 +158,10 @@ def peak(
         A text, Excel, Parquet or ROOT file, or - for standard input.
     column
         The column with a value for each event.
-    window
-        The range to fit. Events outside are left out.
     width
         The standard deviation of the peak, which is normal.
+    window
+        The range to fit. Events outside are left out. A histogram needs none.
     mean
         Where the peak would be. Without it, the place of the largest excess is used, and the search is allowed for.
     scan
@@ -180,7 +180,11 @@ def peak(
     from wilks.cli import samples
     from wilks.cli.answer import give
 
-    search = samples.Search(samples.values(column, counts), window, width, mean, scan, background, control, draws)
+    if window is None and counts is None:
+        raise WilksError("Give the range to fit, in all of which events could be recorded, as in --window 100 160.")
+    search = samples.Search(
+        samples.values(column, counts), window or samples.ALL_BINS, width, mean, scan, background, control, draws
+    )
     sources = [file, *filter(None, [control])]
     return give(lambda: samples.peak(file, search, Intervals(level=level), output, layout), output, *sources)
 

@@ -1,7 +1,7 @@
 """The command that fits an index model. It imports what it needs only when it runs."""
 
-from wilks.cli.options import File, Intervals, Output, Several, Source
-from wilks.errors import UnknownName, WilksError
+from wilks.cli.options import File, Intervals, Model, Output, Rows, Several, Source
+from wilks.errors import WilksError
 
 
 def index(
@@ -36,18 +36,16 @@ def index(
         The confidence level.
     """
     from wilks.cli.answer import Answer, give
-    from wilks.cli.models import columns
+    from wilks.cli.models import Job
     from wilks.semiparametric.index.fit import index_model
 
     def work() -> Answer:
         if dimension not in ("auto", "1", "2", "3", "4"):
             raise WilksError(f"--dimension takes a whole number from 1 to 4, or auto; got {dimension!r}.")
-        table, split = columns(file, layout, [formula, *filter(None, [cluster])])
+        job = Job.of(file, layout, Model(rows=Rows(cluster=cluster)), formula)
         count = None if dimension == "auto" else int(dimension)
-        try:
-            fit = index_model(formula, table, count, anchors=anchors or None, cluster=cluster, seed=output.seed)
-        except UnknownName as error:
-            raise WilksError(f"{error} {split}" if error.what == "column" else str(error)) from None
+        with job:
+            fit = index_model(formula, job.table, count, anchors=anchors or None, cluster=cluster, seed=output.seed)
         return Answer.of(fit, Intervals(level=level), output)
 
     return give(work, output, file)

@@ -82,16 +82,13 @@ def learn(
     from wilks.display.grid import Grid
 
     def work() -> Answer:
-        job, keywords = _read(file, formula, options, layout)
+        (job, keywords), level = _read(file, formula, options, layout), options.level
         with job:
-            found, level = (
-                wilks.learn(formula, job.table, learner, split=split, seed=output.seed, **keywords),
-                options.level,
-            )
+            found = wilks.learn(formula, job.table, learner, split=split, seed=output.seed, **keywords)
         answer = Answer(
             [text.render(*found._parts(level), [])], found.to_dict(level), Grid(found.table(level)), found.notes
         )
-        answer = replace(answer, draw=lambda ax: found.plot(ax, level=level), page=lambda: found._page(level))
+        answer = replace(answer, draw=lambda ax: found.plot(level=level, ax=ax), page=lambda: found._page(level))
         return answer if new is None else _with_predictions(answer, found, new, level, layout)
 
     if output.save:
@@ -103,30 +100,18 @@ def learn(
 
 
 def _with_predictions(answer: "Answer", found: Any, new: str, level: float, layout: File) -> "Answer":
-    import pandas as pd
-
-    from wilks.cli.predictions import as_fitted
-    from wilks.data.files.reader import Layout, reading
+    from wilks.cli.predictions import NewRows, of_another_file
     from wilks.display.grid import Grid
     from wilks.display.report import Table
 
-    inputs = found._task.inputs()
-    labels = [name for name, levels in inputs.items() if levels and isinstance(levels[0], str)]
-    rows = reading(new, Layout(**vars(replace(layout, sheet=None, header=None, footer=None))), text=labels)
-    values = found.predict(as_fitted(rows.table, inputs), "new", level)
-    notes = [*answer.notes, *(f"In {new}: {note}" for note in rows.notes)]
-    if blank := int(values["estimate"].isna().sum()):
-        notes.append(f"{blank:,} of the {len(values):,} new rows have no prediction.")
-
-    def beside(columns: pd.DataFrame) -> Grid:
-        columns = columns.rename(columns=lambda name: f"{name} (predicted)" if name in rows.table else name)
-        title = f"Predictions, with {100 * level:g}% {'sets' if found.classes else 'intervals'} for one new observation"
-        return Grid(pd.concat([rows.table, columns], axis=1), title, indexed=False)
-
-    listed = answer.values | beside(values).to_dict()
+    rows = NewRows.read(new, of_another_file(layout), found._task.inputs())
+    values = found.predict(rows.table, "new", level)
+    notes = [*answer.notes, *rows.notes(values)]
+    title = f"Predictions, with {100 * level:g}% {'sets' if found.classes else 'intervals'} for one new observation"
+    listed = answer.values | rows.beside(values, title).to_dict()
     if found.classes:
         values["set"] = values["set"].map(lambda labels: " | ".join(map(str, labels)), na_action="ignore")
-    grid = beside(values)
+    grid = rows.beside(values, title)
 
     def page() -> Any:
         whole = found._page(level)
@@ -174,7 +159,14 @@ def contest(
                 formula, job.table, names, loss=loss, level=options.level, seed=output.seed, **keywords
             )
         shown = [replace(found, notes=())]
-        return Answer(shown, found.to_dict(), Grid(found.table()), found.notes, draw=found.plot, page=found._page)
+        return Answer(
+            shown,
+            found.to_dict(),
+            Grid(found.table()),
+            found.notes,
+            draw=lambda ax: found.plot(ax=ax),
+            page=found._page,
+        )
 
     return give(work, output, file)
 

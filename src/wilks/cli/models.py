@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,11 +15,11 @@ import pandas as pd
 
 import wilks
 from wilks.cli import options
-from wilks.data.equation import Equation, is_equation, sides
+from wilks.data.equation import Equation, is_equation, sides, ticked
 from wilks.data.files.reader import Layout, reading
 from wilks.data.partitions import ParquetFiles, is_parquet
 from wilks.data.table import Table
-from wilks.errors import Note, UnknownName, WilksError, counted
+from wilks.errors import Note, UnknownName, WilksError, counted, unknown
 from wilks.models import typed_sample
 
 _PENALTIES = ("Ridge", "Lasso", "ElasticNet", "SCAD", "MCP", "L0", "Spectral")
@@ -31,7 +32,7 @@ class Job:
     """A table and the options with which to fit it."""
 
     table: pd.DataFrame
-    #: How the file was split.
+    #: How the file was split; empty for Parquet files that stay where they are.
     layout: str
     model: options.Model
 
@@ -48,7 +49,7 @@ class Job:
     @classmethod
     def lazily(cls, source: str, file: options.File, model: options.Model, text: str) -> Job:
         """The same for one fit, but a folder or a large Parquet file stays where it is."""
-        path = Path(source).expanduser()
+        path = Path(os.path.expanduser(source))
         if model.sample.window is None and (path.is_dir() or (is_parquet(path) and path.stat().st_size > _LARGE)):
             return cls(ParquetFiles(path), "", model)
         return cls.of(source, file, model, text)
@@ -75,9 +76,8 @@ class Job:
 
     def keywords(self) -> dict[str, Any]:
         """The options that were given, as the library takes them."""
-        given = {
-            name: value for name, value in _flat(self.model).items() if value not in (None, ()) and value is not False
-        }
+        flat = _flat(self.model).items()
+        given = {name: value for name, value in flat if value not in (None, ()) and value is not False}
         given = {name: value for name, value in given.items() if name not in ("start", "bounds", "fixed")}
         for name in {"trials", "sigma", "sigma_x", "resistant"} & given.keys():
             given[name] = given[name] if given[name] in self.table else number_or_text(given[name])
@@ -87,17 +87,18 @@ class Job:
 
     def fit(self, text: str, *others: str) -> Any:
         """Fit a model. Values for parameters that only the ``others`` have are passed over."""
+        text, *rest = (ticked(one, Table(self.table).names if self.layout else ()) for one in (text, *others))
         curve, model = self.model.curve, text
         if curve.start or curve.bounds or curve.fixed:
             if not is_equation(text):
                 raise WilksError("--start, --bounds and --fixed need a curve, as in 'y = a * x^b'.")
-            theirs = {name for other in others if is_equation(other) for name in Equation(other).curve.columns}
+            theirs = {name for other in rest if is_equation(other) for name in Equation(other).curve.columns}
             theirs -= set(Equation(text).curve.columns)
             start, bounds, fixed = (
                 {name: value for name, value in _pairs(*option).items() if name not in theirs}
                 for option in (
                     ("start", curve.start, float),
-                    ("bounds", curve.bounds, _ends),
+                    ("bounds", curve.bounds, ends),
                     ("fixed", curve.fixed, float),
                 )
             )
@@ -137,6 +138,18 @@ def columns(
     return table, found.layout
 
 
+def named_columns(
+    source: str, file: options.File, names: Sequence[str], labels: Sequence[str] = (), *, others: bool = False
+) -> pd.DataFrame:
+    """The same for plain names, each of which must be a column. The ``others`` can be read too."""
+    if len(set(names)) < len(names):
+        raise WilksError("Name each column once.")
+    table, layout = columns(source, file, [*names, *["y ~ ."] * others], labels)
+    if absent := [name for name in names if name not in table]:
+        raise WilksError(f"{unknown('column', absent[0], table.columns)} {layout}")
+    return table
+
+
 def _loose_part(text: str, names: Sequence[str]) -> str:
     left, right = sides(text)
     exact = is_equation(text) and any(name in _spellings(name, [right]) for name in names)
@@ -165,13 +178,15 @@ def _flat(model: options.Model) -> dict[str, Any]:
 
 
 def number_or_text(text: str) -> float | str:
+    """The number that an option's value spells, or else the value itself."""
     try:
         return float(text)
     except ValueError:
         return text
 
 
-def _ends(text: str) -> tuple[float | None, float | None]:
+def ends(text: str) -> tuple[float | None, float | None]:
+    """Bounds written as 0: or 0:1."""
     low, high = (float(end) if end.strip() else None for end in text.split(":"))
     return low, high
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from wilks.results.ranking import ranking
 from wilks.results.recipe import Arguments
 
 _SCANNED = "signal.mean"
+ALL_BINS = (-math.inf, math.inf)
 
 
 def values(column: str, counts: str | None) -> str:
@@ -110,7 +112,7 @@ class Search:
     def places(self) -> tuple[float, float] | None:
         """The range to search, if there is a search."""
         (low, high), margin = self.window, 2 * self.width
-        if not 0 < 2 * margin < high - low < float("inf"):
+        if not 0 < 2 * margin < high - low < math.inf:
             raise WilksError("--window takes two finite ends in order, more than four times a positive --width apart.")
         places = self.scan or (None if self.mean is not None else (low + margin, high - margin))
         if not all(low <= value <= high for value in (*(places or ()), low if self.mean is None else self.mean)):
@@ -120,8 +122,13 @@ class Search:
 
 def peak(file: str, search: Search, intervals: Intervals, output: Output, layout: File) -> Answer:
     """The fit at the given place or at the largest excess, its significance and its limit."""
-    places, mean = search.places(), search.mean
-    scan, job, (background, notes) = places and {_SCANNED: places}, search.job(file, layout), search.shape(layout)
+    if search.window is ALL_BINS:
+        edges = search.data(job := search.job(file, layout))[1]
+        search = replace(search, window=(float(edges[0]), float(edges[-1])))
+        places = search.places()
+    else:
+        places, job = search.places(), search.job(file, layout)
+    mean, scan, (background, notes) = search.mean, places and {_SCANNED: places}, search.shape(layout)
     if mean is None:
         with quietly():  # any notes are of a place that is not the one shown
             first = search.fit(job, background, sum(places or search.window) / 2)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import wilks
-from wilks.cli.options import File, Flag, Output, Several, Source
+from wilks.cli.options import File, Flag, Model, Output, Several, Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,15 +68,16 @@ def smooth(
         Give a band that holds at each point alone, not along the whole curve.
     """
     from wilks.cli.answer import Answer, give
-    from wilks.cli.models import columns, number_or_text
+    from wilks.cli.models import Job, number_or_text
     from wilks.display import text
     from wilks.display.grid import Grid
     from wilks.smoothing.local import wording
 
     def work() -> Answer:
         by_row = {option: name for option, name in (("weights", weights), ("trials", trials)) if name}
-        table, _ = columns(file, layout, [model, *by_row.values()])
-        terms, response = _evaluated(model, table, list(by_row.values()))
+        job = Job.of(file, layout, Model(), model, *by_row.values())
+        with job:
+            terms, response = _evaluated(model, job.table, list(by_row.values()))
         sizes = [number_or_text(size) for size in bandwidth]
         fit = wilks.smooth(
             terms, response, degree, (sizes[0] if len(sizes) == 1 else sizes) if sizes else None, kernel, family=family,
@@ -92,7 +93,7 @@ def smooth(
             [text.render(wording.heading(fit), cells, [footing], [])],
             wording.plain_values(fit, band.frame, asked),
             band,
-            [*table.attrs["notes"], *fit.notes],
+            [*job.table.attrs["notes"], *fit.notes],
             draw=lambda ax: fit.plot(ax=ax, **asked),
             page=lambda: wording.page(fit, level, None),
         )
@@ -102,11 +103,11 @@ def smooth(
 
 def _evaluated(model: str, table: "pd.DataFrame", reserved: list[str]) -> tuple["pd.DataFrame", str]:
     """A table of the formula's terms, its response and the reserved columns; and the response's name."""
-    import numpy as np
     import pandas as pd
 
     from wilks.data.formula import parse
-    from wilks.data.table import Table, require_finite
+    from wilks.data.matrix import Encoder
+    from wilks.data.table import Table
 
     source = Table(table)
     formula = parse(model, source.names, reserved)
@@ -120,13 +121,11 @@ def _evaluated(model: str, table: "pd.DataFrame", reserved: list[str]) -> tuple[
         if expression.label in source.names:
             found[expression.label] = source.raw(expression.label)
             continue
-        complete = pd.DataFrame({name: source.raw(name) for name in expression.columns}).dropna()
-        rows = Table(complete)
-        values = expression.evaluate({name: rows.column(name) for name in rows.names}, {}, rows.row_names)
-        if not isinstance(values, np.ndarray) or values.shape != (len(complete),):
-            raise wilks.WilksError(f"{expression.label!r} must give one number for each row.")
-        require_finite(values.astype(float), repr(expression.label), rows.row_names)
-        found[expression.label] = pd.Series(values.astype(float), complete.index)
+        rows = Table(table[expression.columns].dropna())
+        values = Encoder(formula).numeric(
+            expression, {k: rows.column(k) for k in rows.names}, rows.rows(), rows.row_names
+        )
+        found[expression.label] = pd.Series(values, rows.data.index)
     return pd.DataFrame(found, table.index), formula.response.label
 
 

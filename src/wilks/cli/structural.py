@@ -1,6 +1,6 @@
 """The command that finds a causal curve with instruments."""
 
-from wilks.cli.options import File, Flag, Output, Several, Source
+from wilks.cli.options import File, Flag, Model, Output, Rows, Several, Source
 
 
 def structural(
@@ -43,15 +43,15 @@ def structural(
     from typing import Any
 
     from wilks.cli.answer import Answer, give
-    from wilks.cli.models import columns, number_or_text
+    from wilks.cli.models import Job, number_or_text
     from wilks.display.grid import Grid
     from wilks.semiparametric import npiv_wording
     from wilks.semiparametric.npiv import nonparametric_iv
 
     def work() -> Answer:
-        labels = [cluster] if cluster else []
-        table, _ = columns(file, layout, [model, *labels], labels)
-        curve = nonparametric_iv(model, table, size=size, cluster=cluster, seed=output.seed)
+        job = Job.of(file, layout, Model(rows=Rows(cluster=cluster)), model)
+        with job:
+            curve = nonparametric_iv(model, job.table, size=size, cluster=cluster, seed=output.seed)
         asked: dict[str, Any] = {"level": level, "uniform": not pointwise, "derivative": derivative}
         band = curve.band([number_or_text(point) for point in at] or None, seed=output.seed, **asked)
         shown = band if at else band[::10]

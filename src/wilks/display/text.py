@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
@@ -9,14 +10,17 @@ from collections.abc import Sequence
 from wilks.display.export import numeric_columns
 
 _WIDTH = 100
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def printable(words: str) -> str:
     """``words`` with control characters escaped, so that a column's name cannot steer the terminal."""
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in words)
+    return words if words.isprintable() else _CONTROL.sub(lambda found: repr(found[0])[1:-1], words)
 
 
 def _width(cell: str) -> int:
+    if cell.isascii():
+        return len(cell)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in cell)
 
 

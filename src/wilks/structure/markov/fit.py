@@ -164,7 +164,7 @@ class MarkovFit(Tabled):
         hows = tuple(self._how(method, cov, [name]) for name in self._names)
 
         def work(fit: Analysis) -> list[ConfidenceSet]:
-            sets = {}
+            sets = dict[int, ConfidenceSet]()
             for how in set(hows):
                 places = [k for k in range(count) if hows[k] == how and k not in fit.optimum.parameters.inverted]
                 sets.update(zip(places, answers.parameter_sets(fit, places, alpha, how)[0]))

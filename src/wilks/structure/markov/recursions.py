@@ -64,8 +64,7 @@ class Pass:
     @cached_property
     def before(self) -> Array:
         """(B, K + 1, L, C): the filtered chances of the step before, with a last row for a sequence's beginning."""
-        batch, states = self.filtered.shape[:2]
-        found = np.zeros((batch, states + 1, *self.series.shape))
+        found = np.zeros((*self.moves.shape[:2], *self.series.shape))
         found[:, :-1, 1:], found[:, :-1, 0, 1:] = self.filtered[:, :, :-1], self.filtered[:, :, -1, :-1]
         found *= self.series.moved
         found[:, -1, 0, self.series.opening] = 1.0

@@ -32,7 +32,7 @@ class Series:
         along = np.arange(n) + np.repeat(self.opening * steps - self.firsts, lengths)
         #: Where each step is in the flattened grid.
         self.place = np.arange(steps * self.shape[1]).reshape(self.shape).T.ravel()[along]
-        self.seen: Array = ~np.isnan(values).reshape(n, -1).any(1)
+        self.seen = np.asarray(~np.isnan(values).reshape(n, -1).any(1))
         self.grid = np.empty((steps * self.shape[1], *values.shape[1:]))
         self.grid[self.place] = values
         blank = np.ones(len(self.grid), bool)

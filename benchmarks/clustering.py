@@ -1,7 +1,7 @@
 """Adaptive weights clustering beside scikit-learn's HDBSCAN. Rewrites the tables in docs/clustering.md."""
 
+import resource
 import time
-import tracemalloc
 
 import numpy as np
 
@@ -128,30 +128,26 @@ def timed(work, x):
     return min(times), result
 
 
-def megabytes(work, x):
-    """The most that is allocated at once."""
-    tracemalloc.start()
-    work(x)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return f"{peak / 1e6:.0f} MB"
+def megabytes():
+    """The most that this process has held so far."""
+    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB"
 
 
 def speed():
-    """Rewrite the table of times. HDBSCAN's grow as the square of the points, so it is spared the most."""
+    """Rewrite the table of times. HDBSCAN's grow as the square of the points, so it is spared the largest job."""
     from sklearn.metrics import adjusted_rand_score
 
     rng, rows = np.random.default_rng(2), []
     for name, design in {"Two rings": rings, "Six clouds in 25 dimensions": lambda rng, n: blobs(rng, n, 25)}.items():
         for n in (1000, 10_000, 30_000, 100_000) if design is rings else (1000, 10_000, 100_000):
-            x, truth = design(rng, n)
-            runs = [timed(work, x) for work in [lambda x: wilks.cluster(x).labels, hdbscan][: 1 + (n < 100_000)]]
+            (x, truth), peer_runs = design(rng, n), n < 100_000 or design is rings
+            runs = [timed(work, x) for work in [lambda x: wilks.cluster(x).labels, hdbscan][: 1 + peer_runs]]
             cells = [f"{seconds:.3g} s ({adjusted_rand_score(truth, labels):.2f})" for seconds, labels in runs]
             peer = [f"{runs[1][0] / runs[0][0]:.2g}x"] if len(runs) == 2 else ["not run", ""]
-            memory = megabytes(wilks.cluster, x) if n == 100_000 and design is not rings else ""
+            memory = megabytes() if n == 100_000 else ""
             rows.append([name, f"{n:,}", *cells, *peer, memory])
             print(rows[-1], flush=True)
-    publish(PAGE, "speed", markdown(["Design", "Points", "wilks", "HDBSCAN", "Speed-up", "Memory of wilks"], rows))
+    publish(PAGE, "speed", markdown(["Design", "Points", "wilks", "HDBSCAN", "Speed-up", "Memory"], rows))
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def speed():
         for n in (1000, 10_000, 100_000):
             seconds, found = timed(wilks.manifold_smooth, x := draw(rng, curve, n, noise))
             after, before = (np.mean(distances(curve, points[:2000]) ** 2) for points in (found.points, x))
-            memory = megabytes(wilks.manifold_smooth, x) if n == 100_000 and curve is flower else ""
+            memory = megabytes() if n == 100_000 else ""
             rows.append([name, f"{n:,}", f"{seconds:.3g} s", f"{after / before:.4f}", memory])
             print(rows[-1], flush=True)
     publish(PAGE, "speed", markdown(["Curve", "Points", "Time", "Squared distance left", "Memory"], rows))

@@ -104,6 +104,10 @@ def test_strays_gaps_and_constant_columns(three):
     assert list(found.rows().index) == list(table.index[:191])
 
 
+def test_a_wild_value_does_not_overflow(three):
+    assert_array_equal(wilks.cluster(np.r_[three[0] * 1e-30, [[1e149, 0]]]).labels, [*three[1], -1])
+
+
 def test_what_cannot_be_split_says_why(rng):
     for x, kind in ((np.ones((30, 2)), "constant"), ([1, 2, 4], "few_points")):
         with pytest.warns(wilks.WilksWarning):

@@ -29,8 +29,14 @@ def ordinary(x: Array) -> Array:
 
 def spreads(x: Array) -> Array:
     """Each column's standard deviation, without its wild values. No column may be constant."""
-    width = np.ptp(x, axis=0)
-    return np.asarray(((x - np.median(x, axis=0)) / width).std(0, where=ordinary(x)) * width)
+    offsets = np.where(kept := ordinary(x), x - np.median(x, axis=0), 0)
+    width = np.abs(offsets).max(0)
+    return np.asarray((offsets / width).std(0, where=kept) * width)
+
+
+def standardised(x: Array, spread: Array) -> Array:
+    """In spreads from the median. A wild value is brought in to where its powers cannot overflow."""
+    return np.asarray(np.clip(x - np.median(x, axis=0), -1e30 * spread, 1e30 * spread) / spread)
 
 
 def distinct_rows(x: Array) -> tuple[Array, Array, Array]:

@@ -11,7 +11,16 @@ from wilks.core.arrays import Array, frozen
 from wilks.errors import Note, WilksError, listing, warn
 from wilks.structure.clustering.links import Links, Partition
 from wilks.structure.clustering.result import Clusters
-from wilks.structure.coordinates import LEAST_LEVELS, cells, check_scale, distinct_rows, dithered, ordinary, spreads
+from wilks.structure.coordinates import (
+    LEAST_LEVELS,
+    cells,
+    check_scale,
+    distinct_rows,
+    dithered,
+    ordinary,
+    spreads,
+    standardised,
+)
 from wilks.structure.points import points_of
 
 #: About the least threshold that keeps a uniform ball whole in 99 samples of 100, whatever its size and dimension.
@@ -57,7 +66,7 @@ def cluster(x: Any, *, scale: bool | None = None, threshold: float = THRESHOLD) 
     if names:
         rows, place, counts = distinct_rows(points.x[:, varies])
         spread = spreads(rows.repeat(counts, axis=0))
-        z, first, ties = _untied((rows - np.median(rows, axis=0)) / spread, counts, names)
+        z, first, ties = _untied(standardised(rows, spread), counts, names)
         links, found, scaled = _clearest(z, spread / spread.max(), scale, threshold)
         same = found.labels[links.index[:, 1 : max(min(len(z) // 6, 10), 2) + 1]] == found.labels[:, None]
         labels, agreement = np.where(links.strays(found.labels), -1, found.labels)[first[place]], same.mean(1)

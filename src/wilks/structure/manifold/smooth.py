@@ -8,7 +8,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, frozen, spaced_rows
 from wilks.errors import Note, WilksError, counted, warn
-from wilks.structure.coordinates import cells, check_scale, distinct_rows, dithered, spreads
+from wilks.structure.coordinates import cells, check_scale, distinct_rows, dithered, spreads, standardised
 from wilks.structure.manifold.charts import Pass, least_neighbours, refined
 from wilks.structure.manifold.dimension import FLAT, flattest
 from wilks.structure.manifold.result import Manifold
@@ -76,7 +76,7 @@ def manifold_smooth(
     rows, place, counts = distinct_rows(points.x[:, varies])
     _check(dimension, neighbours, len(rows), d)
     spread = spreads(rows)
-    z, given = (rows - np.median(rows, axis=0)) / spread, spread / spread.max()
+    z, given = standardised(rows, spread), spread / spread.max()
     scaled, fit = bool(scale), None
     if scale is None and given.min() * _ALIKE < 1:
         some = spaced_rows(len(z), _SAMPLE if (many := len(z) > 2 * _SAMPLE) else len(z))
@@ -98,7 +98,9 @@ def manifold_smooth(
 
 def _check(dimension: Any, neighbours: Any, n: int, d: int) -> None:
     def whole(value: Any, low: int, high: int) -> bool:
-        return value is None or (isinstance(value, int | np.integer) and value is not True and low <= value <= high)
+        return value is None or (
+            isinstance(value, int | np.integer) and value is not True and low <= int(value) <= high
+        )
 
     if not whole(dimension, 1, d - 1):
         raise WilksError(

@@ -104,7 +104,8 @@ def test_strays_gaps_and_constant_columns(three):
     assert list(found.rows().index) == list(table.index[:191])
 
 
-def test_a_wild_value_does_not_overflow(three):
+def test_a_wild_value_joins_no_clusters_and_does_not_overflow(three):
+    assert wilks.cluster(np.r_[three[0], [[5, -300], [-300, 5]]]).count == 3
     assert_array_equal(wilks.cluster(np.r_[three[0] * 1e-30, [[1e149, 0]]]).labels, [*three[1], -1])
 
 

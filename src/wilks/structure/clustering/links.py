@@ -13,7 +13,7 @@ from wilks.structure.clustering.gaps import least_points, strongest_gap
 from wilks.structure.neighbours import nearest
 
 _LINKS, _DENSITY, _UPHILL = 15, 10, 5
-_POOL = 12
+_POOL, _WILD = 12, 30
 
 
 class Partition(NamedTuple):
@@ -40,7 +40,9 @@ class Links:
         # Levina and Bickel's estimate of one over the dimension.
         self._growth = np.log((distance[:, -1:] + 1e-12) / (distance[:, 1:-1] + 1e-12)).mean(1) + TINY
         self.local = _local_clusters(close, self.radius)
-        i, which = np.nonzero(self.local[self.index] != self.local[:, None])
+        # A point far from all others is about as near to one cluster as to the next, and must not join them.
+        self._tame = radius <= _WILD * np.median(radius[self.index], axis=1)
+        i, which = np.nonzero((self.local[self.index] != self.local[:, None]) & self._tame[:, None])
         j = self.index[i, which]
         lengths = np.array([self.radius[i], self.radius[j], distance[i, which]])
         order = np.argsort(lengths.max(0) + 0.01 * lengths.sum(0), kind="stable")
@@ -71,6 +73,7 @@ class Links:
                 if (key := (i, j, size[a], size[b])) not in self._tested:
                     meeting = (self.x[i] + self.x[j]) / 2
                     pool = np.asarray(self.tree.query(meeting, min(n, _POOL * size[b] + 50))[1])
+                    pool = pool[self._tame[pool]]
                     offsets, groups = self.x[pool] - meeting, owner[self.local[pool]]
                     self._tested[key] = strongest_gap(offsets, groups, (a, b), self.radius[pool], n)
                 if (evidence := self._tested[key]) > threshold:

@@ -83,11 +83,11 @@ SETTINGS = {
 }
 
 
-def coverage(setting, samples, seed=0):
+def coverage(setting, samples, seed=0, folds=None):
     """The shares covered of the coefficients that are not zero, of the five zeros next to them, and of all zeros."""
     rng, s, hits, widths = np.random.default_rng(seed), len(setting.signal), [], []
     # Debiased intervals do not depend on the strength, so there is no need to tune it.
-    penalty = wilks.Lasso("cv" if setting.method == "split" else 100.0)
+    penalty = wilks.Lasso("cv" if setting.method == "split" else 100.0, folds=folds)
     cluster = np.arange(setting.n) // 5 if setting.noise == "clustered" else None
     for _ in range(samples):
         with warnings.catch_warnings(action="ignore", category=wilks.WilksWarning):

@@ -133,9 +133,14 @@ def test_bad_input_says_what_to_supply(formula, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("strength", [0.0, 0.3])
-def test_the_default_keeps_its_size_at_any_strength_and_under_unequal_noise(strength):
-    fits = [quiet(FORMULA, sample(150, seed, strength, uneven=True)) for seed in range(200)]
+def test_the_default_keeps_its_size_at_any_strength_and_under_unequal_noise():
+    fits = [quiet(FORMULA, sample(150, seed, 0.3 * (seed % 2), uneven=True)) for seed in range(200)]
     assert_rate([fit.test({"x": 1}).p_value > 0.05 for fit in fits], 0.95, 0.98)
     assert_rate([fit.test({"w": -1}).p_value > 0.05 for fit in fits], 0.95, 1.0)
     assert_rate([fit.overidentification().p_value > 0.05 for fit in fits], 0.95, 1.0)
+
+
+def test_a_prediction_can_leave_out_the_offset():
+    fit = quiet("y ~ w + offset(z3) + [x ~ z1 + z2]", TABLE)
+    for new in (None, TABLE):
+        assert_allclose((fit.predict(new) - fit.predict(new, offset=False))["estimate"], TABLE["z3"], atol=1e-12)

@@ -130,3 +130,10 @@ def test_folds_keep_clusters_whole_and_ignore_row_order(seed, folds):
     assert np.ptp(np.bincount(fold[:9], minlength=folds)) <= 1
     first, second = shuffled([x, g], seed), moved[shuffled([5.0 * x[moved] - 1, g[moved]], seed)]
     assert_array_equal(np.c_[x, g][first], np.c_[x, g][second])
+
+
+def test_strata_are_spread_evenly():
+    rare = np.arange(100) < 10
+    fold = assign(100, None, 5, strata=rare)
+    assert np.bincount(fold[rare]).tolist() == [2] * 5
+    assert np.bincount(fold).tolist() == [20] * 5

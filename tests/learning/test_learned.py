@@ -39,7 +39,7 @@ def test_units_origins_and_row_order_change_nothing(name):
     def moved(rows):
         return rows.assign(x=rows["x"] * 1e-9, z=rows["z"] * 0.1 + 1e4, y=rows["y"] * 1e7 - 3e7)
 
-    first = wilks.learn("y ~ x + z + g", DATA, name, folds=2, split=True)
+    first = wilks.learn("y ~ x + z + g", data=DATA, learner=name, folds=2, split=True)
     second = wilks.learn("y ~ x + z + g", moved(DATA).sample(frac=1, random_state=0), name, folds=2, split=True)
     assert_allclose((second.predict(moved(NEW), "new") + 3e7) / 1e7, first.predict(NEW, "new"), atol=1e-5)
     assert_allclose(second.table().div([1e14, 1e7], axis=0), first.table(), rtol=1e-5)
@@ -183,7 +183,7 @@ def test_sharing(formula, tmp_path):
     assert pickle.loads(pickle.dumps(learned)).predict(NEW, "new").equals(learned.predict(NEW, "new"))
     assert json.loads(json.dumps(learned.to_dict(), allow_nan=False))["table"] == learned.table().to_dict("index")
     ax = Figure().add_subplot()
-    assert learned.plot(ax) is ax
+    assert learned.plot(ax=ax) is ax
     page = learned.report()
     assert page.count("<img") == 1 + ("g" not in formula)
     assert "<y>" not in page + learned._repr_html_()
@@ -195,3 +195,10 @@ def test_sharing(formula, tmp_path):
 def test_scikit_learn_loads_only_when_it_is_used():
     code = "import sys, wilks; wilks.learn, wilks.compare_learners; print('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_new_rows_in_other_units_are_refused():
+    rows, new = DATA.copy(), NEW.copy()
+    rows.attrs["units"], new.attrs["units"] = {"x": "m"}, {"x": "cm"}
+    with pytest.raises(wilks.WilksError, match="'x' is in 'cm'"):
+        wilks.learn("y ~ x", rows, LinearRegression(), folds=2).predict(new)

@@ -251,6 +251,10 @@ def test_results_print_plot_and_pickle(results, kind):
         assert "image/svg" in result.report()
 
 
+def test_the_reported_call_keeps_a_dimension_of_none(results):
+    assert "dimension=None" in results["several"]._arguments.recipe().call()
+
+
 def test_many_rows_take_little_memory():
     table = sample(wave, 100_000)
     tracemalloc.start()

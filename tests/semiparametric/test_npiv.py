@@ -137,3 +137,13 @@ def test_the_report_follows_the_command_s_options(tmp_path, capsys):
 def test_a_control_made_from_the_endogenous_column_is_refused():
     with pytest.raises(wilks.WilksError, match="endogenous"):
         nonparametric_iv("y ~ w + x:w + [x ~ z]", drawn())
+
+
+def test_bad_seeds_and_other_units_are_refused_and_notebooks_get_both_tables():
+    table = pd.DataFrame(drawn())
+    table.attrs["units"], new = {"x": "m"}, table[:2].copy()
+    curve, new.attrs["units"] = nonparametric_iv(MODEL, table, size=3), {"x": "cm"}
+    for call, why in ((lambda: curve(new), "is in 'cm'"), (lambda: curve.band(seed=-1), "seed=")):
+        with pytest.raises(wilks.WilksError, match=why):
+            call()
+    assert curve._repr_html_().count("<table") == 2

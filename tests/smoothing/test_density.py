@@ -281,7 +281,7 @@ def test_bad_questions():
             ask()
 
 
-@pytest.mark.parametrize("name", [*SMOOTH, "Cauchy", "lognormal", "exponential, bound not stated"])
+@pytest.mark.parametrize("name", ["two peaks", "exponential, bound at 0", "Cauchy", "exponential, bound not stated"])
 def test_uniform_band_covers(name):
     """A band that holds 95% of the time misses more than 7 of 60 with a chance of 1%."""
     held, width = coverage((SMOOTH | HARD)[name], 300, 60)

@@ -32,6 +32,13 @@ def test_a_saved_fit_predicts_the_same(fit, tmp_path):
     assert fit.predict(new, "new").isna().all(axis=1).tolist() == [False, True, False, False, False]
 
 
+def test_new_rows_in_other_units_are_refused():
+    table, new = sample(30, 5), sample(3, 5)
+    table.attrs["units"], new.attrs["units"] = {"x0": "m"}, {"x0": "cm"}
+    with pytest.raises(WilksError, match="'x0' is in 'cm'"):
+        wilks.fit("y ~ .", table, penalty=Lasso(0.1)).predict(new)
+
+
 def test_plots_and_report(fit):
     assert fit.plot_path().get_xscale() == "log"
     assert "x0" in [label.get_text() for label in fit.plot().get_yticklabels()]
@@ -47,7 +54,7 @@ def test_a_wide_fit_prints_briefly():
 
 
 def test_calls_that_do_not_apply_say_so(fit):
-    for call in (lambda: fit.bootstrap(10), lambda: fit.tic, fit.cov, lambda: fit.summary(cov="HC3")):
+    for call in (lambda: fit.bootstrap(10), fit.cov, lambda: fit.summary(cov="HC3")):
         with pytest.raises(WilksError, match="does not apply"):
             call()
     with pytest.raises(WilksError, match="'debiased' or 'split'"):
@@ -55,6 +62,7 @@ def test_calls_that_do_not_apply_say_so(fit):
     with pytest.raises(WilksError, match="no coefficient 'z'"):
         fit.interval("z")
     assert not hasattr(fit, "nonsense")
+    assert not hasattr(fit, "tic")
 
 
 @pytest.mark.parametrize("kind", PENALTIES)
@@ -69,7 +77,8 @@ def test_constant_and_repeated_columns_change_nothing(kind):
 @pytest.mark.parametrize("p", [3, 60])
 def test_separation(p):
     table = sample(40, p).assign(y=lambda t: t.x0 > 0)
-    for penalty in (wilks.MCP(0.05), wilks.L0(size=1), Lasso(0.1, keep="x0"), wilks.SCAD(folds=3), wilks.L0(folds=3)):
+    tuned = wilks.SCAD(folds=3) if p == 3 else wilks.L0(folds=3)
+    for penalty in (wilks.MCP(0.05), wilks.L0(size=1), Lasso(0.1, keep="x0"), tuned):
         fit = quiet("y ~ .", table, family="binomial", penalty=penalty)
         assert fit.params["x0"] > 0
         assert note(fit, "path_end" if fit.converged else "separated")

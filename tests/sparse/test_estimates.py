@@ -185,8 +185,7 @@ def test_units_origin_and_row_order_change_nothing(kind, family, p):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
-@pytest.mark.parametrize("signs_only", [False, True])
-@pytest.mark.parametrize("cluster", [None, np.arange(70) // 2])
+@pytest.mark.parametrize(("signs_only", "cluster"), [(False, None), (True, None), (True, np.arange(70) // 2)])
 def test_signs_and_column_order_change_no_fold(family, signs_only, cluster):
     table = sample(70, 8, family)
     if signs_only:

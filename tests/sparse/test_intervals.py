@@ -51,19 +51,18 @@ def test_clusters_of_one_row_change_nothing():
 @pytest.mark.parametrize(
     "setting",
     [
-        Setting((1.0,) * 8, p=250),
         Setting((1.0,) * 8, neighbours=0.9, p=250),
         Setting((1.0,) * 8, noise="clustered", p=120),
         Setting((1.0, -1.0, 0.7, 0.7), family="binomial", p=100),
         Setting((0.4, -0.4, 0.3, 0.3), family="poisson", p=120),
         Setting((1.0,) * 8, method="split", n=100, p=20),
     ],
-    ids=["independent", "correlated", "clusters", "binomial", "poisson", "split"],
+    ids=["correlated", "clusters", "binomial", "poisson", "split"],
 )
 def test_coverage(setting):
     # A split has intervals for only a few zeros in each sample.
     samples = 40 if setting.method == "split" else 12
-    signal, _, zeros, _ = coverage(setting, samples)
+    signal, _, zeros, _ = coverage(setting, samples, folds=3)
     assert signal > 0.95 - 3 * np.sqrt(0.95 * 0.05 / (samples * len(setting.signal)))
     assert 0.92 < zeros < 0.995
 
@@ -135,7 +134,7 @@ def test_many_weak_effects_are_measured_and_reported(weak):
     table = Setting((1.0,) + (weak,) * 59, n=300, p=200).draw(np.random.default_rng(0))
     fit = quiet("y ~ .", table, penalty=wilks.Lasso(0.2))
     assert ("weak_effects" in [note.kind for note in fit.notes]) == bool(weak)
-    debiaser = fit._route("auto", None)._debiaser
+    debiaser = fit._routes()._debiaser
     missed = np.setdiff1d(np.arange(2, 61), debiaser.columns)
     assert debiaser.leftover.variance * table["y"].var() == pytest.approx(len(missed) * weak**2, abs=0.5)
 

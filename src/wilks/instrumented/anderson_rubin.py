@@ -12,6 +12,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, nonzero
 
+AR = "anderson_rubin"
 _ANGLES, _HALVINGS, _ROUNDS = 300, 48, 6
 Pieces = tuple[tuple[float, float], ...]
 
@@ -34,10 +35,8 @@ class Reduced(NamedTuple):
         if mixes.shape[1] == 1:
             return np.vecdot(slopes[:, 0], _solved(spread, slopes.mT)[..., 0])
         # With equal noise the first round is exact. The others follow the condition for a minimum with a sandwich.
-        noise, best = (
-            np.einsum("bcdij,bij->bcd", blocks, np.linalg.pinv(spread, hermitian=True)),
-            np.full(len(mixes), np.inf),
-        )
+        noise = np.einsum("bcdij,bij->bcd", blocks, np.linalg.pinv(spread, hermitian=True))
+        best = np.full(len(mixes), np.inf)
         for _ in range(_ROUNDS):
             weights = _least_ratio(slopes @ _solved(spread, slopes.mT), noise)
             spread, left = np.einsum("bc,bd,bcdij->bij", weights, weights, blocks), (weights[:, None] @ slopes)[:, 0]

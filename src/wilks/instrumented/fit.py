@@ -15,27 +15,25 @@ from wilks.errors import Note, WilksError, listing, warn
 from wilks.inference.dispersion import f_tail
 from wilks.inference.joint import Test
 from wilks.inference.sets import ConfidenceSet, End
-from wilks.instrumented.anderson_rubin import Reduced, accepted
+from wilks.instrumented.anderson_rubin import AR, Reduced, accepted
 from wilks.instrumented.two_stage import TwoStage
 from wilks.models.predictors import FormulaPredictor
 from wilks.results import frames
 from wilks.results.estimates import Plots
 from wilks.results.least_squares import least_squares, spread
 from wilks.results.recipe import Arguments, require_units
-from wilks.results.tabled import Heading, Spread, Tabled
+from wilks.results.tabled import Heading, Spread, Tabled, ends_of
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-AR = "anderson_rubin"
 # Above this first-stage F, the usual t interval keeps its level (Lee, McCrary, Moreira and Porter 2022).
 _STRONG, _WEAK = 104.7, 10.0
 
 _EMPTY = (
     "No coefficient agrees with every instrument, so the set is empty. Some instrument is not valid, or this is the "
-    "rare "
-    "sample that misses."
+    "rare sample that misses."
 )
 
 
@@ -53,21 +51,15 @@ class InstrumentedFit(Tabled):
         optimum, rows = fit.analysis.optimum, fit.rows
         with np.errstate(all="ignore"):
             self._strength = min(self._first_stage_f("jackknife"))
-            statistics = {
-                "first_stage_f": min(self._first_stage_f("model")),
-                "robust_f": self._strength,
-                **self._sargan(),
-            }
-        notes = [
-            *fit.notes,
-            *[Note("collinear", f"The instrument {listing(fit.redundant)} adds nothing, and was dropped.")]
-            * bool(fit.redundant),
-        ]
+            statistics = {"first_stage_f": min(self._first_stage_f("model")), "robust_f": self._strength}
+            statistics |= self._sargan()
+        notes = list(fit.notes)
+        if fit.redundant:
+            notes.append(Note("collinear", f"The instrument {listing(fit.redundant)} adds nothing, and was dropped."))
         if self._strength < _WEAK:
             text = (
                 f"The instruments are weak (first-stage F = {self._strength:.3g}). The estimate is biased and its "
-                "standard "
-                "error misleads; rely on the Anderson-Rubin set."
+                "standard error misleads; rely on the Anderson-Rubin set."
             )
             notes.append(Note("weak_instruments", text))
         remark = f"First-stage F = {self._strength:.4g} ({statistics['first_stage_f']:.4g} if the noise is equal)"
@@ -98,24 +90,31 @@ class InstrumentedFit(Tabled):
         with np.errstate(all="ignore"):
             statistic = float(reduced.statistics(np.eye(1 + len(fit.x))[None])[0]) / q
         p = float(f_tail(np.array(statistic), q, df))
-        return Test(
-            "every instrument being valid",
-            statistic,
-            (q, df),
-            p,
-            AR,
-            "asymptotic, and conservative for weak instruments",
-        )
+        promise = "asymptotic, and conservative for weak instruments"
+        return Test("every instrument being valid", statistic, (q, df), p, AR, promise)
 
-    def predict(self, new: Any = None, interval: str | None = None, level: float = 0.95, **_: Any) -> pd.DataFrame:
-        """The structural mean: what the response would be on average if the columns were set to these values."""
+    def predict(
+        self,
+        new: Any = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        method: str = "auto",
+        *,
+        cov: str | None = None,
+        offset: bool = True,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """The structural mean: what the response would be on average if the columns were set to these values.
+
+        The arguments are those of `Fit.predict`, but there is no interval.
+        """
         if interval is not None:
             raise WilksError("Predictions with instruments have no interval. See interval() for each coefficient.")
         require_units(self._arguments.units, new)
         if new is None:
-            response = self._fit.y if self._fit.offset is None else self._fit.y + self._fit.offset
+            response = self._fit.y if self._fit.offset is None or not offset else self._fit.y + self._fit.offset
             return frames.frame({"estimate": response - self._fit.residuals}, frames.by_row(self._fit.rows.sampling))
-        found = self._kept()[1](new)
+        found = self._kept()[1](new, offset=offset)
         warn(found.notes)
         return frames.frame({"estimate": found.values}, found.table.row_names.labels)
 
@@ -180,25 +179,11 @@ class InstrumentedFit(Tabled):
         statistic, q, df = self._statistic([k], cov or "jackknife")
         cutoff, scale = special.fdtri(q, min(df, 1e12), 1 - alpha), self._spread("wald", None).covariance[k, k] ** 0.5
         pieces = accepted(lambda above, below: statistic(above[:, None], below) - cutoff, usual.estimate, scale)
-        lower, upper = (
-            End.OPEN if np.isinf(end) else End.FOUND for end in ((pieces[0][0], pieces[-1][1]) if pieces else (0, 0))
-        )
-        notes: tuple[Note, ...] = ()
-        if not pieces:
-            notes = (Note("invalid_instruments", _EMPTY),)
-        elif End.OPEN in (lower, upper):
-            notes = (
-                Note(
-                    "no_limit",
-                    f"The instruments are too weak to bound {usual.name!r}: its set is "
-                    f"{replace(usual, pieces=pieces).spelled(4)}.",
-                    False,
-                ),
-            )
-        promise = self._promise([k], cov)
-        return ConfidenceSet(
-            usual.name, usual.estimate, pieces, (lower, upper), 1 - alpha, AR, promise, se=usual.se, df=df, notes=notes
-        )
+        found = replace(usual, pieces=pieces, ends=ends_of(pieces), method=AR, guarantee=self._promise([k], cov), df=df)
+        if End.OPEN in found.ends:
+            text = f"The instruments are too weak to bound {found.name!r}: its set is {found.spelled(4)}."
+            return replace(found, notes=(Note("no_limit", text, False),))
+        return found if pieces else replace(found, notes=(Note("invalid_instruments", _EMPTY),))
 
     def _test(self, places: list[int], values: Array, method: str, cov: str | None) -> Test:
         if not self._is_exact(places, method):

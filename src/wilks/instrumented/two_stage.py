@@ -33,10 +33,8 @@ class TwoStage(FormulaData):
     """The data and the estimate. The first stage's coordinates are the controls, and then the instruments."""
 
     def __init__(self, text: str, data: Any, options: Mapping[str, Any]) -> None:
-        self.title, (together, *inside) = (
-            f"Two-stage least squares: {' '.join(text.split())}",
-            split(text, Table(data).names),
-        )
+        self.title = f"Two-stage least squares: {' '.join(text.split())}"
+        together, *inside = split(text, Table(data).names)
         self.read(together, data, options)
         formula = self.formula
         # A saved fit parses its formula again, so the structural one must stand by itself.
@@ -89,8 +87,7 @@ class TwoStage(FormulaData):
         if collinear or not _varies(Conditioned(design, basis, collinear), self.x, len(controls)):
             raise WilksError(
                 f"The instruments tell nothing of {listing(self.names[k] for k in self.endogenous)} beyond the "
-                "controls, so "
-                "the coefficients are not identified. Supply an instrument that moves each."
+                "controls, so the coefficients are not identified. Supply an instrument that moves each."
             )
         slopes = (basis @ least_squares(design, self.y, self.rows).optimum.theta)[len(controls) :]
         response = self.y - sum(slope * (real - part) for slope, real, part in zip(slopes, self.x, fitted))
@@ -148,8 +145,7 @@ def split(text: str, names: list[str]) -> tuple[str, Any, Any]:
         if own <= columns:
             raise WilksError(
                 f"{label!r} is made from the endogenous {source!r}, so it is endogenous too. Put it before the ~ in "
-                "the "
-                "brackets, with an instrument of its own."
+                "the brackets, with an instrument of its own."
             )
     return f"{before} {' + '.join(brackets[0])} {after}", set(endogenous), set(instruments)
 

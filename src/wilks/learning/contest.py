@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,11 +18,11 @@ from wilks.inference.folds import assign
 from wilks.inference.intervals import checked_level
 from wilks.inference.runs import running
 from wilks.inference.trials import checked_seed
-from wilks.learning import shown
-from wilks.learning.learners import as_learner, name_of
+from wilks.learning.learners import as_learner, complaints, name_of
 from wilks.learning.losses import LOSSES, Means, baseline, chosen_loss
-from wilks.learning.task import Task
+from wilks.learning.task import Task, spelled_call
 from wilks.results import frames
+from wilks.results.shown import Parts, Shown, number, percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +34,7 @@ _COLUMNS = ("loss", "loss_lower", "loss_upper", "difference", "lower", "upper")
 
 def compare_learners(
     formula: str,
-    table: Any,
+    data: Any,
     learners: Sequence[Any] | Mapping[str, Any] | None = None,
     *,
     classify: bool | None = None,
@@ -70,7 +70,7 @@ def compare_learners(
     given = {"learners": learners, "classify": classify, "loss": loss, **options, "folds": folds, "seed": seed}
     alpha, seed, entrants = checked_level(level), checked_seed(seed), _named(USUAL if learners is None else learners)
     checked_executor(executor)
-    task = Task(formula, table, options, list(entrants.values()), classify, seed)
+    task = Task(formula, data, options, list(entrants.values()), classify, seed)
     sample, scoring = task.sample, chosen_loss(loss, bool(task.classes))
     fold = assign(len(sample.y), sample.cluster, folds, seed)
     predictions, failed, notes = {}, {}, list(task.notes)
@@ -80,7 +80,7 @@ def compare_learners(
                 models, predictions[name] = as_learner(entrant, classes=len(task.classes), seed=seed).cross_fit(
                     sample, fold
                 )
-            notes += shown.complaints(name, models)
+            notes += complaints(name, models)
         except WilksError as error:
             failed[name] = str(error)
             notes.append(Note("learner_failed", f"{name!r} is left out. {error}"))
@@ -92,7 +92,7 @@ def compare_learners(
     rows = {list(predictions)[k]: values[k] for k in order}
     guess = Means(scoring, [baseline(sample, fold, len(task.classes))], sample, fold).intervals(alpha)[0, 0]
     warn(notes)
-    call = shown.call("compare_learners", formula, given | {"level": None if level == 0.95 else level})
+    call = spelled_call("compare_learners", formula, given | {"level": None if level == 0.95 else level})
     about = (task.formula, task.extent(), int(fold.max()) + 1, scoring.name, float(level), float(guess))
     return Contest(*about, failed, tuple(notes), rows, call)
 
@@ -107,7 +107,7 @@ def _named(learners: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Contest(shown.Shown):
+class Contest(Shown):
     """Learners from best to worst. It holds no row of the data and no fitted learner."""
 
     formula: str
@@ -149,7 +149,7 @@ class Contest(shown.Shown):
         names = ("formula", "folds", "loss", "level", "baseline", "best", "contenders", "notes")
         return plain({name: getattr(self, name) for name in names} | {"table": self.table().to_dict("index")})
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Each learner's difference from the best, with its interval."""
         from wilks.learning import pictures
 
@@ -157,23 +157,22 @@ class Contest(shown.Shown):
 
     def report(self, path: PathLike | None = None, *, title: str | None = None) -> Report:
         """One self-contained HTML page: findings in plain words, the table, plots, methods and the call."""
-        page = self._page()
-        return replace(page, title=title or page.title).write(path)
+        return self._page(title).write(path)
 
-    def _parts(self) -> shown.Parts:
-        title, level = LOSSES[self.loss].title, shown.percent(self.level)
+    def _parts(self) -> Parts:
+        title, level = LOSSES[self.loss].title, percent(self.level)
         heading = [f"Learners for {self.formula}", f"{self._extent}; {title} in {self.folds} held-out folds"]
         cells = [["", "loss", "above best", f"lower {level}", f"upper {level}", "verdict"]]
         for name, row in self.table().iterrows():
-            gap = [""] * 3 if name == self.best else map(shown.number, row[["difference", "lower", "upper"]])
-            cells.append([name, shown.number(row["loss"]), *gap, row["verdict"]])
+            gap = [""] * 3 if name == self.best else map(number, row[["difference", "lower", "upper"]])
+            cells.append([name, number(row["loss"]), *gap, row["verdict"]])
         footing = (
-            f"With no predictors the loss is {shown.number(self.baseline)}. The intervals are for the differences, and "
+            f"With no predictors the loss is {number(self.baseline)}. The intervals are for the differences, and "
             "allow for the best having been picked from these data."
         )
         return heading, cells, [footing]
 
-    def _page(self) -> Page:
+    def _page(self, title: str | None = None) -> Page:
         from wilks.learning.pages import contest_page
 
-        return contest_page(self)
+        return contest_page(self, title)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -15,12 +15,12 @@ from wilks.errors import Note, WilksError, counted, warn
 from wilks.inference.folds import assign
 from wilks.inference.intervals import checked_level
 from wilks.inference.trials import checked_seed
-from wilks.learning import shown
 from wilks.learning.conformal import Calibration, Fold, units_needed
-from wilks.learning.learners import Model, as_learner
+from wilks.learning.learners import Model, as_learner, complaints
 from wilks.learning.losses import Means, baseline, losses_for
-from wilks.learning.task import Task
+from wilks.learning.task import Task, spelled_call
 from wilks.results import frames
+from wilks.results.shown import Parts, Shown, number, percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +33,7 @@ _BLOCK = 50_000
 
 def learn(
     formula: str,
-    table: Any,
+    data: Any,
     learner: Any = "forest",
     *,
     classify: bool | None = None,
@@ -75,7 +75,7 @@ def learn(
     options = {"weights": weights, "cluster": cluster}
     given = {"learner": learner, "classify": classify, **options, "folds": folds, "split": split, "seed": seed}
     seed = checked_seed(seed)
-    task = Task(formula, table, options, [learner], classify, seed)
+    task = Task(formula, data, options, [learner], classify, seed)
     sample, chosen = task.sample, as_learner(learner, classes=len(task.classes), seed=seed)
     # Classes are not balanced over the folds, because held-out rows would then no longer be like new ones.
     fold = assign(len(sample.y), sample.cluster, folds, seed)
@@ -87,13 +87,13 @@ def learn(
         for k, model in enumerate(models)
     ]
     whole = chosen.fit(sample)
-    notes = (*task.notes, *shown.complaints(chosen.name, [*models, whole]))
+    notes = (*task.notes, *complaints(chosen.name, [*models, whole]))
     warn(notes)
-    return Learned(task, whole, Calibration(parts), fold, predicted, shown.call("learn", formula, given), notes)
+    return Learned(task, whole, Calibration(parts), fold, predicted, spelled_call("learn", formula, given), notes)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Learned(shown.Shown):
+class Learned(Shown):
     """A learner fitted to all the rows, and the fits without each fold that measure and calibrate it."""
 
     _task: Task
@@ -172,7 +172,7 @@ class Learned(shown.Shown):
             return []
         units, result = self._calibration.units, "set holds every class" if self.classes else "interval is unbounded"
         text = (
-            f"A level of {shown.percent(1 - alpha)} needs {units_needed(alpha):,} held-out {self._task.unit}s, but "
+            f"A level of {percent(1 - alpha)} needs {units_needed(alpha):,} held-out {self._task.unit}s, but "
             f"there are {units:,}, so each {result}. The highest level that they allow is "
             f"{np.floor(1e3 * units / (units + 1)) / 1e3:g}."
         )
@@ -184,12 +184,12 @@ class Learned(shown.Shown):
         if few := self._too_few(alpha):
             return str(few[0])
         least = np.floor(1e3 * self._calibration.guaranteed(alpha)) / 1e3
-        odds = f"at least {shown.percent(level)} of the time"
+        odds = f"at least {percent(level)} of the time"
         if len(self._calibration.folds) > 1:
-            odds = f"about {shown.percent(level)} of the time, and provably at least {shown.percent(least)}"
+            odds = f"about {percent(level)} of the time, and provably at least {percent(least)}"
         row = "a new row" if self._task.unit == "row" else "a row of a new cluster"
         return (
-            f"A {shown.percent(level)} prediction {what} holds the response of {row} {odds}, if it is drawn as the "
+            f"A {percent(level)} prediction {what} holds the response of {row} {odds}, if it is drawn as the "
             f"fitted ones were. That is on average over data sets and new rows, not for each "
             f"{'class or ' * bool(self.classes)}value of the predictors."
         )
@@ -227,7 +227,7 @@ class Learned(shown.Shown):
             "yourself, and load only pickles that you trust; or learn it again, which gives the same result."
         )
 
-    def plot(self, ax: Axes | None = None, *, level: float = 0.95) -> Axes:
+    def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
         """The prediction against a lone predictor; with several, what was observed against held-out predictions."""
         from wilks.learning import pictures
 
@@ -235,20 +235,19 @@ class Learned(shown.Shown):
 
     def report(self, path: PathLike | None = None, *, level: float = 0.95, title: str | None = None) -> Report:
         """One self-contained HTML page: findings in plain words, the table, plots, methods and the call."""
-        page = self._page(level)
-        return replace(page, title=title or page.title).write(path)
+        return self._page(level, title).write(path)
 
-    def _parts(self, level: float = 0.95) -> shown.Parts:
+    def _parts(self, level: float = 0.95) -> Parts:
         table, folds = self.table(level), len(self._calibration.folds)
         held = (
             f"{folds} held-out folds" if folds > 1 else counted(self._calibration.units, f"held-out {self._task.unit}")
         )
         heading = [f"{self.learner}: {self._task.formula}", f"{self._task.extent()}; error in {held}"]
-        cells = [["", "held out", f"lower {shown.percent(level)}", f"upper {shown.percent(level)}", "no predictors"]]
-        cells += [[loss.title, *map(shown.number, table.loc[loss.name])] for loss in losses_for(bool(self.classes))]
+        cells = [["", "held out", f"lower {percent(level)}", f"upper {percent(level)}", "no predictors"]]
+        cells += [[loss.title, *map(number, table.loc[loss.name])] for loss in losses_for(bool(self.classes))]
         return heading, cells, [self.guarantee(level)]
 
-    def _page(self, level: float) -> Page:
+    def _page(self, level: float, title: str | None = None) -> Page:
         from wilks.learning.pages import learned_page
 
-        return learned_page(self, level)
+        return learned_page(self, level, title)

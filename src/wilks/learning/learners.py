@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, all_finite
 from wilks.core.settings import overheard
-from wilks.errors import WilksError, quietly, unknown
+from wilks.errors import Note, WilksError, quietly, unknown
 from wilks.inference.folds import assign
 from wilks.inference.runs import each
 from wilks.learning import named
@@ -77,8 +77,8 @@ class Learner:
                 return self._fitted(named.constant(bool(self.classes)), sample)
             if self.estimator is not None:
                 estimator = self._fitted(self.estimator, sample).estimator
-                complaints = (f"{type(one).__name__}: {_first_line(one)}" for one in caught)
-                return Model(self.name, estimator, self.classes, None, tuple(dict.fromkeys(complaints)))
+                said = (f"{type(one).__name__}: {_first_line(one)}" for one in caught)
+                return Model(self.name, estimator, self.classes, None, tuple(dict.fromkeys(said)))
             units = named.Units(self.name, sample.x, None if self.classes else sample.y)
             sample = sample._replace(x=units.columns(sample.x), y=units.response(sample.y))
             chosen = self._tuned(named.candidates(self.name, sample.x, sample.y, bool(self.classes)), sample)
@@ -164,6 +164,18 @@ def classifies(given: Any) -> bool | None:
 
     with _guarded(name_of(given)):
         return bool(is_classifier(given))
+
+
+def complaints(name: str, models: Sequence[Model]) -> list[Note]:
+    """What an estimator warned of, and in how many of its fits."""
+    stalled = [model for model in models if any(said.startswith("ConvergenceWarning") for said in model.complaints)]
+    others = [said for model in models for said in model.complaints if not said.startswith("ConvergenceWarning")]
+    stall = (
+        f"{name} did not converge in {len(stalled)} of {len(models)} fits. The results hold for it as it stopped, but "
+        "more iterations or scaled columns may improve it."
+    )
+    notes = [Note("learner_stopped", stall)] if stalled else []
+    return notes + ([Note("learner_warning", f"{name} gave a {others[0]}")] if others else [])
 
 
 def _weights(estimator: Any) -> str:

@@ -6,26 +6,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wilks.display.report import Page, Table, pictures
-from wilks.errors import Note, listing
+from wilks.display.report import Page, Table
+from wilks.errors import listing
 from wilks.learning import pictures as plots
 from wilks.learning.losses import LOSSES
 from wilks.learning.named import DESCRIPTIONS
-from wilks.learning.shown import number, percent
+from wilks.results.shown import noted_page, number, percent
 
 if TYPE_CHECKING:
     from wilks.learning.contest import Contest
     from wilks.learning.learned import Learned
 
 _MOST_CROSSED = 12
-_WHERE = "In Python, with the table as data:"
 _VARIANCE = (
     "The variance of a mean loss is that between rows, or clusters, plus that between folds, because each row also "
     "trains the other folds' fits. The intervals for losses are approximate."
 )
 
 
-def learned_page(learned: Learned, level: float) -> Page:
+def learned_page(learned: Learned, level: float, title: str | None) -> Page:
     """Findings, errors, for classes what was mistaken for what, and plots."""
     task, table = learned._task, learned.table(level)
     heading, cells, _ = learned._parts(level)
@@ -38,12 +37,10 @@ def learned_page(learned: Learned, level: float) -> Page:
     if table["upper"].iloc[0] >= table["baseline"].iloc[0]:
         findings.append("That interval does not rule out that the predictors are of no use to this learner.")
     tables = [Table("Held-out error", cells), *([_mistakes(learned)] if 0 < len(task.classes) <= _MOST_CROSSED else [])]
-    drawn = pictures(
-        {
-            "The prediction": lambda ax: plots.curve(learned, ax, level),
-            "What was observed against held-out predictions": lambda ax: plots.agreement(learned, ax),
-        }
-    )
+    drawn = {
+        "The prediction": lambda ax: plots.curve(learned, ax, level),
+        "What was observed against held-out predictions": lambda ax: plots.agreement(learned, ax),
+    }
     split = len(learned._calibration.folds) == 1
     score = (
         "one less the probability of the true class" if task.classes else "a residual over the local size of residuals"
@@ -54,9 +51,8 @@ def learned_page(learned: Learned, level: float) -> Page:
         f"Prediction is {'split conformal' if split else 'cross-conformal'}, and the score is {score}.",
         *[_VARIANCE] * (not split),
     ]
-    serious, mild = _sorted(learned.notes)
-    findings += [learned.guarantee(level), *mild]
-    return Page(heading[0], heading[1], findings, serious, tables, drawn, None, methods, [(_WHERE, learned._call)])
+    findings.append(learned.guarantee(level))
+    return noted_page(heading, title, findings, learned.notes, tables, drawn, methods, learned._call)
 
 
 def _mistakes(learned: Learned) -> Table:
@@ -67,7 +63,7 @@ def _mistakes(learned: Learned) -> Table:
     return Table("Held-out rows by class", cells, ["Each column is the class that was predicted."])
 
 
-def contest_page(contest: Contest) -> Page:
+def contest_page(contest: Contest, title: str | None) -> Page:
     """Which learner is best, and which cannot be told from it."""
     table, (heading, cells, footing) = contest.table(), contest._parts()
     best, worse = table.iloc[0], table.index[table["verdict"] == "worse"]
@@ -87,19 +83,10 @@ def contest_page(contest: Contest) -> Page:
         "A learner's interval is wide enough to hold against all its rivals at once, so it holds against the best.",
         *_described(list(table.index)),
     ]
-    serious, mild = _sorted(contest.notes)
-    tables, drawn = (
-        [Table("Held-out losses", cells, (), footing)],
-        pictures({"Differences from the best": contest.plot}),
-    )
-    return Page(
-        heading[0], heading[1], findings + mild, serious, tables, drawn, None, methods, [(_WHERE, contest._call)]
-    )
+    tables = [Table("Held-out losses", cells, (), footing)]
+    drawn = {"Differences from the best": lambda ax: contest.plot(ax=ax)}
+    return noted_page(heading, title, findings, contest.notes, tables, drawn, methods, contest._call)
 
 
 def _described(names: list[str]) -> list[str]:
     return [f"The learner {name!r} is {DESCRIPTIONS[name]}." for name in names if name in DESCRIPTIONS]
-
-
-def _sorted(notes: tuple[Note, ...]) -> tuple[list[str], list[str]]:
-    return [note for note in notes if note.serious], [note for note in notes if not note.serious]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from wilks.learning.learners import Sample, classifies
 from wilks.models.formula_data import FormulaData
 from wilks.models.predictors import FormulaPredictor
 from wilks.models.response import numeric_response
-from wilks.results.recipe import Arguments
+from wilks.results.recipe import Arguments, require_units
 
 LEAST_ROWS, LEAST_CLUSTERS = 10, 3
 MOST_CELLS = 250_000_000
@@ -31,14 +32,14 @@ class Task:
     """What is to be learnt. ``classes`` is empty for a regression."""
 
     def __init__(
-        self, formula: Any, table: Any, options: Mapping[str, Any], learners: Sequence[Any], classify: Any, seed: int
+        self, formula: Any, given: Any, options: Mapping[str, Any], learners: Sequence[Any], classify: Any, seed: int
     ) -> None:
         if not isinstance(formula, str):
             raise WilksError(
                 f"Expected a formula such as 'y ~ x + region', then a table; got {type(formula).__name__}."
             )
         data = FormulaData()
-        matrix = data.read(formula, table, options, {})
+        matrix = data.read(formula, given, options, {})
         _check(data)
         self.formula, self.response, self.sampling = formula, data.response_name, data.rows.sampling
         self.coder = RowCoder(data.encoder, data.dates, {})
@@ -47,14 +48,15 @@ class Task:
         columns = matrix.columns()
         x = np.reshape([columns[j] for j in self.used], (-1, self.sampling.n)).T
         y, self.classes, coding = _response(data, learners, classify)
-        given = Sample(x, y, data.rows.relative, self.sampling.cluster)
+        rows = Sample(x, y, data.rows.relative, self.sampling.cluster)
         #: For each row of the sample, its place among the table's rows in use.
-        self.order = shuffled([*x.T, *(part for part in given[1:] if part is not None)], seed)
-        self.sample = given.take(self.order)
+        self.order = shuffled([*x.T, *(part for part in rows[1:] if part is not None)], seed)
+        self.sample = rows.take(self.order)
         self.low, self.high = x.min(0), x.max(0)
         #: If there is one predictor and it holds numbers or dates, its name and its values.
         self.lone = _lone(data, self.order)
-        self.notes = (*Arguments.of(formula, table, {}).notes, *data.notes, *coding, *self._findings())
+        self.arguments = Arguments.of(formula, given, {})
+        self.notes = (*self.arguments.notes, *data.notes, *coding, *self._findings())
 
     def _findings(self) -> list[Note]:
         if not np.ptp(self.sample.y):
@@ -74,6 +76,7 @@ class Task:
 
     def new_rows(self, new: Any) -> tuple[Encoded, Array, list[Note]]:
         """The new rows, the columns of the usable ones, and what must be said of them."""
+        require_units(self.arguments.units, new)
         rows, products = self.coder.times(new, np.eye(len(self.coder.encoder.names))[self.used], offset=False)
         x, notes = np.ascontiguousarray(products.T), list(rows.notes)
         margin = _FAR * (self.high - self.low)
@@ -100,6 +103,18 @@ class Task:
     def unit(self) -> str:
         """What is held out whole."""
         return "row" if self.sampling.cluster is None else "cluster"
+
+
+def spelled_call(function: str, formula: str, options: Mapping[str, Any]) -> str:
+    """The call as Python that is only ever shown. Values for each row go by their option's name."""
+
+    def spelled(name: str, value: Any) -> str:
+        if isinstance(value, str):
+            return json.dumps(value, ensure_ascii=False)
+        return name if name in ("weights", "cluster") else " ".join(repr(value).split())
+
+    given = "".join(f", {name}={spelled(name, value)}" for name, value in options.items() if value is not None)
+    return f"import wilks\n\nresult = wilks.{function}({spelled('', formula)}, data{given})"
 
 
 def _check(data: FormulaData) -> None:

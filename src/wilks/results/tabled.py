@@ -71,6 +71,7 @@ class Tabled(Estimates):
 
     #: The methods that may be asked for.
     METHODS: ClassVar[tuple[str, ...]] = ("auto",)
+    _REFUSAL: ClassVar[str] = "this method. See table(), interval() and test()."
 
     def __init__(self, estimates: Mapping[str, float], heading: Heading, arguments: Arguments) -> None:
         self._names, self._values = tuple(estimates), np.array(list(estimates.values()), float)
@@ -205,7 +206,7 @@ class Tabled(Estimates):
             raise AttributeError(name)
 
         def refuse(*_: Any, **__: Any) -> NoReturn:
-            raise WilksError(f"{name}() does not apply to this method. See table(), interval() and test().")
+            raise WilksError(f"{name}() does not apply to {self._REFUSAL}")
 
         return refuse
 

@@ -17,13 +17,13 @@ from wilks.inference.covariance import covariance
 from wilks.inference.jackknife import stretches
 from wilks.inference.joint import Test
 from wilks.inference.profile import profile_ends
-from wilks.inference.sets import ConfidenceSet, End
+from wilks.inference.sets import ConfidenceSet
 from wilks.inference.targets import Linear
 from wilks.models.user_function import Bounds
 from wilks.results import frames
 from wilks.results.estimates import Plots
 from wilks.results.recipe import Arguments
-from wilks.results.tabled import Heading, Spread, Tabled
+from wilks.results.tabled import Heading, Spread, Tabled, ends_of
 from wilks.semiparametric.nuisance_model import NuisanceModel
 from wilks.semiparametric.profiling import Profiling, nuisance_notes
 
@@ -204,9 +204,9 @@ class AlternatedFit(Tabled):
             found = replace(found, pieces=ends.pieces(0), ends=tuple(ends.kinds[0]), method="profile", guarantee=_RIGHT)
         elif np.isfinite(found.se):
             arms = (np.array(found.pieces[0]) - found.estimate) * (self._stretch(k) if found.method != "wald" else 1)
-            low, high = np.clip(found.estimate + arms, objective.lower[k], objective.upper[k]).tolist()
-            kinds = [_kind(low, objective.lower[k]), _kind(high, objective.upper[k])]
-            found = replace(found, pieces=((low, high),), ends=(kinds[0], kinds[1]))
+            bounds = objective.lower[k], objective.upper[k]
+            low, high = np.clip(found.estimate + arms, *bounds).tolist()
+            found = replace(found, pieces=((low, high),), ends=ends_of([(low, high)], bounds))
         return replace(found, guarantee=_OFF) if self._biased[k] else found
 
     def _test(self, places: list[int], values: Array, method: str, cov: str | None) -> Test:
@@ -227,7 +227,3 @@ class AlternatedFit(Tabled):
 
     def _plots(self, summary: Summary, method: str) -> Plots:
         return {"The search, round by round.": lambda ax: self.plot(ax=ax), **super()._plots(summary, method)}
-
-
-def _kind(end: float, bound: float) -> End:
-    return End.FAILED if np.isnan(end) else End.OPEN if np.isinf(end) else End.AT_BOUND if end == bound else End.FOUND

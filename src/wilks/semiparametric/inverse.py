@@ -65,10 +65,8 @@ def inverse_problem(
         table = Table(operator)
         names = table.names if names is None else names
         operator = np.transpose([numbers(table.column(name), repr(name), table.row_names) for name in table.names])
-    matrix, values = (
-        _array(operator.toarray() if hasattr(operator, "toarray") else operator, "The operator"),
-        _array(y, "y"),
-    )
+    matrix = _array(operator.toarray() if hasattr(operator, "toarray") else operator, "The operator")
+    values = _array(y, "y")
     if matrix.ndim != 2 or values.shape != matrix.shape[:1] or not matrix.size:
         raise WilksError(
             f"The operator must be an (n, p) matrix and y must have n values; their shapes are {matrix.shape} and "
@@ -79,10 +77,8 @@ def inverse_problem(
     labels = [f"theta[{k}]" for k in range(p)] if names is None else list(map(str, names))
     if len(labels) != p or len(set(labels)) != p:
         raise WilksError(f"names= needs {p} different names, one for each column of the operator.")
-    tau, noise = (
-        _deviations(operator_sigma, "operator_sigma=", matrix.shape),
-        _deviations(sigma, "sigma=", values.shape),
-    )
+    tau = _deviations(operator_sigma, "operator_sigma=", matrix.shape)
+    noise = _deviations(sigma, "sigma=", values.shape)
     if not noise.all():
         raise WilksError("sigma= must be positive in every row. For a nearly exact y, give a small value.")
     options = {"sigma": sigma, "operator_sigma": operator_sigma} | ({} if rank is None else {"rank": rank})

@@ -76,9 +76,9 @@ class MomentRows:
         sums = csr_array((np.ones(self.n), (cluster, np.arange(self.n)))) @ values.reshape(self.n, -1)
         return sums.reshape(-1, *values.shape[1:])
 
-    def expanded(self, theta: Array) -> Array:
-        """(n, 1 + p, q): the moments, and then their slope in each parameter."""
-        here = self(theta)
+    def expanded(self, theta: Array, here: Array | None = None) -> Array:
+        """(n, 1 + p, q): the moments, and then their slope in each parameter. ``here`` is the moments, if known."""
+        here = self(theta) if here is None else here
         found = np.empty((1 + len(theta), here.shape[1], self.n)).transpose(2, 0, 1)  # sums over rows run along memory
         found[:, 0], size = here, nonzero(lengths(here))
         for k in range(len(theta)):
@@ -220,4 +220,5 @@ def _as_columns(result: Any, n: int) -> Array:
                 f"Each moment needs a value for each of the {counted(n, 'row')}, but one has shape {part.shape}. "
                 "Return the terms, not their mean: one array, or a tuple of arrays."
             )
-    return np.ascontiguousarray(np.vstack([part.T if len(part) == n else part for part in parts]), float).T
+    rows = [np.atleast_2d(part.T if len(part) == n else part) for part in parts]
+    return np.concatenate(rows, out=np.empty((sum(map(len, rows)), n))).T

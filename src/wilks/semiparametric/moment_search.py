@@ -30,8 +30,9 @@ class Solution(NamedTuple):
 
 def solve(weights: Weights) -> Solution:
     """Descend with the weights of the start, then with weights that follow the estimate."""
-    theta = _descend(weights, weights.rows.start, reweigh=False)[0]
-    found = _at(weights, *_descend(weights, theta, reweigh=True))
+    start = weights.rows.start
+    theta, expanded, _ = _descend(weights, start, weights.rows.expanded(start), reweigh=False)
+    found = _at(weights, *_descend(weights, theta, expanded, reweigh=True))
     return _without_own_pairs(weights, found) if isinstance(weights, Conditional) and found.converged else found
 
 
@@ -39,23 +40,19 @@ def _free(rows: MomentRows, theta: Array, gradient: Array) -> Array:
     return ~(((theta <= rows.lower) & (gradient > 0)) | ((theta >= rows.upper) & (gradient < 0)))
 
 
-def _descend(weights: Weights, theta: Array, *, reweigh: bool) -> tuple[Array, bool]:
-    """Levenberg and Marquardt's method on the whitened sums."""
+def _descend(weights: Weights, theta: Array, expanded: Array, *, reweigh: bool) -> tuple[Array, Array, bool]:
+    """Levenberg and Marquardt's method on the whitened sums. It returns the point, its rows, and if it converged."""
     rows, whitener, damping, largest = weights.rows, None, 0.0, np.zeros(len(theta))
     for _ in range(_STEPS):
-        expanded = rows.expanded(theta)
         whitener = weights.whitener(expanded, theta) if reweigh or whitener is None else whitener
         sums = weights.sums(whitened(expanded, whitener))
-        free, largest = (
-            _free(rows, theta, sums[1:] @ sums[0]),
-            np.maximum(largest * (not reweigh), np.linalg.norm(sums[1:], axis=1)),
-        )
-        scale = free / nonzero(largest)
+        largest = np.maximum(largest * (not reweigh), np.linalg.norm(sums[1:], axis=1))
+        scale = _free(rows, theta, sums[1:] @ sums[0]) / nonzero(largest)
         left, sizes, right = np.linalg.svd(sums[1:].T * scale, full_matrices=False)
         usable = sizes > 1e-9 * sizes[0]
         pull, sizes, right = (sums[0] @ left)[usable], sizes[usable], right[usable]
         if (distance := np.linalg.norm(pull)) < (_DONE if reweigh else _STALLED):
-            return theta, True
+            return theta, expanded, True
         for _ in range(40):
             trial = np.clip(theta - scale * ((pull * sizes / (sizes**2 + damping)) @ right), rows.lower, rows.upper)
             moments = rows(trial)
@@ -64,12 +61,12 @@ def _descend(weights: Weights, theta: Array, *, reweigh: bool) -> tuple[Array, b
                 if reached @ reached < sums[0] @ sums[0]:
                     break
             if distance < _STALLED * 1e-2:
-                return theta, True
+                return theta, expanded, True
             damping = max(4 * damping, sizes[-1] ** 2 / 4)
         else:
-            return theta, bool(distance < _STALLED)
-        theta, damping = trial, damping / 8
-    return theta, bool(distance < _STALLED)
+            return theta, expanded, bool(distance < _STALLED)
+        theta, expanded, damping = trial, rows.expanded(trial, moments), damping / 8
+    return theta, expanded, bool(distance < _STALLED)
 
 
 def whitened(expanded: Array, whitener: Array) -> Array:
@@ -77,8 +74,7 @@ def whitened(expanded: Array, whitener: Array) -> Array:
     return (whitener.T @ expanded.transpose(1, 2, 0)).transpose(2, 0, 1)
 
 
-def _at(weights: Weights, theta: Array, converged: bool, axes: Array | None = None) -> Solution:
-    expanded = weights.rows.expanded(theta)
+def _at(weights: Weights, theta: Array, expanded: Array, converged: bool, axes: Array | None = None) -> Solution:
     white = whitened(expanded, whitener := weights.whitener(expanded, theta))
     axes = _axes(weights, weights.sums(white[:, 1:]), theta) if axes is None else axes
     white[:, 1:] = np.tensordot(axes, white.transpose(1, 2, 0)[1:], (0, 0)).transpose(2, 0, 1)
@@ -120,9 +116,9 @@ def _without_own_pairs(weights: Conditional, first: Solution) -> Solution:
         if np.linalg.norm(step) < _DONE:
             return found
         theta = np.clip(found.theta - found.axes @ step, rows.lower, rows.upper)
-        if not np.isfinite(rows(theta)).all():
+        if not np.isfinite(here := rows(theta)).all():
             break
-        found = _at(weights, theta, True, first.axes)
+        found = _at(weights, theta, rows.expanded(theta, here), True, first.axes)
     else:
         return found if np.linalg.norm(step) < _STALLED else first
     return first
@@ -146,9 +142,9 @@ def _true_slope(weights: Weights, found: Solution) -> Array:
 
     def moved(step: Array) -> Array:
         end = found.theta + step
-        if (end < rows.lower).any() or (end > rows.upper).any() or not np.isfinite(rows(end)).all():
+        if (end < rows.lower).any() or (end > rows.upper).any() or not np.isfinite(here := rows(end)).all():
             return value * np.nan
-        return weights.equations(_at(weights, end, True, found.axes).white).value
+        return weights.equations(_at(weights, end, rows.expanded(end, here), True, found.axes).white).value
 
     # Rounding calls for a longer step, which must then be taken both ways.
     if (nudge := min(10 * found.rounding**0.5, 0.2)) > 5 * _NUDGE:
@@ -166,6 +162,6 @@ def bend(weights: Weights, found: Solution, covariance: Array) -> float:
         below, above = rows(ends[0]), rows(ends[1])
         if np.isfinite(below).all() and np.isfinite(above).all():
             line = np.linalg.solve(found.axes, ends[1] - ends[0]) @ sums[1:]
-            real = weights.sums(((above - below) @ found.whitener)[:, None])[0]
+            real = weights.sums(whitened((above - below)[:, None], found.whitener))[0]
             worst = max(worst, float(np.linalg.norm(real - line) / max(float(np.linalg.norm(line)), _STALLED)))
     return worst

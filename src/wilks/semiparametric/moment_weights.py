@@ -47,8 +47,10 @@ class Plain:
         """What each unit's removal takes from the equations, its share of the weights included."""
         units, whole = self.rows.by_unit(white), self.sums(white)
         rest, own = whole - units, units[:, 0]
-        along = rest @ own[..., None]
-        products = rest @ rest.mT + along * along.mT / np.maximum(1 - np.vecdot(own, own), 1e-12)[:, None, None]
+        # einsum runs along the units, where matmul would take them one small matrix at a time.
+        along = np.einsum("niq,nq->ni", rest, own)
+        along /= np.sqrt(np.maximum(1 - np.einsum("nq,nq->n", own, own), 1e-12))[:, None]
+        products = np.einsum("niq,njq->nij", rest, rest) + along[:, :, None] * along[:, None]
         lost = whole @ whole.T - products
         return Equations(lost[:, 1:, 0], lost[:, 1:, 1:])
 

@@ -16,12 +16,12 @@ from wilks.display.summary import Summary
 from wilks.errors import Note, WilksError, counted, listing, unknown
 from wilks.inference.dispersion import f_tail
 from wilks.inference.joint import Test
-from wilks.inference.sets import ConfidenceSet, End
-from wilks.instrumented.anderson_rubin import Reduced, accepted
+from wilks.inference.sets import ConfidenceSet
+from wilks.instrumented.anderson_rubin import AR, Reduced, accepted
 from wilks.models.user_function import Bounds, UserFunction
 from wilks.results.estimates import Plots
 from wilks.results.recipe import Arguments
-from wilks.results.tabled import Heading, Spread, Tabled
+from wilks.results.tabled import Heading, Spread, Tabled, ends_of
 from wilks.semiparametric.moment_rows import MOST_GIVEN, MomentRows
 from wilks.semiparametric.moment_search import bend, jackknife, solve, whitened
 from wilks.semiparametric.moment_weights import Conditional, Plain, sign_flips
@@ -29,11 +29,11 @@ from wilks.semiparametric.moment_weights import Conditional, Plain, sign_flips
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-AR = "anderson_rubin"
 _STRONG, _WEAK, _MOST_ROUNDING = 20.0, 4.0, 1e-3
 # On the side to which an estimate is skewed, a quantile t becomes t + _LEAN |skewness| t². At the 95% level that is the
 # Cornish-Fisher term for a studentised mean.
 _LEAN = 0.38
+_PROMISE = "asymptotic, if the moments are valid, and either strong or linear in the parameters"
 
 
 def moments(
@@ -133,12 +133,9 @@ class MomentFit(Tabled):
         self._strength = weights.strength(found.white)
         statistics = {"moments": len(rows.kept), "strength": self._strength}
         remark = f"{counted(len(rows.kept), 'moment')}, of strength F {_spelled(self._strength)}"
-        if self._specification:
-            statistics |= {
-                "specification": self._specification.statistic,
-                "specification_p": self._specification.p_value,
-            }
-            remark += f"; specification p = {self._specification.p_value:.2g}"
+        if test := self._specification:
+            statistics |= {"specification": test.statistic, "specification_p": test.p_value}
+            remark += f"; specification p = {test.p_value:.2g}"
         title = f"Moments: {rows.call.name}" + f", given {', '.join(given)}" * bool(given)
         clusters = None if sampling.cluster is None else sampling.units
         heading = Heading(title, rows.n, 0, clusters, found.converged, statistics, remark, self._findings())
@@ -149,10 +146,8 @@ class MomentFit(Tabled):
         if rows.repeated:
             notes.append(Note("collinear", f"Moment {listing(rows.repeated)} only repeats others, and was dropped."))
         if found.rounding > _MOST_ROUNDING:
-            text = (
-                "Some moments differ only in their last digits, so rounding may move the results. Centre the columns "
-            )
-            notes.append(Note("rounded_moments", text + "that are far from zero."))
+            text = "Some moments differ only in their last digits, so rounding may move the results."
+            notes.append(Note("rounded_moments", f"{text} Centre the columns that are far from zero."))
         if not found.converged:
             text = "The search found no point at which the moments balance. Try another start, or check the function."
             return (*notes, Note("not_converged", text))
@@ -240,10 +235,8 @@ class MomentFit(Tabled):
         """Hotelling's F for the straightened moments, from (B, len(places)) values over (B,) denominators."""
         axes, units, p = self._found.axes[places], self._rows.sampling.units, len(self._names)
         size = np.linalg.norm(axes, axis=1)
-        towards, free = (
-            np.linalg.pinv(axes / size[:, None]) / size,
-            np.linalg.svd(axes / size[:, None])[2][len(places) :],
-        )
+        towards = np.linalg.pinv(axes / size[:, None]) / size
+        free = np.linalg.svd(axes / size[:, None])[2][len(places) :]
         q = self._reduced.slopes.shape[1] - len(free)
         df = min(units - q, self._df[places].min())
 
@@ -272,12 +265,8 @@ class MomentFit(Tabled):
             longer = np.array([-1, 1]) * (arm + self._lean(k, np.array([-1, 1])) * arm**2 / (found.se or 1.0))
             found = replace(found, pieces=(tuple(found.estimate + longer),))
         pieces = tuple((float(max(a, low)), float(min(b, high))) for a, b in found.pieces if a <= high and b >= low)
-        lower, upper = (
-            End.OPEN if np.isinf(end) else End.AT_BOUND if end in (low, high) else End.FOUND
-            for end in ((pieces[0][0], pieces[-1][1]) if pieces else (np.nan, np.nan))
-        )
         empty = Note("invalid_moments", f"No value of {found.name!r} agrees with every moment, so its set is empty.")
-        return replace(found, pieces=pieces, ends=(lower, upper), notes=(empty,) * (not pieces))
+        return replace(found, pieces=pieces, ends=ends_of(pieces, (low, high)), notes=(empty,) * (not pieces))
 
     def _test(self, places: list[int], values: Array, method: str, cov: str | None) -> Test:
         if not self._is_inverted(method):
@@ -298,9 +287,6 @@ class MomentFit(Tabled):
 
     def _further(self, summary: Summary) -> list[Any]:
         return [self._specification] if self._specification else []
-
-
-_PROMISE = "asymptotic, if the moments are valid, and either strong or linear in the parameters"
 
 
 def _spelled(strength: float) -> str:

@@ -12,16 +12,18 @@ from scipy import special
 from wilks.core.arrays import Array, spaced_rows
 from wilks.core.conditioning import condition
 from wilks.core.plain import plain
-from wilks.data.table import Table, numbers, typed
+from wilks.data.table import Table, is_table, numbers, typed
 from wilks.data.writing import PathLike
+from wilks.display import html
 from wilks.errors import Note, RowNames, WilksError, counted, listing, warn
 from wilks.inference.bands import uniform_multiplier
 from wilks.inference.intervals import checked_level
+from wilks.inference.trials import checked_seed
 from wilks.instrumented.two_stage import split
 from wilks.models.formula_data import FormulaData
 from wilks.models.response import numeric_response
 from wilks.results import frames
-from wilks.results.recipe import Arguments
+from wilks.results.recipe import Arguments, require_units
 from wilks.semiparametric import npiv_wording
 from wilks.semiparametric.npiv_sieve import SIZES, Candidate, Final, Sieve, lepski
 
@@ -69,7 +71,7 @@ def nonparametric_iv(
     sieve = Sieve(read.y, read.x, read.controls, read.instruments, read.rows)
     strength = _require_relevant(sieve, read)
     points = _grid(read.x)
-    chosen, wider, notes = _fits(sieve, read, size and int(size), points, seed or 0)
+    chosen, wider, notes = _fits(sieve, read, size and int(size), points, checked_seed(seed))
     if strength < _WEAK:
         text = f"The instruments are weak (first-stage F = {strength:.3g}). The curve leans towards the plain "
         notes.append(Note("weak_instruments", text + "regression, and its band may miss."))
@@ -219,8 +221,6 @@ class StructuralCurve:
         A ``uniform`` band holds at once from the 1st to the 99th percentile of x, and otherwise at each point alone.
         To allow for bias, it spans the estimate and the bands of two larger fits.
         """
-        import pandas as pd
-
         alpha, points = checked_level(level), self._points if at is None else self._given(at)[0]
         if not len(points) or np.isnan(points).any():
             raise WilksError("Give at least one point, and none with a missing x.")
@@ -228,14 +228,14 @@ class StructuralCurve:
         for fit in self._wider:
             rows, along = _columns(fit, points, derivative), _columns(fit, self._points, derivative)
             matrix, z = fit.covariance[: rows.shape[1], : rows.shape[1]], -special.ndtri(alpha / 2)
-            z = uniform_multiplier(along @ matrix @ along.T, alpha, seed=seed or 0)[0] if uniform else z
+            z = uniform_multiplier(along @ matrix @ along.T, alpha, seed=checked_seed(seed))[0] if uniform else z
             t = -special.stdtrit(np.interp(points, self._points, fit.df), special.ndtr(-z))
             centre, arm = self._values(fit, points, derivative), t * np.sqrt(np.abs(np.vecdot(rows @ matrix, rows)))
             lower, upper = np.minimum(lower, centre - arm), np.maximum(upper, centre + arm)
         if (far := self._beyond(points)).any():
             warn([Note("no_data", f"{counted(far.sum(), 'point')} beyond the rows: the band there has no limits.")])
             lower[far], upper[far] = -np.inf, np.inf
-        return pd.DataFrame({"x": points, "estimate": estimate, "lower": lower, "upper": upper})
+        return frames.frame({"x": points, "estimate": estimate, "lower": lower, "upper": upper}, None)
 
     def table(self, level: float = 0.95, *, uniform: bool = True, derivative: int = 0) -> pd.DataFrame:
         """The band at a few points."""
@@ -248,15 +248,8 @@ class StructuralCurve:
         arm = -special.stdtrit(df, checked_level(level) / 2) * se
         with np.errstate(all="ignore"):
             p = 2 * special.stdtr(df, -np.abs(estimate / se))
-        columns = {
-            "estimate": estimate,
-            "se": se,
-            "df": df,
-            "lower": estimate - arm,
-            "upper": estimate + arm,
-            "p_value": p,
-        }
-        return frames.frame(columns, frames.by_name(self._controls))
+        ends = {"lower": estimate - arm, "upper": estimate + arm, "p_value": p}
+        return frames.frame({"estimate": estimate, "se": se, "df": df} | ends, frames.by_name(self._controls))
 
     def plot(self, *, level: float = 0.95, uniform: bool = True, derivative: int = 0, ax: Axes | None = None) -> Axes:
         """The data less the controls' part, the curve and its band."""
@@ -274,8 +267,12 @@ class StructuralCurve:
     def __repr__(self) -> str:
         return npiv_wording.printed(self, self.table(), 0.95, uniform=True, notes=self.notes)
 
+    def _repr_html_(self) -> str:
+        return npiv_wording.printed(self, self.table(), 0.95, uniform=True, notes=self.notes, render=html.render)
+
     def _given(self, x: Any) -> tuple[Array, tuple[int, ...]]:
-        if hasattr(x, "columns") or isinstance(x, dict):
+        if is_table(x):
+            require_units(self._arguments.units, x)
             x = Table(x).raw(self.column)
         points = numbers(typed(np.ravel(x)), "x", RowNames())
         if np.isinf(points).any():

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from wilks.core.plain import plain
 from wilks.display import report, text
 from wilks.display.grid import Grid
 from wilks.errors import counted
+from wilks.results.shown import noted_page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,13 +45,14 @@ def printed(
     uniform: bool,
     derivative: int = 0,
     notes: Sequence[str] = (),
+    render: Callable[..., str] = text.render,
 ) -> str:
     """The heading, a band, the controls and the notes."""
     cells, footing = Grid(band, indexed=False).cells(), [_promise(level, uniform, derivative)]
     if not curve._controls:
-        return text.render(_heading(curve), cells, footing, notes)
-    controls = text.render(["Controls:"], Grid(curve.controls(level)).cells(), [], notes)
-    return f"{text.render(_heading(curve), cells, footing, [])}\n\n{controls}"
+        return render(_heading(curve), cells, footing, notes)
+    controls = render(["Controls:"], Grid(curve.controls(level)).cells(), [], notes)
+    return f"{render(_heading(curve), cells, footing, [])}\n\n{controls}"
 
 
 def values(curve: StructuralCurve, band: pd.DataFrame, asked: dict[str, Any]) -> dict[str, Any]:
@@ -111,17 +114,14 @@ def page(
     caption = f"The {'slope' if derivative else 'curve'} at some points"
     tables = [report.Table(caption, cells, lines[2:], [_promise(level, uniform, derivative)])]
     tables += [report.Table("Controls", Grid(curve.controls(level)).cells())] if curve._controls else []
+    draw = functools.partial(curve.plot, level=level, uniform=uniform)
     plots = {
-        "The structural curve. It need not follow the data.": lambda ax: curve.plot(
-            level=level, uniform=uniform, ax=ax
-        ),
-        "Its slope.": lambda ax: curve.plot(level=level, uniform=uniform, derivative=1, ax=ax),
+        "The structural curve. It need not follow the data.": lambda ax: draw(ax=ax),
+        "Its slope.": lambda ax: draw(derivative=1, ax=ax),
     }
     methods = [
         "A natural cubic spline was fitted by two-stage least squares, with splines of the instruments.",
         "To allow for bias, the band spans the jackknife bands of two larger splines.",
     ]
-    return report.Page(
-        title or lines[0], lines[1], _findings(curve, level), curve.notes, tables, report.pictures(plots), None,
-        methods, [("In Python, with the same data:", curve._arguments.recipe().program())],
-    )  # fmt: skip
+    call = curve._arguments.recipe().program()
+    return noted_page(lines, title, _findings(curve, level), curve.notes, tables, plots, methods, call)

@@ -31,7 +31,7 @@ _MOST_DRAWN, _BINS = 6, 12
 
 def partially_linear(
     formula: str,
-    table: Any,
+    data: Any,
     *,
     learner: Any = None,
     cluster: Any = None,
@@ -69,12 +69,12 @@ def partially_linear(
     True
     """
     options = {"learner": learner, "cluster": cluster, "weights": weights, "folds": folds, "repeats": repeats}
-    data = EffectData(formula, table, {"cluster": cluster, "weights": weights})
-    _require_distinct(data)
+    read = EffectData(formula, data, {"cluster": cluster, "weights": weights})
+    _require_distinct(read)
     with running(executor):
-        crossed = CrossFit(data, learner, folds, repeats, checked_seed(seed))
+        crossed = CrossFit(read, learner, folds, repeats, checked_seed(seed))
     given = {name: value for name, value in (options | {"seed": seed}).items() if value is not None}
-    return PartiallyLinearFit(formula, crossed, Arguments.of(formula, table, given, "partially_linear"))
+    return PartiallyLinearFit(formula, crossed, Arguments.of(formula, data, given, "partially_linear"))
 
 
 class PartiallyLinearFit(Tabled):

@@ -12,11 +12,11 @@ import numpy as np
 from wilks.core.arrays import Array, frozen
 from wilks.core.plain import plain
 from wilks.data.writing import PathLike
-from wilks.display import html, text
 from wilks.errors import Note, WilksError, listing, unknown, warn
 from wilks.inference.intervals import checked_level
 from wilks.inference.trials import checked_seed
 from wilks.results.frames import frame
+from wilks.results.shown import Parts, Shown
 from wilks.smoothing import density_report
 from wilks.smoothing.atoms import Atoms, closed, condensed, distinct
 from wilks.smoothing.bandwidths import RESOLUTION, RULES, Choice, chosen
@@ -99,7 +99,7 @@ def density(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Density:
+class Density(Shown):
     """A kernel density estimate. Call it to get its height at any points."""
 
     #: The columns, the number of rows used, and the number dropped for a missing value.
@@ -251,8 +251,5 @@ class Density:
         checked_level(level)
         return density_report.page(self, level, title).write(path)
 
-    def __repr__(self) -> str:
-        return text.render(*density_report.summary(self))
-
-    def _repr_html_(self) -> str:
-        return html.render(*density_report.summary(self))
+    def _parts(self) -> Parts:
+        return density_report.parts(self)

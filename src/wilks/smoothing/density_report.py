@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.display.report import Page, Table, pictures
+from wilks.display.report import Page, Table
 from wilks.errors import counted, listing
+from wilks.results.shown import Parts, noted_page
 from wilks.smoothing.bandwidths import RULES
 
 if TYPE_CHECKING:
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 _PLACES = 2048
 
 
-def summary(density: Density) -> tuple[list[str], list[list[str]], list[str], list[str]]:
-    """The heading, a row for each column, the footing and the notes."""
+def parts(density: Density) -> Parts:
+    """A printout, with a row for each column."""
     cells = [["column", "bandwidth", "highest at", "5%", "median", "95%", "bounds"]]
     for axis, (name, h, (low, high)) in enumerate(zip(density.names, density._widths, density._bounds)):
         margin = density._margin(axis)
@@ -26,17 +27,13 @@ def summary(density: Density) -> tuple[list[str], list[list[str]], list[str], li
         found = [x[margin(x).argmax()], *np.interp([0.05, 0.5, 0.95], margin.cdf(x), x)]
         ends = f"{low:g} to {high:g}" if np.isfinite([low, high]).any() else "none"
         cells.append([name, f"{h:.4g}", *(_place(value, h) for value in found), ends])
-    return [_title(density), _subtitle(density)], cells, [], list(density.notes)
+    return [f"Density of {listing(density.names)}", _subtitle(density)], cells, []
 
 
 def _place(value: float, h: float) -> str:
     """To about a twentieth of the bandwidth or better."""
     decimals = int(np.ceil(-np.log10(h / 20)))
     return f"{round(float(value), decimals) + 0.0:.{f'{max(decimals, 0)}f' if abs(decimals) < 9 else '12g'}}"
-
-
-def _title(density: Density) -> str:
-    return f"Density of {listing(density.names)}"
 
 
 def _subtitle(density: Density) -> str:
@@ -46,7 +43,7 @@ def _subtitle(density: Density) -> str:
 
 def page(density: Density, level: float, title: str | None = None) -> Page:
     """The report."""
-    cells, percent = summary(density)[1], f"{100 * level:.6g}%"
+    (heading, cells, _), percent = parts(density), f"{100 * level:.6g}%"
     findings = [
         f"The density of {name!r} is highest near {mode}. Half of it lies below {middle}, and 90% between {low} and "
         f"{high}."
@@ -67,17 +64,8 @@ def page(density: Density, level: float, title: str | None = None) -> Page:
     bounds = [[end if np.isfinite(end) else None for end in pair] for pair in density._bounds.tolist()]
     stated = f", bounds={bounds if len(bounds) > 1 else bounds[0]}" * bool(np.isfinite(density._bounds).any())
     call = f"wilks.density(x, {np.asarray(density.bandwidth).tolist()}{stated}, kernel={density.kernel!r})"
-    return Page(
-        title or _title(density),
-        _subtitle(density),
-        [*findings, *(note for note in density.notes if not note.serious)],
-        [note for note in density.notes if note.serious],
-        [Table("The estimate", cells)],
-        pictures({caption: lambda ax: density.plot(level=level, ax=ax)}),
-        None,
-        methods,
-        [("In Python, with the same rows and any weights:", call)],
-    )
+    tables, plots = [Table("The estimate", cells)], {caption: lambda ax: density.plot(level=level, ax=ax)}
+    return noted_page(heading, title, findings, density.notes, tables, plots, methods, call)
 
 
 def _peaks(density: Density, level: float, percent: str) -> str:

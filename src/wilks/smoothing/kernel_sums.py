@@ -108,9 +108,24 @@ class KernelSum:
         for rows, near in windows(at[:, 0], self.x[:, 0], reach if skip_left else np.inf, reach):
             total[rows] = before[near.start] * cumulative
             for part in blocks(near.stop - near.start, 1024):
-                factors = (self._factor(j, at[rows, j], x, cumulative) for j, x in enumerate(self.x[near][part].T))
-                total[rows] += functools.reduce(np.multiply, factors) @ self.weight[near][part]
+                total[rows] += self._terms(at[rows], self.x[near][part], cumulative) @ self.weight[near][part]
         return total if cumulative else functools.reduce(np.divide, h, total)
+
+    @functools.cached_property
+    def _centre(self) -> Array:
+        return np.asarray(np.median(self.x, axis=0))
+
+    def _terms(self, at: Array, x: Array, cumulative: bool) -> Array:
+        """Each point's kernel at each place."""
+        h = self.bandwidth
+        if cumulative or len(h) == 1 or self.kernel.powers or np.isfinite(self.bounds).any():
+            factors = (self._factor(j, at[:, j], column, cumulative) for j, column in enumerate(x.T))
+            return functools.reduce(np.multiply, factors)
+        from scipy.spatial.distance import cdist
+
+        # A product of gaussians takes one exponential.
+        squares = np.fmin(cdist((at - self._centre) / h, (x - self._centre) / h, "sqeuclidean"), 1600.0)
+        return np.exp(-0.5 * squares - len(h) / 2 * math.log(2 * math.pi))
 
     def _factor(self, axis: int, at: Array, x: Array, cumulative: bool) -> Array:
         """One coordinate's share of each point's kernel at each place."""

@@ -37,6 +37,11 @@ class Kernel:
         """The bandwidth at which it smooths as much as a gaussian of sd 1 (Marron and Nolan 1988)."""
         return float((self.roughness / self.variance**2 / GAUSSIAN.roughness) ** 0.2)
 
+    @property
+    def half_width(self) -> float:
+        """That of the Epanechnikov kernel with the same variance."""
+        return math.sqrt(5 * self.variance)
+
     def cdf(self, u: Array) -> Array:
         """Its integral up to each u."""
         from scipy import special

@@ -12,32 +12,29 @@ import numpy as np
 from wilks.core.settings import serial_blas
 from wilks.display.report import Page
 from wilks.display.summary import Summary
-from wilks.errors import Note, WilksError, counted, unknown, warn
+from wilks.errors import Note, WilksError, warn
 from wilks.inference.intervals import checked_level
 from wilks.inference.joint import Test
 from wilks.inference.sets import ConfidenceSet
-from wilks.inference.trials import checked_seed
 from wilks.models.families import Family
 from wilks.models.predictors import FormulaPredictor
 from wilks.results import frames
-from wilks.results.estimates import Estimates, Plots
-from wilks.results.fit import Fit
-from wilks.results.recipe import Arguments
+from wilks.results.estimates import Plots
+from wilks.results.recipe import Arguments, require_units
 from wilks.results.saved import SavedFit
+from wilks.results.tabled import Heading, Tabled
 from wilks.sparse import prediction, refits, wording
 from wilks.sparse.design import Design
 from wilks.sparse.penalties import L0, Sparse
-from wilks.sparse.routes import Absent, Debiased, Route
+from wilks.sparse.requests import METHODS, Routes, estimable, hypothesis
+from wilks.sparse.routes import Route, no_set
 from wilks.sparse.tuning import Tuning, chosen_fit, criterion, tuned
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-METHODS = ("auto", "debiased", "split")
 _MOST_SHOWN = 20
-# With more columns than this, the jackknife of the fit of them all is slow even where the rows can bear it.
-_MOST_NARROW = 100
 
 
 def sparse_fit(
@@ -47,33 +44,39 @@ def sparse_fit(
     return SparseFit(Design(text, data, family, options, penalty.keep), penalty, arguments)
 
 
-class SparseFit(Estimates):
+class SparseFit(Tabled):
     """A fit with a sparse penalty. Intervals are computed when they are first asked for.
 
     They never come from refitting the selected columns on the same rows. With ``method="debiased"``, the default, the
     target is a coefficient of the model with every column. With "split", half of the data choose the columns and the
     other half fit them, and the target is a coefficient of that smaller model.
+
+    ``params`` are the penalised coefficients in the columns' own units, and 0 where not selected. ``statistics`` has
+    the ``deviance`` (for a gaussian response, the residual sum of squares), ``strength`` and ``edf``.
     """
 
-    def __init__(self, design: Design, penalty: Sparse, arguments: Arguments) -> None:
-        self._design, self.penalty, self._arguments = design, penalty, arguments
-        with serial_blas():
-            self._stop, self._tuned = chosen_fit(design, penalty)
-        self._params = design.original(self._stop.coefficients)
-        self._notes = (*design.notes, *wording.notes(design, penalty, self._stop, self._tuned))
-        self._routes: dict[Any, Route] = {}
-        self._warned = set(self._notes)
-        warn(self._notes)
+    METHODS = METHODS
+    _REFUSAL = (
+        "a fit with a sparse penalty, whose estimates are selected and shrunk. It has table, se, interval, test, "
+        "predict, path and plot_path. For the rest, fit without penalty=."
+    )
 
-    @property
-    def params(self) -> pd.Series:
-        """The penalised coefficients, in the columns' own units. Those that were not selected are 0."""
-        return frames.series(self._params.copy(), frames.by_name(self._design.names), "estimate")
+    def __init__(self, design: Design, penalty: Sparse, arguments: Arguments) -> None:
+        self._design, self.penalty, self._routes = design, penalty, Routes(design, penalty)
+        with serial_blas():
+            self._stop, self._tuned = stop, tuning = chosen_fit(design, penalty)
+        notes, sampling = (*design.notes, *wording.notes(design, penalty, stop, tuning)), design.rows.sampling
+        deviance = float(stop.deviance * design.sample.weights.sum() * design.unit**2)
+        statistics = {"deviance": deviance, "strength": self.strength, "edf": self.edf}
+        about = sampling.rows, design.rows.dropped, None if sampling.cluster is None else sampling.units
+        heading = Heading(wording.title(design, penalty), *about, stop.converged, statistics, "", notes)
+        self._warned = {*arguments.notes, *notes}
+        super().__init__(dict(zip(design.names, design.original(stop.coefficients))), heading, arguments)
 
     @property
     def selected(self) -> list[str]:
         """The names of the coefficients that are not zero, apart from the intercept."""
-        return [self._design.names[j] for j in np.flatnonzero(self._params) if j or not self._design.intercept]
+        return [self._design.names[j] for j in np.flatnonzero(self._values) if j or not self._design.intercept]
 
     @property
     def strength(self) -> float:
@@ -103,32 +106,11 @@ class SparseFit(Estimates):
         return criterion(self._design, self._stop, "bic")
 
     @property
-    def n(self) -> int:
-        """The number of rows used, counting repeats."""
-        return self._design.rows.sampling.rows
-
-    @property
-    def dropped(self) -> int:
-        """The number of rows left out for a missing value."""
-        return self._design.rows.dropped
-
-    @property
-    def converged(self) -> bool:
-        """Whether a finite optimum was found. If not, ``notes`` says why."""
-        return self._stop.converged
-
-    @property
     def dispersion(self) -> float | None:
         """For a gaussian response, the residual sum of squares over ``n - edf``."""
         if not self._design.sample.family.dispersed:
             return None
         return self.statistics["deviance"] / (self.n - self.edf) if self.n > self.edf else np.nan
-
-    @property
-    def statistics(self) -> dict[str, float]:
-        """The ``deviance`` (for a gaussian response, the residual sum of squares), ``strength`` and ``edf``."""
-        deviance = self._stop.deviance * self._design.sample.weights.sum() * self._design.unit**2
-        return {"deviance": float(deviance), "strength": self.strength, "edf": self.edf}
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -142,10 +124,9 @@ class SparseFit(Estimates):
 
         A function of coefficients, as in `Fit.interval`, needs "split" unless there are few columns.
         """
-        _refuse_cov(cov)
         checked_level(level)
-        route = self._route(method, seed)
-        found = route.interval(self._estimable(what), level)
+        route = self._routes(method, cov, seed)
+        found = route.interval(estimable(self._design, what), level)
         self._warn([*route.notes, *found.notes])
         return found
 
@@ -158,16 +139,8 @@ class SparseFit(Estimates):
         seed: int | None = None,
     ) -> Test:
         """Test that coefficients have given values, as `Fit.test` does."""
-        _refuse_cov(cov)
-        pairs = null.items() if hasattr(null, "items") else [(key, 0.0) for key in np.atleast_1d(null).tolist()]
-        try:
-            values = {name: float(value) for key, value in pairs for name in self._expanded(key)}
-        except (TypeError, ValueError):
-            values = {}
-        if not values or not np.isfinite(list(values.values())).all():
-            raise WilksError(f"Give one finite number for each coefficient to test, as in {{'age': 0}}; got {null!r}.")
-        route = self._route(method, seed)
-        found = route.test({self._estimable(name): value for name, value in values.items()})
+        values, route = hypothesis(self._design, null), self._routes(method, cov, seed)
+        found = route.test(values)
         self._warn(route.notes)
         return found
 
@@ -179,17 +152,16 @@ class SparseFit(Estimates):
         self._warn(summary.notes)
         return frames.frame(summary.columns(), frames.by_name(self._design.names))
 
-    def se(self, method: str = "auto", *, seed: int | None = None) -> pd.Series:
-        """The standard errors of the unshrunk estimates. A penalised estimate has no useful one."""
-        return self.table(method=method, seed=seed)["se"]
+    def se(self, kind: str | None = None, *, seed: int | None = None) -> pd.Series:
+        """The standard errors of the "debiased" or "split" estimates. A penalised estimate has no useful one."""
+        return self.table(method=kind or "auto", seed=seed)["se"]
 
     def summary(
         self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, seed: int | None = None
     ) -> Summary:
         """The table with its heading and notes. It exports every row, and prints the largest selected ones."""
-        _refuse_cov(cov)
         checked_level(level)
-        return self._summary(self._route(method, seed), level, self._design.names)
+        return self._summary(self._routes(method, cov, seed), level, self._design.names)
 
     def predict(
         self,
@@ -208,22 +180,12 @@ class SparseFit(Estimates):
         An interval is that of the unpenalised fit, widened if need be to hold the estimate. Where there are too many
         columns for that fit, "new" comes from a split, and "mean" needs ``method="split"``, whose target it then has.
         """
-        _refuse_cov(cov)
         checked_level(level)
-        if interval not in (None, "mean", "new"):
-            raise unknown("interval", interval, ("mean", "new"))
-        route = None
-        if interval:
-            wide = _checked(method) != "split" and not self._is_narrow
-            if wide and (interval == "mean" or method == "debiased"):
-                raise WilksError(
-                    "With this many columns the shrinkage of a fitted mean cannot be removed, so it has no debiased "
-                    "interval. Use interval='new', or method='split' for the mean under a smaller model."
-                )
-            route = self._route("split" if wide else method, None)
+        require_units(self._arguments.units, new)
+        if route := self._routes.predicting(interval, method, cov):
             self._warn(route.notes)
         request = prediction.Request(interval, level, offset, {"weights": weights, "trials": trials})
-        return prediction.predict(self._design, self._params, route, new, request)
+        return prediction.predict(self._design, self._values, route, new, request)
 
     def path(self) -> pd.DataFrame:
         """The coefficients at each strength that was tried, or for `L0` each size. `scores` has the same rows."""
@@ -248,12 +210,10 @@ class SparseFit(Estimates):
         from wilks.sparse import plots
 
         checked_level(level)
-        route = self._route(method, None)
+        route = self._routes(method)
         names = [name for name in self._shown(route) if name != "Intercept"] or [self._design.names[0]]
         sets = [found for found, _ in route.sets(names, level)]
-        remark = (
-            f"{len(self.selected):,} of {counted(len(self._design.names) - self._design.intercept, 'column')} selected"
-        )
+        remark = wording.count(self._design, self.selected)
         remark += f"; the {_MOST_SHOWN} largest are shown" * (len(self.selected) > len(names))
         return plots.coefficients(ax, sets, self.params[names].tolist(), route.method, remark)
 
@@ -267,17 +227,9 @@ class SparseFit(Estimates):
         score = "held-out\ndeviance" if tuning.folds else "AIC" if self.penalty.strength == "aic" else "BIC"
         return plots.path(ax, tuning, values, [design.names[j] for j in design.used[first:]], chosen, score)
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or hasattr(type(self), name) or not hasattr(Fit, name):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-
-        def refuse(*_: Any, **__: Any) -> NoReturn:
-            raise WilksError(
-                f"{name} does not apply to a fit with a sparse penalty, whose estimates are selected and shrunk. It "
-                "has table, interval, test, predict, path and plot_path. For the rest, fit without penalty=."
-            )
-
-        return refuse if callable(getattr(Fit, name)) else refuse()
+    def plot_intervals(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+        """The same as `plot`."""
+        return self.plot(level=level, ax=ax)
 
     def __repr__(self) -> str:
         return repr(self._brief())
@@ -285,13 +237,18 @@ class SparseFit(Estimates):
     def _repr_html_(self) -> str:
         return self._brief()._repr_html_()
 
+    def _spread(self, method: str, cov: str | None) -> NoReturn:
+        raise WilksError(f"cov() does not apply to {self._REFUSAL}")
+
     def _kept(self) -> tuple[None, FormulaPredictor]:
-        return None, prediction.predictor(self._design, self._params)
+        return None, prediction.predictor(self._design, self._values)
 
     def _page(self, saved: SavedFit, title: str | None, include: Sequence[Any], checks: bool, seed: Any) -> Page:
         page = super()._page(saved, title, include, checks, seed)
-        first = wording.choice(self._design, self.penalty, self.strength, self.selected, self._tuned)
-        return replace(page, findings=[first, *page.findings])
+        return replace(page, findings=[self._choice(), *page.findings])
+
+    def _choice(self) -> Note:
+        return wording.choice(self._design, self.penalty, self.strength, self.selected, self._tuned)
 
     def _plots(self, summary: Summary, method: str) -> Plots:
         return {
@@ -304,26 +261,9 @@ class SparseFit(Estimates):
         """The path in the user's units."""
         with serial_blas():
             found, unit = self._tuned or tuned(self._design, self.penalty, "bic"), self._design.unit
-        stops, square = (
-            [stop._replace(strength=stop.strength * unit) for stop in found.stops],
-            unit**2 if found.folds else 1,
-        )
+        stops = [stop._replace(strength=stop.strength * unit) for stop in found.stops]
+        square = unit**2 if found.folds else 1
         return found._replace(stops=stops, scores=found.scores * square, errors=found.errors * square)
-
-    @property
-    def _is_narrow(self) -> bool:
-        columns = len(self._design.used)
-        return columns <= min(self._design.capacity, _MOST_NARROW) or columns <= min(10, self.n - 2)
-
-    def _route(self, method: str, seed: int | None) -> Route:
-        key = checked_seed(self.penalty.seed if seed is None else seed) if _checked(method) == "split" else None
-        if key not in self._routes:
-            with serial_blas():
-                if key is not None:
-                    self._routes[key] = refits.split(self._design, self.penalty, key)
-                else:
-                    self._routes[key] = refits.whole(self._design) if self._is_narrow else Debiased(self._design)
-        return self._routes[key]
 
     def _shown(self, route: Route | None) -> list[str]:
         """The intercept and the largest selected coefficients, in order; for a split, the ones that it chose."""
@@ -337,59 +277,30 @@ class SparseFit(Estimates):
     def _brief(self) -> Summary:
         """The summary of the rows that are printed. A fit prints even if it can have no intervals."""
         try:
-            route = self._route("auto", None)
+            route = self._routes()
         except WilksError as error:
-            route = Absent(Note("no_interval", str(error)))
+            found = self._summary(None, 0.95, self._shown(None))
+            return replace(found, notes=(*found.notes, Note("no_interval", str(error))))
         return self._summary(route, 0.95, self._shown(route))
 
-    def _summary(self, route: Route, level: float, names: Sequence[str]) -> Summary:
-        design, rows, shown = self._design, route.sets(names, level), self._shown(route)
-        penalised, sampling = dict(zip(design.names, self._params.tolist())), design.rows.sampling
+    def _summary(self, route: Route | None, level: float, names: Sequence[str]) -> Summary:
+        rows = route.sets(names, level) if route else [no_set(name, level, "none") for name in names]
+        heading, shown, penalised = self._heading, self._shown(route), dict(zip(self._names, self._values.tolist()))
         measures = {"loglik": self.loglik, "aic": self.aic, "bic": self.bic, "dispersion": self.dispersion}
-        notes = (*self._arguments.notes, *self._notes, *route.notes, wording.reading(route.method))
+        notes = (*self._arguments.notes, *heading.notes, *(route.notes if route else ()))
         return Summary(
-            title=wording.title(design, self.penalty),
-            converged=self.converged,
-            n=self.n,
-            dropped=self.dropped,
-            clusters=None if sampling.cluster is None else sampling.units,
-            noise="",
-            measures=measures | self.statistics,
-            level=level,
+            heading.title, heading.converged, heading.n, heading.dropped, heading.clusters, "",
+            measures | self.statistics, level,
             sets=tuple(replace(found, estimate=penalised[found.name]) for found, _ in rows),
             p_values=tuple(p for _, p in rows),
-            notes=(wording.choice(design, self.penalty, self.strength, self.selected, self._tuned), *notes),
+            notes=(self._choice(), *notes, wording.reading(route.method if route else "none")),
             unshrunk=tuple(found.estimate for found, _ in rows),
             shown=tuple(shown),
-            omitted=wording.omitted(len(design.names) - len(shown), len(set(self.selected) - set(shown))),
-        )
-
-    def _expanded(self, key: Any) -> list[Any]:
-        design = self._design
-        places = design.encoder.terms.get(key) if isinstance(key, str) and key not in design.names else None
-        return [design.names[j] for j in places if j in design.used] if places else [key]
-
-    def _estimable(self, what: Any) -> Any:
-        if (
-            isinstance(what, str)
-            and what in self._design.names
-            and self._design.names.index(what) not in self._design.used
-        ):
-            raise WilksError(f"{what!r} is constant or repeats another column, so it has no interval or test.")
-        return what
+            omitted=wording.omitted(len(self._names) - len(shown), len(set(self.selected) - set(shown))),
+        )  # fmt: skip
 
     def _warn(self, notes: Sequence[Any]) -> None:
-        new = [note for note in dict.fromkeys(notes) if note not in self._warned and note not in self._arguments.notes]
+        """Warn of each note once."""
+        new = [note for note in dict.fromkeys(notes) if note not in self._warned]
         self._warned.update(new)
         warn(new)
-
-
-def _checked(method: str) -> str:
-    if method not in METHODS:
-        raise unknown("method for a sparse penalty named", method, METHODS)
-    return method
-
-
-def _refuse_cov(cov: str | None) -> None:
-    if cov is not None:
-        raise WilksError("cov= does not apply to a sparse penalty. Its intervals are 'debiased' or 'split'.")

@@ -143,10 +143,6 @@ class L0(Sparse):
                 raise WilksError("L0 takes a strength or size=, not both. Leave one out.")
 
 
-def _require(name: str, value: Any, kind: type, least: float, most: float, rule: str) -> None:
-    if not (least <= value <= most and value < math.inf and isinstance(value, kind) if _number(value) else False):
+def _require(name: str, value: Any, kind: Any, least: float, most: float, rule: str) -> None:
+    if isinstance(value, bool) or not (isinstance(value, kind) and least <= value <= most and value < math.inf):
         raise WilksError(f"{name} must be {rule}; got {value!r}.")
-
-
-def _number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)

@@ -9,11 +9,12 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import special
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, blocks
 from wilks.errors import Note, WilksError, counted, listing, unknown
 from wilks.inference.dispersion import f_tail
 from wilks.inference.joint import Test
 from wilks.inference.sets import ConfidenceSet, End
+from wilks.results.tabled import ends_of
 from wilks.sparse.debiased import Debiaser
 from wilks.sparse.design import Design
 
@@ -35,24 +36,6 @@ class Route(Protocol):
 def no_set(name: str, level: float, method: str, guarantee: str = "no interval") -> tuple[ConfidenceSet, float]:
     """The row of a coefficient that a method says nothing about."""
     return ConfidenceSet(name, np.nan, ((np.nan, np.nan),), (End.FAILED, End.FAILED), level, method, guarantee), np.nan
-
-
-class Absent:
-    """No method applies, for the reason in the note."""
-
-    method = "none"
-
-    def __init__(self, note: Note) -> None:
-        self.notes: tuple[Note, ...] = (note,)
-
-    def sets(self, names: Sequence[str], level: float) -> list[tuple[ConfidenceSet, float]]:
-        return [no_set(name, level, self.method) for name in names]
-
-    def interval(self, what: Any, level: float) -> ConfidenceSet:
-        raise WilksError(self.notes[0])
-
-    def test(self, null: Mapping[Any, float]) -> Test:
-        raise WilksError(self.notes[0])
 
 
 class Debiased:
@@ -91,7 +74,7 @@ class Debiased:
 
     def sets(self, names: Sequence[str], level: float) -> list[tuple[ConfidenceSet, float]]:
         if new := [name for name in names if name in self._places and name not in self._known]:
-            for some in (new[first : first + 500] for first in range(0, len(new), 500)):
+            for some in (new[part] for part in blocks(len(new), 500)):
                 found = self._debiaser.corrected(np.array([self._places[name] for name in some]))
                 self._known.update(zip(some, np.column_stack(found[:3])))
         return [self._set(name, level) if name in self._places else no_set(name, level, "dropped") for name in names]
@@ -106,8 +89,8 @@ class Debiased:
             # Effects that a logistic fit leaves out pull all the others towards zero, and never across it.
             lower, upper = min(lower, lower * self._stretch), max(upper, upper * self._stretch)
             p = 2 * float(special.stdtr(df, -abs(estimate) / se)) if se else float(not estimate)
-        first, last = (End.FOUND if np.isfinite(end) else End.OPEN for end in (lower, upper))
-        found = ConfidenceSet(name, estimate, ((lower, upper),), (first, last), level, self.method, self._promise)
+        pieces = ((lower, upper),)
+        found = ConfidenceSet(name, estimate, pieces, ends_of(pieces), level, self.method, self._promise)
         return replace(found, se=se, df=df, notes=self.notes), p
 
     def interval(self, what: Any, level: float) -> ConfidenceSet:

@@ -21,9 +21,14 @@ def title(design: Design, penalty: Sparse) -> str:
     return f"{design.sample.family.name.capitalize()} regression, {penalty.label}: {formula}"
 
 
+def count(design: Design, selected: Sequence[str]) -> str:
+    """How many columns were selected."""
+    return f"{len(selected):,} of {counted(len(design.names) - design.intercept, 'column')} selected"
+
+
 def choice(design: Design, penalty: Sparse, strength: float, selected: Sequence[str], tuning: Tuning | None) -> Note:
     """What was selected, and by which rule."""
-    text = f"{len(selected):,} of {counted(len(design.names) - design.intercept, 'column')} selected"
+    text = count(design, selected)
     if not (isinstance(penalty, L0) and isinstance(penalty.strength, str)):
         text += f" at strength {strength:.4g}"
     if tuning is not None:

@@ -33,12 +33,7 @@ class Validation:
     """Each row's held-out squared error under each size that has been tried. Size 0 is the mean."""
 
     def __init__(self, sample: Sample, fits: Ladder) -> None:
-        self._z, self._y, cluster = sample.z[:, :MOST_ROWS], sample.y[:MOST_ROWS], sample.rows.sampling.cluster
-        self._unit = np.arange(len(self._y))
-        if cluster is not None:
-            # Clusters are numbered by their first shuffled row, so that their labels do not matter.
-            _, first, codes = np.unique(cluster[sample.order[:MOST_ROWS]], return_index=True, return_inverse=True)
-            self._unit = np.argsort(np.argsort(first))[codes]
+        self._z, self._y, self._unit = sample.z[:, :MOST_ROWS], sample.y[:MOST_ROWS], sample.units(MOST_ROWS)
         folds = assign(len(self._y), self._unit, None, sample.seed)
         self._held = [folds == k for k in range(folds.max() + 1)]
         self._ladders = self._started(fits)

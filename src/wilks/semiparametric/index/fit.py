@@ -15,6 +15,7 @@ from wilks.core.arrays import Array
 from wilks.display.summary import Summary
 from wilks.errors import Note, WilksError, listing, unknown, warn
 from wilks.inference.analysis import Analysis
+from wilks.inference.dispersion import f_tail
 from wilks.inference.intervals import checked_level
 from wilks.inference.joint import Test
 from wilks.inference.sets import ConfidenceSet, End
@@ -70,13 +71,13 @@ def index_model(
     dimension = whole("dimension", dimension, MOST_DIMENSION)
     anchors = None if anchors is None else [anchors] if isinstance(anchors, str) else list(anchors)
     options: dict[str, Any] = {"dimension": dimension} if dimension != 1 else {}
+    options |= {} if anchors is None else {"anchors": anchors}
     sample = Sample("index_model", formula, data, cluster, seed, **options)
     if anchors is not None:
         if dimension in (None, 1) or len(anchors) != dimension or len(set(map(str, anchors))) < len(anchors):
             raise WilksError("anchors= takes a different column for each direction, and needs dimension= of 2 or more.")
         if absent := [name for name in anchors if name not in sample.names]:
             raise unknown("column of the index named", absent[0], sample.names)
-        sample.arguments = sample.arguments._replace(options={**sample.arguments.options, "anchors": anchors})
     return IndexFit(sample, dimension, anchors)
 
 
@@ -289,9 +290,7 @@ class IndexFit(Tabled):
             f = float(gaps @ np.linalg.solve(covariance[np.ix_(places, places)], gaps)) / q
         else:
             raise WilksError("A direction has length 1, so its entries cannot all be 0. Leave one out of the test.")
-        return replace(
-            usual, statistic=f * (q if np.isinf(df) else 1), p_value=float(special.fdtrc(q, min(df, 1e12), f))
-        )
+        return replace(usual, statistic=f * (q if np.isinf(df) else 1), p_value=float(f_tail(np.array(f), q, df)))
 
     def _plots(self, summary: Summary, method: str) -> Plots:
         return {"The link.": lambda ax: self.plot(level=summary.level, ax=ax), **super()._plots(summary, method)}

@@ -56,10 +56,7 @@ def further_direction(sample: Sample, fit: Fitted) -> Note | None:
     """
     some, cluster = slice(_TESTED_ROWS), sample.rows.sampling.cluster
     z, left, others = sample.z[:, some], (fit.weights * fit.residuals)[some], complement(fit.ridge.directions)
-    t, u, unit = fit.ridge.directions @ z, others @ z, np.arange(len(left))
-    if cluster is not None:
-        _, first, codes = np.unique(cluster[sample.order[some]], return_index=True, return_inverse=True)
-        unit = np.argsort(np.argsort(first))[codes]
+    t, u, unit = fit.ridge.directions @ z, others @ z, sample.units(_TESTED_ROWS)
     axes = (others @ np.linalg.inv(sample.whitener).T / sample.sd).T
     waves = [_waves(axes[np.argsort(-np.abs(axes @ (u * t) @ left))[:10]], u, t)]
     for half in (unit % 2 == 0, unit % 2 == 1):

@@ -12,11 +12,11 @@ from scipy import special
 
 from wilks.core.arrays import Array, blocks, nonzero
 from wilks.core.plain import plain
-from wilks.display.report import Page, Report, Table, pictures
+from wilks.display.report import Report, Table
 from wilks.errors import Note, WilksError, counted, listing, warn
 from wilks.inference.intervals import checked_level
-from wilks.learning.shown import Parts, Shown, number
 from wilks.results import frames
+from wilks.results.shown import Parts, Shown, noted_page, number
 from wilks.semiparametric.index.choice import CLEAR, MOST_DIMENSION, Function, Validation, for_clusters, indices
 from wilks.semiparametric.index.ridge import tuned
 from wilks.semiparametric.index.sample import Points, Sample
@@ -128,16 +128,12 @@ class LocalDirections(Shown):
 
         return arrows(self, x, y, level, ax)
 
-    def report(self, path: PathLike | None = None) -> Report:
+    def report(self, path: PathLike | None = None, *, title: str | None = None) -> Report:
         """One self-contained HTML page."""
-        (title, size), cells, footing = self._parts()
+        (heading, cells, footing), call = self._parts(), self._sample.arguments.recipe().program()
         method = "The directions are the slopes of a penalised spline surface, whose indices cross-validation chose."
-        return Page(
-            title, size, footing, [note for note in self.notes if note.serious], [Table("Entries", cells)],
-            pictures({"The direction at some of the rows.": lambda ax: self.plot(ax=ax)}), None,
-            [method, *(note for note in self.notes if not note.serious)],
-            [("In Python, with the same data:", self._sample.arguments.recipe().program())],
-        ).write(path)  # fmt: skip
+        tables, plots = [Table("Entries", cells)], {"The direction at some of the rows.": lambda ax: self.plot(ax=ax)}
+        return noted_page(heading, title, footing, self.notes, tables, plots, [method], call).write(path)
 
     def _at(self, new: Any) -> Points:
         points = self._sample.at(new)

@@ -11,10 +11,10 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.plain import plain
-from wilks.display.report import Page, Report, Table, pictures
+from wilks.display.report import Report, Table
 from wilks.errors import Note, counted, warn
-from wilks.learning.shown import Parts, Shown, number
 from wilks.results import frames
+from wilks.results.shown import Parts, Shown, noted_page, number
 from wilks.semiparametric.index.choice import Validation
 from wilks.semiparametric.index.entries import unit
 from wilks.semiparametric.index.ridge import Ridge, refined, spare, trust, tuned
@@ -168,17 +168,16 @@ class Pursuit(Shown):
 
         return curves(self._sample, self._sum.terms, self._residuals, ax)
 
-    def report(self, path: PathLike | None = None) -> Report:
+    def report(self, path: PathLike | None = None, *, title: str | None = None) -> Report:
         """One self-contained HTML page."""
-        (title, size), cells, footing = self._parts()
+        (heading, cells, footing), call = self._parts(), self._sample.arguments.recipe().program()
         findings = [f"{self._sample.response_name} is predicted by a sum of {counted(self.terms, 'curve')}.", *footing]
         method = "Each curve is a penalised spline. Terms were added one at a time, and then refitted in turn."
-        return Page(
-            title, size, findings, [note for note in self.notes if note.serious], [Table("Directions", cells)],
-            pictures({"Each curve, through the residuals of the others.": lambda ax: self.plot(ax=ax)}), None,
-            [method, *(note for note in self.notes if not note.serious)],
-            [("In Python, with the same data:", self._sample.arguments.recipe().program())],
-        ).write(path)  # fmt: skip
+        tables, plots = (
+            [Table("Directions", cells)],
+            {"Each curve, through the residuals of the others.": lambda ax: self.plot(ax=ax)},
+        )
+        return noted_page(heading, title, findings, self.notes, tables, plots, [method], call).write(path)
 
     @property
     def _title(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from wilks.core.conditioning import condition
 from wilks.data.new_rows import RowCoder
 from wilks.errors import Note, WilksError, counted, listing
 from wilks.inference.folds import shuffled
+from wilks.inference.trials import checked_seed
 from wilks.models.formula_data import FormulaData
 from wilks.models.response import numeric_response
 from wilks.results import frames
@@ -34,11 +35,10 @@ class Sample(FormulaData):
     def __init__(self, function: str, text: str, data: Any, cluster: Any, seed: Any, **options: Any) -> None:
         if not isinstance(text, str):
             raise WilksError(f"{function}() takes a formula and a table, as in {function}('y ~ x1 + x2', table).")
-        if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
-            raise WilksError(f"seed= takes a whole number from 0; got {seed!r}.")
         given = {name: value for name, value in {"cluster": cluster, "seed": seed}.items() if value is not None}
-        self.text, self.seed = " ".join(text.split()), int(seed or 0)
-        self.arguments = Arguments.of(text, data, options | given, function)
+        self.text, self.seed = " ".join(text.split()), checked_seed(seed)
+        arguments = Arguments.of(text, data, given, function)
+        self.arguments = arguments._replace(options={**options, **arguments.options})
         matrix = self.read(text, data, {"cluster": cluster})
         self.n, self.offset = self.rows.sampling.n, 0.0 if matrix.offset is None else matrix.offset
         if (count := len(self.encoder.names) - ("Intercept" in self.encoder.terms)) > MOST_COLUMNS:
@@ -105,6 +105,13 @@ class Sample(FormulaData):
             )
         return int(self.continuous.sum())
 
+    def units(self, rows: int) -> Array:
+        """The cluster of each of the first rows, numbered by its first row so that labels do not matter."""
+        if (cluster := self.rows.sampling.cluster) is None:
+            return np.arange(min(rows, self.n))
+        _, first, codes = np.unique(cluster[self.order[:rows]], return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[codes]
+
     def restored(self, values: Array) -> Array:
         """Values for each row, along the last axis, back in the user's order."""
         found = np.empty_like(values)
@@ -130,11 +137,14 @@ class Sample(FormulaData):
         return (*points.notes, *[Note("extrapolation", text)] * bool(count))
 
 
-class Points:
+class Points(NamedTuple):
     """The coordinates of those rows of a table that have no missing value."""
 
-    def __init__(self, z: Array, offset: Array | float, usable: Array, labels: Any, notes: tuple[Note, ...]) -> None:
-        self.z, self.offset, self.usable, self.labels, self.notes = z, offset, usable, labels, notes
+    z: Array
+    offset: Array | float
+    usable: Array
+    labels: Any
+    notes: tuple[Note, ...]
 
     def frame(self, names: Sequence[str], values: Any) -> pd.DataFrame:
         """A column for each name, with NaN in the other rows."""

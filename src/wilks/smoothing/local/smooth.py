@@ -13,7 +13,11 @@ from scipy import special
 from wilks.core.arrays import Array
 from wilks.data.writing import PathLike
 from wilks.errors import Note, WilksError, counted, unknown, warn
-from wilks.smoothing.local import domain
+from wilks.inference.intervals import checked_level
+from wilks.inference.trials import checked_seed
+from wilks.results.frames import frame
+from wilks.results.shown import Parts, Shown
+from wilks.smoothing.local import domain, wording
 from wilks.smoothing.local.bands import Bands
 from wilks.smoothing.local.cells import EXACT_ROWS
 from wilks.smoothing.local.copies import without_copies
@@ -85,7 +89,7 @@ def smooth(
         raise unknown("bandwidth rule", rule, ("cv", "adaptive"))
     given = given_bandwidth(bandwidth, data.axes) if rule == "given" else None
     distinct = without_copies(data)
-    fit = options.fitted(distinct, given, rule == "adaptive", isotropic, seed or 0)
+    fit = options.fitted(distinct, given, rule == "adaptive", isotropic, checked_seed(seed))
     notes = (*distinct.notes, *domain.notes(fit, distinct, given is not None))
     warn(notes)
     return Smooth(
@@ -95,7 +99,7 @@ def smooth(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Smooth:
+class Smooth(Shown):
     """A local polynomial fit. Call it for its values."""
 
     #: The number of rows used.
@@ -209,19 +213,15 @@ class Smooth:
         A ``uniform`` band holds along the whole curve at once, or with several columns at all the points ``at``.
         Otherwise it holds at each point alone. It allows for bias and unequal noise, and takes rows as independent.
         """
-        import pandas as pd
-
-        from wilks.inference.intervals import checked_level
-
         alpha, term = checked_level(level), self._term(derivative)
         points = domain.grid(self._fit, self._limits) if at is None else self._complete(at)[0]
-        z = self._bands.critical(points, term, alpha, seed or 0) if uniform else -special.ndtri(alpha / 2)
+        z = self._bands.critical(points, term, alpha, checked_seed(seed)) if uniform else -special.ndtri(alpha / 2)
         (lower, upper), estimate = self._in_units(self._bands.ends(points, term, z), term), self._values(points, term)
         if (far := domain.unsupported(self._fit, points)).any():
             warn([Note("no_data", f"{counted(far.sum(), 'point')} far from any row: the band there has no limits.")])
             lower[far], upper[far] = -np.inf, np.inf
         ends = {"lower": np.minimum(lower, estimate), "upper": np.maximum(upper, estimate)}
-        return pd.DataFrame(self._axes.shown(points) | {"estimate": estimate} | ends)
+        return frame(self._axes.shown(points) | {"estimate": estimate} | ends, None)
 
     def table(self, level: float = 0.95, *, uniform: bool = True, derivative: Any = 0) -> pd.DataFrame:
         """The band at a few points."""
@@ -238,27 +238,14 @@ class Smooth:
 
     def report(self, path: PathLike | None = None, *, level: float = 0.95, title: str | None = None) -> Report:
         """One self-contained HTML page, which is written if there is a ``path``."""
-        from wilks.smoothing.local.wording import page
-
-        return page(self, level, title).write(path)
+        return wording.page(self, level, title).write(path)
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """Plain values for JSON: the settings, and the uniform band along the curve."""
-        from wilks.smoothing.local.wording import plain_values
+        return wording.plain_values(self, self.band(level=level), {"level": level, "uniform": True, "derivative": 0})
 
-        return plain_values(self, self.band(level=level), {"level": level, "uniform": True, "derivative": 0})
-
-    def __repr__(self) -> str:
-        from wilks.display import text
-        from wilks.smoothing.local.wording import parts
-
-        return text.render(*parts(self))
-
-    def _repr_html_(self) -> str:
-        from wilks.display import html
-        from wilks.smoothing.local.wording import parts
-
-        return html.render(*parts(self))
+    def _parts(self) -> Parts:
+        return wording.parts(self)
 
 
 def _scalar(values: Array) -> Any:

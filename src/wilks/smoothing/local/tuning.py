@@ -22,7 +22,7 @@ from wilks.smoothing.local.windows import Windows
 Score = Callable[[LocalFit], float]
 
 #: With one column, a window's half-width holds at least this many bins.
-BINS_PER_WINDOW = 24
+_BINS_PER_WINDOW = 24
 _MOST_BINS = 1 << 16
 #: In several dimensions, one trial bandwidth looks at about this many pairs of cells.
 _PAIRS = 1_000_000
@@ -37,11 +37,6 @@ class Plan:
     kernel: Kernel
     degree: int
     isotropic: bool
-
-    @property
-    def half_width(self) -> float:
-        """That of the Epanechnikov window which matches a bandwidth of 1."""
-        return math.sqrt(5 * self.kernel.variance)
 
     def fitted(self, bandwidth: Array | None) -> LocalFit:
         """The fit at this bandwidth, or at the best."""
@@ -60,13 +55,15 @@ class Plan:
 
     def _shape(self, bandwidth: Array) -> Array:
         """That of the windows; but a column whose window is wide still needs a few bins to show its slope."""
-        return np.minimum(bandwidth * self.half_width, [merging.spread_of(column) / 2 for column in self.rows.x.T])
+        return np.minimum(
+            bandwidth * self.kernel.half_width, [merging.spread_of(column) / 2 for column in self.rows.x.T]
+        )
 
     def _along_one(self, bandwidth: Array | None, target: int | None) -> LocalFit:
         """Bin more finely until a window holds enough bins, and choose again if they were too coarse to judge by."""
         fit = self._fit(target)
         found, misfit = self._chosen(fit) if bandwidth is None else (bandwidth, False)
-        lack = BINS_PER_WINDOW * fit.cells.width[0] / (found[0] * self.half_width)
+        lack = _BINS_PER_WINDOW * fit.cells.width[0] / (found[0] * self.kernel.half_width)
         if target is None or target >= _MOST_BINS or (lack <= 1 and not misfit):
             return replace(fit.at(found), lattice=64 * bool(fit.cells.width[0] or len(fit.cells.y) > EXACT_ROWS))
         finer = min(target * 2 ** math.ceil(math.log2(max(lack, 5 * misfit)) + 0.25), _MOST_BINS)
@@ -113,7 +110,7 @@ class Plan:
     def _chosen(self, fit: LocalFit, start: Array | None = None) -> tuple[Array, bool]:
         """The best bandwidth, and whether the bins' means stray from its fit by more than their noise explains."""
         cells, score = fit.cells, self.score(fit)
-        top, sites = 8 * cells.spread / self.half_width, cells.sites[0]
+        top, sites = 8 * cells.spread / self.kernel.half_width, cells.sites[0]
         needed = np.median(fit.at(top).windows.needed(sites[spaced_rows(len(sites), min(len(sites), 200))]))
         least = np.clip(max(needed, (cells.width / cells.spread).max() / 2 / len(top) ** 2), 1e-10, 1)
         search = Search(lambda at: score(fit.at(top * RATIO**at)), math.log(least, RATIO), 1e-13 * cells.weight.sum())

@@ -80,7 +80,7 @@ class Windows:
     @property
     def half_width(self) -> float:
         """Along the first column, that of the Epanechnikov window which smooths as much."""
-        return self.bandwidth[0] * math.sqrt(5 * self.kernel.variance)
+        return self.bandwidth[0] * self.kernel.half_width
 
     def contrast(self, term: tuple[int, ...]) -> Array:
         """The combination of coefficients that is the derivative by these columns."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from wilks.core.plain import plain
 from wilks.display import report
 from wilks.display.grid import Grid
 from wilks.errors import WilksError, counted, listing
+from wilks.results.shown import Parts, noted_page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,13 +77,13 @@ def heading(smooth: Smooth) -> list[str]:
     return [_title(smooth), _size(smooth), _bandwidth(smooth)]
 
 
-def parts(smooth: Smooth, level: float = 0.95) -> tuple[list[str], list[list[str]], list[str], Sequence[str]]:
-    """A printout's heading, cells, footing and notes."""
+def parts(smooth: Smooth, level: float = 0.95) -> Parts:
+    """A printout's heading, cells and footing."""
     try:
         cells, footing = Grid(smooth.table(level), indexed=False).cells(), band_words(smooth, level)
     except WilksError as error:
         cells, footing = [["no band"]], str(error)
-    return heading(smooth), cells, [footing], smooth.notes
+    return heading(smooth), cells, [footing]
 
 
 def _findings(smooth: Smooth, level: float) -> list[str]:
@@ -106,7 +106,7 @@ def _findings(smooth: Smooth, level: float) -> list[str]:
 
 def page(smooth: Smooth, level: float, title: str | None) -> report.Page:
     """The report."""
-    lines, cells, footing, notes = parts(smooth, level)
+    lines, cells, footing = parts(smooth, level)
     plots = {"The data and the fit": lambda ax: smooth.plot(level=level, ax=ax)}
     if len(smooth._axes.used) == 1 and smooth.degree:
         plots["Its slope"] = lambda ax: smooth.plot(level=level, derivative=1, ax=ax)
@@ -116,10 +116,7 @@ def page(smooth: Smooth, level: float, title: str | None) -> report.Page:
         "leading bias. It allows for unequal noise, and takes the rows as independent.",
     ]
     table = report.Table("The fit at some points", cells, lines[2:], footing)
-    return report.Page(
-        title or lines[0], lines[1], _findings(smooth, level), notes, [table], report.pictures(plots), None, methods,
-        [("In Python:", _call(smooth))],
-    )  # fmt: skip
+    return noted_page(lines, title, _findings(smooth, level), smooth.notes, [table], plots, methods, _call(smooth))
 
 
 def _call(smooth: Smooth) -> str:

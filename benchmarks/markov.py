@@ -130,14 +130,14 @@ def speed():
         y, runs = drawn(transitions, normals(0, gap, 2 * gap), n, np.random.default_rng(0)), 3 if n < 10**6 else 1
         ours, loglik = timed(lambda y=y: wilks.hidden_markov(y, states=3).loglik, runs)
         told, reached = timed(lambda y=y: peer(y, None), runs)
-        cells = [f"{told:.3f} s ({told / ours:.1f}x)" if reached > loglik - 0.1 else "ended lower"]
+        cells = [f"{told:.3f} s ({told / ours:.2g}x)" if reached > loglik - 0.1 else "ended lower"]
         if n < 10**6:
             times, ends = np.transpose([timed(lambda y=y, seed=seed: peer(y, seed), 1) for seed in range(tries)])
             hits = ends > loglik - 0.1
             each = times.sum() / max(hits.sum(), 1)
             cells = [
                 f"{hits.sum()} of {tries}",
-                f"{'over ' * (not hits.any())}{each:.3f} s ({each / ours:.1f}x)",
+                f"{'over ' * (not hits.any())}{each:.3f} s ({each / ours:.2g}x)",
                 *cells,
             ]
         rows.append([f"{n:,}", gap, f"{ours:.3f} s", *["not run"] * (3 - len(cells)), *cells])

@@ -9,13 +9,12 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.data.table import Categories, categories, is_table, missing, numbers, require_finite
-from wilks.dist import Distribution, MultivariateNormal
+from wilks.dist import Distribution, MultivariateNormal, Unknown
 from wilks.distributions.checks import component
 from wilks.distributions.parameter import Formula
 from wilks.distributions.sums import MOST_COMPONENTS
 from wilks.errors import Note, RowNames, WilksError, counted, listing
 from wilks.models.rows import option_columns
-from wilks.models.samples.sizing import has_unknown
 from wilks.smoothing.density_input import point_table
 from wilks.structure.markov.series import Series
 
@@ -48,7 +47,7 @@ def emissions(given: Any, states: Any) -> list[Distribution]:
     if listed and len(given) != states:
         raise WilksError(f"There are {counted(len(given), 'distribution')} for states={states}. Leave out states=.")
     parts = [component(part, "A hidden Markov model") for part in (given if listed else [given])]
-    if any(map(has_unknown, parts)):
+    if any(part.contains(Unknown) for part in parts):
         raise WilksError("A state cannot have an Unknown distribution. Use a Mixture, or a LogSpline in a window.")
     for part in (part for part in parts if part.multivariate):
         if type(part) is not MultivariateNormal or any(type(slot.value) is Formula for slot in part.slots.values()):

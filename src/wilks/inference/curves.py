@@ -45,15 +45,16 @@ def expanded(analysis: Analysis) -> Expanded:
             raise WilksError(f"This needs a finite optimum inside any bounds. {' '.join(optimum.notes)}")
         whole = shrinkage.curvature + shrinkage.matrix
         root, scale = np.linalg.inv(spread.whitener), analysis.dispersion.value
-        meat = (
-            scale * shrinkage.curvature
-            if analysis.stated and not analysis.sampling.dependent
-            else root @ spread.meat @ root.T
-        )
+        meat = scale * shrinkage.curvature if _by_model(analysis) else root @ spread.meat @ root.T
         scale *= _design_effect(analysis, spread)
         return Expanded(shrinkage, whole @ optimum.theta + optimum.at.gradient[0], meat, scale)
 
     return analysis.cached("expanded", build)
+
+
+def _by_model(analysis: Analysis) -> bool:
+    """Whether the noise is what the user stated, and so needs no sandwich."""
+    return bool(analysis.stated) and not analysis.sampling.dependent
 
 
 def _design_effect(analysis: Analysis, rows: Covariance) -> float:
@@ -74,15 +75,15 @@ def _alone(parts: Expanded, term: Term) -> tuple[Array, Array, Array]:
     spread = (
         contrast @ parts.meat @ contrast.T + parts.dispersion * contrast[:, others] @ penalty @ contrast[:, others].T
     )
-    return contrast @ parts.score, spread, contrast @ shrinkage.curvature[:, mine]
+    curvature = contrast @ shrinkage.curvature[:, mine]
+    return contrast @ parts.score, spread, (curvature + curvature.T) / 2
 
 
 def _directions(curvature: Array, term: Term) -> tuple[Array, Array]:
     """Axes in which the curvature is the identity, smoothest first, and the penalty along each."""
     from scipy.linalg import eigh
 
-    both = (curvature.diagonal() > 0) & (term.matrix.diagonal() > 0)
-    scale = np.exp(np.log(curvature.diagonal()[both] / term.matrix.diagonal()[both]).mean()) if both.any() else 1.0
+    scale = term.reference(curvature.diagonal())
     whole = curvature + scale * term.matrix
     shares, axes = eigh(scale * term.matrix, whole + 1e-12 * np.diag(np.abs(whole.diagonal())))
     seen = shares < 1 - 1e-9
@@ -102,7 +103,7 @@ def _strength_for(penalties: Array, size: float) -> float:
 def term_test(analysis: Analysis, term: Term) -> float:
     """The p-value of a smooth term being zero: score tests at several fixed smoothnesses, joined by Cauchy's rule."""
     score, spread, curvature = _alone(expanded(analysis), term)
-    axes, penalties = _directions((curvature + curvature.T) / 2, term)
+    axes, penalties = _directions(curvature, term)
     if not len(penalties):
         return np.nan
     if not term.rank:
@@ -111,16 +112,11 @@ def term_test(analysis: Analysis, term: Term) -> float:
     slopes[:, term.columns] = (curvature @ axes).T
     z, spread, df, p = axes.T @ score, axes.T @ spread @ axes, _freedom(analysis, slopes, lone=False), []
     # A direction that rests on a row or two, as one far outlier's does, can only add noise.
-    usable, size = df >= min(3.0, df.max()), np.sqrt(spread.diagonal())
-    z, spread, df, penalties = (
-        (z / size)[usable],
-        (spread / size / size[:, None])[usable][:, usable],
-        df[usable],
-        penalties[usable],
-    )
-    for size in (
-        [size for size in _TEST_SIZES if size == 1 or size < min(2 * len(z), df.max())] if term.rank else [np.inf]
-    ):
+    usable, errors = df >= min(3.0, df.max()), np.sqrt(spread.diagonal())
+    z, df, penalties = (z / errors)[usable], df[usable], penalties[usable]
+    spread = (spread / errors / errors[:, None])[usable][:, usable]
+    sizes = [size for size in _TEST_SIZES if size == 1 or size < min(2 * len(z), df.max())]
+    for size in sizes if term.rank else [np.inf]:
         shares = 1 / (1 + _strength_for(penalties, size) * penalties)
         weighted = spread * np.sqrt(np.outer(shares, shares))
         mean, count = np.trace(weighted), np.trace(weighted) ** 2 / (weighted**2).sum()
@@ -131,22 +127,20 @@ def term_test(analysis: Analysis, term: Term) -> float:
 
 def _freedom(analysis: Analysis, slopes: Array, *, lone: bool = True) -> Array:
     """Degrees of freedom; with ``lone``, one for whatever touches a direction that a single unit determines."""
-    if analysis.stated and not analysis.sampling.dependent:
+    if _by_model(analysis):
         return np.full(len(slopes), analysis.dispersion.df)
     spread = rows_covariance(analysis, "jackknife")
     return (spread if lone else replace(spread, lone=None)).df(slopes)
 
 
-def _lighter(parts: Expanded, names: Collection[str], share: float, size: float) -> Array:
+def _lighter(parts: Expanded, names: Collection[str], size: float) -> Array:
     """The penalty with these curves at a share of their strength, or less if that is needed to reach ``size``."""
     shrinkage, penalty = parts.shrinkage, parts.shrinkage.matrix.copy()
     for term, strength in zip(shrinkage.terms, shrinkage.strengths):
         if term.smooth and term.rank and term.name in names:
-            curvature = _alone(parts, term)[2]
-            least = _strength_for(_directions((curvature + curvature.T) / 2, term)[1], max(size, 2.0))
-            penalty[np.ix_(term.columns, term.columns)] = (
-                min(share * strength / (25 if term.skewed else 1), least) * term.matrix
-            )
+            least = _strength_for(_directions(_alone(parts, term)[2], term)[1], max(size, 2.0))
+            lighter = min(_UNDERSMOOTHING * strength / (25 if term.skewed else 1), least)
+            penalty[np.ix_(term.columns, term.columns)] = lighter * term.matrix
     return penalty
 
 
@@ -166,7 +160,7 @@ def bias_allowance(analysis: Analysis, rows: Covariance) -> Array:
     if not curved or len(plain) < 2 or analysis.held.any() or analysis.optimum.limits:
         return usual
     parts, size = expanded(analysis), min(_CONTROL_SIZE, analysis.sampling.units / (4 * len(curved)))
-    penalty = _lighter(parts, [term.name for term in curved], _UNDERSMOOTHING, size)
+    penalty = _lighter(parts, [term.name for term in curved], size)
     weights = solved(shrinkage.curvature + penalty, np.eye(len(penalty))[:, plain]).T
     moved = weights @ parts.score - analysis.optimum.theta[plain]
     axes, root = np.linalg.qr(whitener[:, plain])
@@ -185,7 +179,7 @@ def band(analysis: Analysis, slopes: Array, alpha: float, seed: int) -> Array:
     parts = expanded(analysis)
     shrinkage = parts.shrinkage
     used = [term.name for term in shrinkage.terms if slopes[:, term.columns].any()]
-    penalty = _lighter(parts, used, _UNDERSMOOTHING, min(_BAND_SIZE, analysis.sampling.units / 3))
+    penalty = _lighter(parts, used, min(_BAND_SIZE, analysis.sampling.units / 3))
     weights = solved(shrinkage.curvature + penalty, slopes.T).T
     spread = weights @ (parts.meat + parts.dispersion * penalty) @ weights.T
     df = _freedom(analysis, weights @ (shrinkage.curvature + shrinkage.matrix))
@@ -211,5 +205,5 @@ def region_cutoff(analysis: Analysis, alpha: float) -> float:
     cutoff = brentq(lambda c: weighted_tail(c, weights) - alpha, 1e-9 * most, 1.5 * most, rtol=1e-10)
     # The weights are estimated, unless the noise was stated.
     count, df = weights.sum() ** 2 / (weights @ weights), analysis.dispersion.df
-    df = df if analysis.stated and not analysis.sampling.dependent else min(df, analysis.sampling.units - 1)
+    df = df if _by_model(analysis) else min(df, analysis.sampling.units - 1)
     return cutoff * (special.fdtri(count, df, 1 - alpha) * count / special.chdtri(count, alpha) if df < 1e10 else 1.0)

@@ -25,6 +25,17 @@ class Term(NamedTuple):
     #: That input has a long tail, and such curves tend to bend sharply where the rows begin.
     skewed: bool = False
 
+    @property
+    def diagonal(self) -> bool:
+        """Whether it penalises each coordinate alone."""
+        return np.count_nonzero(self.matrix) == np.count_nonzero(self.matrix.diagonal())
+
+    def reference(self, stiffness: Array) -> float:
+        """The strength at which it is about as stiff as data that have this curvature in each of its coordinates."""
+        own = self.matrix.diagonal()
+        both = (stiffness > 0) & (own > 0)
+        return float(np.exp(np.log(stiffness[both] / own[both]).mean())) if both.any() else 1.0
+
 
 def summed(terms: Sequence[Term], strengths: Array, p: int) -> Array:
     """The whole penalty's matrix."""

@@ -11,13 +11,14 @@ import numpy as np
 from wilks.core.arrays import Array, nonzero
 from wilks.core.linear_index import LinearIndex
 from wilks.core.objective import Expansion, Objective, weighted
-from wilks.core.units import IndexUnits
+from wilks.core.units import IndexUnits, Units
 from wilks.errors import WilksError
 from wilks.inference.folds import assign
 from wilks.inference.sampling import Sampling
-from wilks.inference.shrinkage import solved
+from wilks.inference.serial import whitened_scores
+from wilks.inference.shrinkage import Term, solved
 
-_FOLDS = 10
+_FOLDS, _REMOVED = 10, 1e15
 
 
 class Working:
@@ -48,57 +49,49 @@ class Working:
 
     def misfit(self, deviance: Array | float, df: float) -> Array:
         """Minus twice the log-likelihood, up to a constant."""
-        return (
-            df * np.log(np.maximum(deviance, self.at.rounding[0] + 1e-300))
-            if self.dispersed
-            else np.asarray(deviance) / self.scale
-        )
+        if self.dispersed:
+            return df * np.log(np.maximum(deviance, self.at.rounding[0] + 1e-300))
+        return np.asarray(deviance) / self.scale
 
     def edf(self, penalty: Array) -> Array:
         """Each coordinate's effective dimension."""
         return solved(self.curvature + penalty, self.curvature).diagonal().copy()
 
-    def criterion(self, rule: str) -> Callable[[Array], float]:
-        """From a penalty's matrix to a number that is less for a better one."""
-        if rule == "loo" and (self.sampling.dependent or not isinstance(self._units, IndexUnits)):
+    def reference(self, term: Term) -> float:
+        """The strength at which the term is about as stiff as the data."""
+        return term.reference(self.curvature.diagonal()[term.columns])
+
+    def criterion(self, rule: str, penalty: Array) -> float:
+        """A number that is less for a better penalty."""
+        if rule == "cv":
+            return self._cross_validation(penalty)
+        if rule != "loo":
+            return self._information(rule, penalty)
+        if self.sampling.dependent or not isinstance(self._units, IndexUnits):
             raise WilksError("Leaving out one row needs a formula and independent rows. Use 'cv'.")
-        return {"cv": self._cross_validation, "loo": self.leave_one_out}.get(rule) or functools.partial(
-            self._information, rule
-        )
+        return float(self.held_out(penalty)[0].sum())
 
     def _information(self, rule: str, penalty: Array) -> float:
         n, step, size = self.sampling.rows, self.step(penalty), self.edf(penalty).sum()
         if self.dispersed and size > 0.8 * n:
             return np.inf  # the likelihood grows without limit as the fit comes to interpolate
-        deviance = self.deviance(step)
         if rule == "tic":
-            size = np.trace(solved(self.curvature + penalty, self._meat)) / (
-                self._variance if self.dispersed else self.scale
-            )
-        return float(self.misfit(deviance, n) + size * (np.log(n) if rule == "bic" else 2))
+            variance = -2 * self.at.value[0] / n if self.dispersed else self.scale
+            size = np.trace(solved(self.curvature + penalty, self._meat)) / variance
+        return float(self.misfit(self.deviance(step), n) + size * (np.log(n) if rule == "bic" else 2))
 
     @functools.cached_property
-    def _units(self) -> object:
+    def _units(self) -> Units:
         return self.plain.units(self.theta, self.at, expected=True)
-
-    @property
-    def _variance(self) -> float:
-        return -2 * self.at.value[0] / self.sampling.rows
 
     @functools.cached_property
     def _meat(self) -> Array:
-        from wilks.inference.serial import whitened_scores
-
-        scores, cluster = whitened_scores(self._units, np.eye(self.plain.p)), self.sampling.cluster  # type: ignore[arg-type]
+        scores, cluster = whitened_scores(self._units, np.eye(self.plain.p)), self.sampling.cluster
         scores = scores if cluster is None else np.array([np.bincount(cluster, score) for score in scores])
         return scores / self.sampling.copies() @ scores.T
 
-    def leave_one_out(self, penalty: Array) -> float:
-        """Minus twice the objective, with each row's index from the fit without it."""
-        return float(self.held_out(penalty)[0].sum())
-
     def held_out(self, penalty: Array) -> tuple[Array, Array]:
-        """Each row's share of that, and its leverage."""
+        """Minus twice each row's term, with its index from the fit without it; and its leverage."""
         plain, units, step = cast(LinearIndex, self.plain), cast(IndexUnits, self._units), self.step(penalty)
         inverse, design = solved(self.curvature + penalty, np.eye(len(step))), units.design
         forms = (
@@ -126,9 +119,15 @@ class Working:
         gradients, curvatures = self._folds
         penalty, loss = penalty * (1 - 1 / len(gradients)), 0.0
         pull, whole = self.gradient - penalty @ (self.theta - self.centre), curvatures.sum(0) + penalty
+        # A direction that only one fold informs is left where it is.
+        whole += 1e-10 * np.diag(nonzero(whole.diagonal()))
+        # A coordinate that the penalty removes to the last digit needs no solving for.
+        live = (penalty.diagonal() <= _REMOVED * self.curvature.max()) | (np.count_nonzero(penalty, 1) > 1)
+        rest = np.ix_(live, live) if not live.all() else np.s_[:, :]
         for gradient, part in zip(gradients, curvatures):
-            # A direction that only this fold informs is left where it is.
-            step = np.linalg.solve(whole - part + 1e-10 * np.diag(nonzero(whole.diagonal())), pull - gradient)
+            step, others = np.where(live, 0.0, self.centre - self.theta), whole - part
+            left = (pull - gradient - others @ step)[live]
+            step[live] = (solved if self.plain.concave else np.linalg.solve)(others[rest], left)
             loss += step @ part @ step - 2 * gradient @ step
         return float(loss)
 

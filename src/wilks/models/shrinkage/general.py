@@ -46,12 +46,8 @@ def with_shrinkage(fitted: Fitted, optimum: Optimum, shrinkage: Shrinkage) -> Fi
         if not (first := shrinkage.terms[0]).smooth:
             amount = "components" if first.name == "Spectral" else "strength"
             words.append(f"{first.name} penalty, {amount} {shrinkage.strengths[0]:.4g}")
-        how = (
-            "averaged"
-            if shrinkage.rule == "average"
-            else f"tuned by {_RULES.get(shrinkage.rule, shrinkage.rule.upper())}"
-        )
-        words += [how] * bool(shrinkage.rule)
+        if rule := shrinkage.rule:
+            words.append("averaged" if rule == "average" else f"tuned by {_RULES.get(rule, rule.upper())}")
     analysis = replace(
         analysis,
         optimum=optimum,

@@ -101,7 +101,8 @@ class PenalisedRegression(Regression):
             places = penalised_names(self.quadratic, names[:d], self.encoder.terms, range(intercept, d))
             sizes = np.sqrt(gram.diagonal())
             if isinstance(self.quadratic, Spectral):
-                places, turn, empty = spectral.components(gram, [k for k in places if k >= intercept and sizes[k]])
+                places = [k for k in places if k >= intercept and sizes[k]]
+                turn, empty = spectral.components(gram, places)
                 x, basis, gram = turn.T @ design.block(slice(0, n)).dense, basis @ turn, turn.T @ gram @ turn
                 x[empty] = gram[empty] = gram[:, empty] = 0.0
                 design = Design.of(x)
@@ -132,16 +133,8 @@ class PenalisedRegression(Regression):
             lower[places] = 0.0 if state.get("monotone") else -np.inf
             for level, columns in zip(levels, places.reshape(len(levels), -1)):
                 root, name = state.get("root", np.zeros((0, len(columns)))), label + f"[{level}]" * (level is not None)
-                terms.append(
-                    Term(
-                        name,
-                        columns,
-                        self.rows.sampling.rows * root.T @ root,
-                        len(root),
-                        smooth=True,
-                        skewed=state.get("skewed", False),
-                    )
-                )
+                matrix = self.rows.sampling.rows * root.T @ root
+                terms.append(Term(name, columns, matrix, len(root), smooth=True, skewed=state.get("skewed", False)))
         return terms, lower
 
     def resized(self, sizes: Mapping[str, int]) -> PenalisedRegression:
@@ -163,9 +156,8 @@ class PenalisedRegression(Regression):
         dispersed = family.dispersed and not (self.noise and self.noise.stated)
         tuner = Tuner(plain, self._terms, self.rows.sampling, dispersed, self._keys, np.zeros(plain.p))
         if start is None:
-            start = first_guess(
-                plain, family, ridge=0.1 * (summed(self._terms, np.ones(len(self._terms)), plain.p).diagonal() > 0)
-            )[0]
+            penalised = summed(self._terms, np.ones(len(self._terms)), plain.p).diagonal() > 0
+            start = first_guess(plain, family, ridge=0.1 * penalised)[0]
         if isinstance(self.quadratic, Spectral):
             working, strengths, penalty, rule = spectral.tuned(tuner, start, self.quadratic)
         else:
@@ -196,7 +188,7 @@ class PenalisedRegression(Regression):
     def _excess(self, family: Family, working: Working, penalty: Array) -> float:
         """Pearson's chi-square over its degrees of freedom, if that is clearly above one."""
         mean = family.link.mean(cast(LinearIndex, working.plain).index(working.theta))
-        pearson = self._sum(np.nan_to_num((self.y - mean) ** 2 / family.variance(mean)))
+        pearson = self.weighted_sum(np.nan_to_num((self.y - mean) ** 2 / family.variance(mean)))
         df = self.rows.sampling.rows - working.edf(penalty).sum()
         return pearson / df if df > 1 and overdispersed(pearson, df) else 1.0
 
@@ -218,8 +210,7 @@ class PenalisedRegression(Regression):
             return optimum
         text = (
             f"A curve all but separates the data: {np.count_nonzero(escapes):,} of {self.design.n:,} rows are "
-            "predicted "
-            "perfectly. Its height there is arbitrary, and its test and intervals say little."
+            "predicted perfectly. Its height there is arbitrary, and its test and intervals say little."
         )
         return replace(optimum, notes=(*optimum.notes, Note("curve_separates", text)))
 
@@ -260,8 +251,8 @@ def _determined(gram: Array, terms: list[Term]) -> tuple[Array, dict[int, Array]
     for term in terms:
         if term.strength != 0:
             scale = np.sqrt(nonzero(gram.diagonal()[term.columns]) / nonzero(term.matrix.diagonal()))
-            diagonal = np.count_nonzero(term.matrix) == np.count_nonzero(term.matrix.diagonal())
-            whole[np.ix_(term.columns, term.columns)] += term.matrix * (scale**2 if diagonal else np.median(scale) ** 2)
+            scale = scale if term.diagonal else np.median(scale)
+            whole[np.ix_(term.columns, term.columns)] += term.matrix * scale**2
     return independent_in_gram(whole)
 
 

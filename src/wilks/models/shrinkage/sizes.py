@@ -95,5 +95,5 @@ def _held_out(fitted: Fitted) -> tuple[Array, Array]:
     plain, theta = cast(Penalised, optimum.objective).plain, optimum.theta
     working = Working(plain, theta, plain.expand(theta[None]), 0 * theta, analysis.sampling, False, list)
     if analysis.sampling.dependent:
-        return np.array([working.criterion("cv")(shrinkage.matrix) + working.deviance(0 * theta)]), np.zeros(1)
+        return np.array([working.criterion("cv", shrinkage.matrix) + working.deviance(0 * theta)]), np.zeros(1)
     return working.held_out(shrinkage.matrix)

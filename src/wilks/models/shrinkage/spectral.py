@@ -16,7 +16,7 @@ from wilks.models.shrinkage.tuning import Tuner
 _CUT = 1e16
 
 
-def components(gram: Array, places: list[int]) -> tuple[list[int], Array, Array]:
+def components(gram: Array, places: list[int]) -> tuple[Array, Array]:
     """The matrix that turns the columns at these places into their principal components, largest first.
 
     With it come the places of those that are nothing but rounding.
@@ -27,7 +27,7 @@ def components(gram: Array, places: list[int]) -> tuple[list[int], Array, Array]
     size = np.sqrt(gram.diagonal()[places])
     values, axes = np.linalg.eigh(gram[block] / size / size[:, None])
     turn[block] = axes[:, ::-1] / size[:, None]
-    return places, turn, np.array(places)[values[::-1] < 1e-12 * values[-1]]
+    return turn, np.array(places)[values[::-1] < 1e-12 * values[-1]]
 
 
 def tuned(tuner: Tuner, start: Array, asked: Spectral) -> tuple[Working, Array, Array, str]:
@@ -52,7 +52,6 @@ def tuned(tuner: Tuner, start: Array, asked: Spectral) -> tuple[Working, Array, 
     counts = np.unique(np.r_[: min(most, 40) + 1, np.geomspace(1, max(most, 1), 40).round()]).astype(int)
     best = min(max(most // 4, 1), 5)
     for _ in range(1 if tuner.plain.quadratic else 3):
-        penalty = fitted(np.ones(best))[2]
-        criterion = tuner.at(tuner.solution(start, penalty).theta[0]).criterion(rule)
-        best = min(counts, key=lambda count: criterion(fitted(np.ones(count))[2]))
+        near = tuner.at(tuner.solution(start, fitted(np.ones(best))[2]).theta[0])
+        best = min(counts, key=lambda count: near.criterion(rule, fitted(np.ones(count))[2]))
     return *fitted(np.ones(best)), rule

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -77,7 +78,7 @@ class Tuner:
 
     def _tuned(self, start: Array, rule: str) -> tuple[Working, Array, Array]:
         working = self.at(start)
-        strengths = np.array([_reference(t, working) if t.strength is None else t.strength for t in self.terms])
+        strengths = np.array([working.reference(t) if t.strength is None else t.strength for t in self.terms])
         free = [k for k, term in enumerate(self.terms) if term.strength is None and term.rank]
         if not free:
             return working, strengths, self._penalty(strengths)
@@ -99,7 +100,7 @@ class Tuner:
                     count and moved < _SETTLED * (1 + self.plain.n / 1000) and gain < 1e-4 + 1e-7 * self.plain.n
                 ):
                     break
-        penalty = self._averaged(working, strengths, free) if rule == "average" else self._penalty(strengths)
+        penalty = self._averaged(working, strengths) if rule == "average" else self._penalty(strengths)
         return working, strengths, penalty
 
     def _penalty(self, strengths: Array) -> Array:
@@ -112,15 +113,12 @@ class Tuner:
     def shrinkage(self, working: Working, strengths: Array, penalty: Array, rule: str) -> Shrinkage:
         """The record of a fit."""
         edf, pull = working.edf(penalty), penalty * self.scale
-        if (
-            self.terms
-            and not (term := self.terms[0]).smooth
-            and penalty[block := np.ix_(term.columns, term.columns)].any()
-        ):
-            variance = working.deviance(0 * edf) / (self.sampling.rows - edf.sum()) if self.dispersed else 1.0
-            pull[block] = (
-                penalty[block] @ _inverse(term.matrix) @ penalty[block] * self._spread(working, strengths) / variance
-            )
+        for term in self.terms[:1]:
+            if not term.smooth and (own := penalty[block := np.ix_(term.columns, term.columns)]).any():
+                variance = working.deviance(0 * edf) / (self.sampling.rows - edf.sum()) if self.dispersed else 1.0
+                unit = term.matrix
+                shape = own / unit.diagonal() if term.diagonal else own @ np.linalg.pinv(unit, 1e-13, hermitian=True)
+                pull[block] = shape @ own * self._spread(working, strengths) / variance
         return Shrinkage(self.terms, strengths, penalty, working.curvature, edf, rule, pull)
 
     def _spread(self, working: Working, strengths: Array) -> float:
@@ -132,9 +130,8 @@ class Tuner:
         logs = np.arange(*spectrum.range(), 0.05)
         scores, costs = self._marginal(working, spectrum, logs)
         weakest = np.flatnonzero(scores <= np.nanmin(scores) + 1)[0]
-        return (costs[weakest] / self._df if self.dispersed else self.scale) / (
-            spectrum.reference * np.exp(logs[weakest])
-        )
+        variance = costs[weakest] / self._df if self.dispersed else self.scale
+        return variance / (spectrum.reference * np.exp(logs[weakest]))
 
     @property
     def _df(self) -> float:
@@ -158,7 +155,7 @@ class Tuner:
         return self.at(fits.theta[0]), 2 * (fits.at.value[0] - before.value[0]) / fits.at.unit[0]
 
     def _spectrum(self, working: Working, strengths: Array, k: int) -> Spectrum:
-        term, reference = self.terms[k], _reference(self.terms[k], working)
+        term, reference = self.terms[k], working.reference(self.terms[k])
         penalty = self._penalty(np.where(np.arange(len(strengths)) == k, reference, strengths))
         step = working.step(penalty)
         offset = working.theta + step - self.centre
@@ -177,9 +174,13 @@ class Tuner:
         def marginal(logs: Array) -> Array:
             return self._marginal(working, spectrum, logs)[0] + slope * np.tanh(logs - now)
 
+        @functools.cache  # each finer grid has three points of the one before
+        def judged(log: float) -> float:
+            trial = np.where(np.arange(len(strengths)) == k, spectrum.reference * np.exp(log), strengths)
+            return working.criterion(rule, self._penalty(trial))
+
         def other(logs: Array) -> Array:
-            trials = np.where(np.arange(len(strengths)) == k, spectrum.reference * np.exp(logs)[:, None], strengths)
-            return np.array([working.criterion(rule)(self._penalty(trial)) for trial in trials])
+            return np.array([judged(log) for log in logs.round(10)])
 
         low, high = np.clip([now - reach, now + reach], low, high)
         best = _least(marginal, low, high, 0.4, 21, 4) if rule == "marginal" else _least(other, low, high, 1.0, 5, 5)
@@ -198,7 +199,7 @@ class Tuner:
         changes = working.curvature - self.plain.expand(working.theta + 1e-4 * moves).curvature
         return np.nan_to_num((changes * inverse).sum((1, 2)) / 1e-4)
 
-    def _averaged(self, working: Working, strengths: Array, free: list[int]) -> Array:
+    def _averaged(self, working: Working, strengths: Array) -> Array:
         """The one penalty whose fit is the average over strengths, by ``exp(-AIC / 4)`` (Leung and Barron 2006)."""
         from scipy.linalg import eigh
 
@@ -206,7 +207,7 @@ class Tuner:
             raise WilksError("Averaging is over one strength, and smooth terms have their own. Use another rule.")
         spectrum, unit = self._spectrum(working, strengths, 0), self._penalty(np.ones(1))
         logs = np.arange(*spectrum.range(), 0.5)
-        scores = np.array([working.criterion("aic")(spectrum.reference * np.exp(log) * unit) for log in logs])
+        scores = np.array([working.criterion("aic", spectrum.reference * np.exp(log) * unit) for log in logs])
         kept = (1 - spectrum.shares) / spectrum.sizes(logs)
         # Every effective dimension is equally likely beforehand.
         weights = np.exp((scores.min() - scores) / 4) * (kept * (1 - kept)).sum(1)
@@ -217,18 +218,6 @@ class Tuner:
         shares = np.clip(shares, 0, 1)
         sizes = 1 / (weights @ (1 / spectrum._replace(shares=shares).sizes(logs))) - (1 - shares)
         return (whole @ axes * np.where(shares > 1e-13, sizes, 0.0)) @ (whole @ axes).T
-
-
-def _reference(term: Term, working: Working) -> float:
-    """The strength at which the penalty is about as stiff as the data."""
-    data, penalty = working.curvature.diagonal()[term.columns], term.matrix.diagonal()
-    both = (data > 0) & (penalty > 0)
-    return float(np.exp(np.log(data[both] / penalty[both]).mean())) if both.any() else 1.0
-
-
-def _inverse(matrix: Array) -> Array:
-    diagonal = np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
-    return np.diag(1 / matrix.diagonal()) if diagonal else np.linalg.pinv(matrix, 1e-13, hermitian=True)
 
 
 def _least(function: Callable[[Array], Array], low: float, high: float, step: float, points: int, zooms: int) -> float:

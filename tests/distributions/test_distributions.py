@@ -183,3 +183,18 @@ def test_distributions_pickle():
 def test_bad_arguments(call, message):
     with pytest.raises(wilks.WilksError, match=message):
         call()
+
+
+def test_a_window_with_no_values_is_refused():
+    with pytest.raises(wilks.WilksError, match="no values in the window"):
+        dist.Truncated(dist.Exponential(1), (-3, -1))
+    assert dist.Truncated(dist.Poisson(2), (-3, 0)).pdf(0) == pytest.approx(1)
+
+
+def test_seeds_and_points_are_checked():
+    normal = dist.Normal(0, 1)
+    assert normal.sample(1, seed=None) == normal.sample(1)
+    for call in (lambda: normal.sample(1, seed=-1), lambda: normal.pdf("one")):
+        with pytest.raises(wilks.WilksError):
+            call()
+    assert dist.Mixture(dist.MultivariateNormal([0, 0], np.eye(2))).sample(0).shape == (0, 2)

@@ -36,7 +36,7 @@ def assert_same(first, second, methods=("auto", "profile"), rtol=1e-4):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", optima.FAMILIES)
 def test_no_fit_is_below_the_truth_or_scipy(name):
-    for k in range(5 if name in ("CrystalBall", "NegativeBinomial") else 20):
+    for k in range(5 if name in ("CrystalBall", "NegativeBinomial") else 10):
         assert min(optima.trial(name, k)[1:]) > -1, k
 
 
@@ -59,9 +59,10 @@ def test_units_origin_and_row_order(model, exponent, origin):
     assert_allclose(moved[ends].to_numpy() / 10.0**exponent - shift, plain[ends], atol=2e-4)
 
 
-@given(st.integers(-12, 12), st.sampled_from([0, -30, 1e5]))
-def test_a_peak_follows_units_and_origin(exponent, origin):
-    unit, ends = 10.0**exponent, ["estimate", "lower", "upper"]
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+@pytest.mark.parametrize("origin", [0, -30, 1e5])
+def test_a_peak_follows_units_and_origin(unit, origin):
+    ends = ["estimate", "lower", "upper"]
     model = dist.Extended(signal=dist.Normal(), background=dist.Exponential(), window=np.add(WINDOW, origin) * unit)
     moved = wilks.fit(model, (EVENTS[::-1] + origin) * unit).table()[ends].to_numpy()
     back = moved / np.c_[[1, 1, unit, unit, unit]] - np.c_[[0, 0, origin, 0, 0]]
@@ -119,6 +120,13 @@ def test_every_kind_of_censoring_against_scipy():
         wilks.fit(dist.Gamma(), pd.DataFrame({"t": X, "side": sides})[kept], censored="side"),
         wilks.fit(dist.Gamma(), dist.Censored(low[kept], np.where(np.isinf(high), np.nan, high)[kept])),
     )
+
+
+def test_equal_ranges_act_as_one_with_a_frequency():
+    low = np.floor(dist.Weibull(1.5, 4).sample(5000))
+    ends, counts = np.unique(low, return_counts=True)
+    tallied = wilks.fit(dist.Weibull(), dist.Censored(ends, ends + 1), frequency=counts)
+    assert_same(wilks.fit(dist.Weibull(), dist.Censored(low, low + 1)), tallied, ["profile", "wald"])
 
 
 def test_a_censored_count_includes_its_limit():

@@ -18,6 +18,7 @@ from wilks.distributions.sample import Sample
 from wilks.distributions.slots import Slot
 from wilks.distributions.stable import Tails, between
 from wilks.errors import WilksError, listing
+from wilks.inference.trials import checked_seed
 
 Window = tuple[float, float]
 EVERYWHERE = (-np.inf, np.inf)
@@ -59,7 +60,7 @@ class Distribution(abc.ABC):
 
     def logpdf(self, x: Any) -> Any:
         """The log of the density, or for counts of the probability."""
-        x, v = np.asarray(x, float), self._values("logpdf")
+        x, v = _numbers(x), self._values("logpdf")
         with np.errstate(all="ignore"):
             found = np.where(self.possible(x, *v), self.log_density(x, *v) - np.log(self.total(*v)), -np.inf)
         return self._where_given(x, found)
@@ -78,7 +79,7 @@ class Distribution(abc.ABC):
 
     def quantile(self, p: Any) -> Any:
         """The least x at which `cdf` reaches p."""
-        p, v = np.asarray(p, float), self._values("quantile")
+        p, v = _numbers(p), self._values("quantile")
         if self.multivariate or not ((p >= 0) & (p <= 1)).all():
             raise WilksError("quantile() takes probabilities from 0 to 1, for a distribution of one dimension.")
         with np.errstate(all="ignore"):
@@ -92,10 +93,10 @@ class Distribution(abc.ABC):
             raise WilksError(f"sample() takes a whole number of draws, from 0 to {_MOST_DRAWS:,}; got {n!r}.")
         v = self._values("sample")
         with np.errstate(all="ignore"):
-            return self.draw(np.random.default_rng(seed), int(n), *v)
+            return self.draw(generator(seed), int(n), *v)
 
     def _tail(self, x: Any, side: int, call: str) -> Any:
-        x, v = np.asarray(x, float), self._values(call)
+        x, v = _numbers(x), self._values(call)
         with np.errstate(all="ignore"):
             return self._where_given(x, np.exp(self.tails(x, *v)[side]))
 
@@ -128,6 +129,20 @@ class Distribution(abc.ABC):
         """Its own slots and then those of its parts, by name."""
         inner = {self.named(key, name): slot for key, part in self.parts.items() for name, slot in part.slots.items()}
         return {**self.own, **inner}
+
+    def fixed(self) -> Array:
+        """The number in each slot, and NaN for one that is free."""
+        return np.array([slot.value if isinstance(slot.value, float) else np.nan for slot in self.slots.values()])
+
+    def nested(self) -> Iterator[Distribution]:
+        """Itself, its parts, their parts and so on."""
+        yield self
+        for part in self.parts.values():
+            yield from part.nested()
+
+    def contains(self, kind: Any) -> bool:
+        """Whether any of those is of this class."""
+        return any(isinstance(part, kind) for part in self.nested())
 
     def named(self, part: str, name: str) -> str:
         """What a part's parameter is called in the whole."""
@@ -280,6 +295,18 @@ class Distribution(abc.ABC):
         # Far out, a node can round onto the end of the support.
         terms = np.where(np.isinf(logs) | ~np.isfinite(x), 0.0, weights * np.exp(power * logs))
         return np.log(terms.sum(-1)).reshape(np.broadcast(*v).shape)
+
+
+def _numbers(given: Any) -> Array:
+    try:
+        return np.asarray(given, float)
+    except (TypeError, ValueError) as error:
+        raise WilksError(f"A distribution is evaluated at a number or an array of numbers: {error}.") from None
+
+
+def generator(seed: Any) -> np.random.Generator:
+    """The user's own, or one from their seed."""
+    return seed if isinstance(seed, np.random.Generator) else np.random.default_rng(checked_seed(seed))
 
 
 @functools.cache

@@ -21,7 +21,6 @@ from wilks.distributions.slots import Role
 _STARTS = 30
 _KEPT = 6
 _STEPS = 30
-GROUPS = 128
 
 
 def expectation(model: Distribution, x: Array, values: Sequence[Any]) -> tuple[Array, Array]:

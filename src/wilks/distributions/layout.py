@@ -62,11 +62,9 @@ class Layout:
         self._bound([ends is not None for ends in bounds])
         #: The start values that the user gave or measured; NaN for the rest.
         self.given = np.array([s if s is not None else m[0] if m else np.nan for s, m in zip(given, measured)])
-        for k, name in enumerate(self.names):
-            if not self.lower[k] < self.upper[k] or (given[k] is not None and not self._holds(k, given[k])):
-                raise WilksError(
-                    f"{name!r} must lie between {self.lower[k]:g} and {self.upper[k]:g}. Check its start and bounds."
-                )
+        for name, start, low, high in zip(self.names, given, self.lower, self.upper):
+            if not (low < high and (start is None or low <= start <= high)):
+                raise WilksError(f"{name!r} must lie between {low:g} and {high:g}. Check its start and bounds.")
         self.given = self._inside(self.given)
         self.groups = list(self._groups())
 
@@ -74,9 +72,6 @@ class Layout:
     def said(self) -> bool:
         """Whether the user gave any Parameter."""
         return any(isinstance(slot.value, Formula) for _, _, slot, _ in self._places())
-
-    def _holds(self, k: int, value: float) -> bool:
-        return bool(self.lower[k] <= value <= self.upper[k])
 
     def _places(self) -> Iterator[tuple[str, str, Slot, Any]]:
         for key, model in self.models.items():

@@ -11,17 +11,16 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.tape import applied
-from wilks.distributions.base import Distribution
+from wilks.distributions.panels import by_panel, gauss, panel_tails
 from wilks.distributions.parameter import Value
 from wilks.distributions.sample import Sample
 from wilks.distributions.slots import Role, Slot, filled
-from wilks.distributions.stable import Tails, from_probabilities, inside
+from wilks.distributions.stable import Tails, inside
 from wilks.distributions.tabulated import Windowed
 from wilks.errors import WilksError
 
 MOST_KNOTS = 100
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
-_PANELS = 32
+_PANELS, _ORDER = 32, 5
 
 
 class Local(NamedTuple):
@@ -53,8 +52,8 @@ class Basis:
         step = min(np.diff(knots).min(), np.ptp(knots) / _PANELS)
         #: Edges between which one Gauss rule is enough.
         self.panels = np.concatenate([knots[:1], *(_cut(a, b, step) for a, b in itertools.pairwise(knots))])
-        x, weights = _gauss(self.panels)
-        self.x, self.weights, self.design = x.ravel(), weights.ravel(), self(x.ravel())
+        self.x, self.weights = gauss(self.panels, _ORDER)
+        self.design = self(self.x)
 
     def __call__(self, x: Array) -> Array:
         """Their values along a new last axis, by the recurrence of Cox and de Boor."""
@@ -75,7 +74,7 @@ class Basis:
         low, high = (np.clip(end, self.knots[0], self.knots[-1])[..., None] for end in np.broadcast_arrays(low, high))
         first, last = np.searchsorted(self.panels, low, "right") - 1, np.searchsorted(self.panels, high)
         edges = self.panels.take(first + np.arange((last - first).max(initial=1) + 1), mode="clip")
-        x, weights = (part.reshape(*low.shape[:-1], -1) for part in _gauss(np.clip(edges, low, high)))
+        x, weights = gauss(np.clip(edges, low, high), _ORDER)
         return self(x), weights
 
     def masses(self, c: Array) -> tuple[Array, Array]:
@@ -103,11 +102,6 @@ def _cut(low: float, high: float, step: float) -> Array:
         return np.linspace(low, high, count + 1)[1:]
     half = np.geomspace(step, (high - low) / 2, _PANELS // 2)
     return np.r_[low + half, high - half[-2::-1], high]
-
-
-def _gauss(edges: Array) -> tuple[Array, Array]:
-    half = np.diff(edges)[..., None] / 2
-    return edges[..., :-1, None] + half * (1 + _NODES), half * _WEIGHTS
 
 
 def _stacked(c: Sequence[Any]) -> Array:
@@ -198,14 +192,7 @@ class LogSpline(Windowed):
     def tails(self, x: Any, *v: Any) -> Tails:
         x, edges = np.clip(x, *self.window), self.basis.panels
         k, masses = np.searchsorted(edges[1:-1], x, "right"), self.basis.masses(_stacked(v))[0]
-        areas = masses.reshape(*masses.shape[:-1], -1, len(_NODES)).sum(-1)
-        before, after = np.cumsum(areas, -1) - areas, np.cumsum(areas[..., ::-1], -1)[..., ::-1]
-        part = np.exp(self.log_mass(edges[k], x, *v))
-        p, q = (
-            np.take_along_axis(sums[(None,) * (part.ndim + 1 - sums.ndim)], (k + 0 * np.isnan(part))[..., None], -1)
-            for sums in (before, after)
-        )
-        return from_probabilities(p[..., 0] + part, np.where(x < edges[-1], np.maximum(q[..., 0] - part, 0), 0.0))
+        return panel_tails(by_panel(masses, _ORDER), k, np.exp(self.log_mass(edges[k], x, *v)), x >= edges[-1])
 
     def inverse(self, log_p: Array, log_q: Array, *v: Any) -> Array:
         """Interpolation on a fine grid, and two steps of Newton's method."""
@@ -250,8 +237,3 @@ def levelled(c: Array, known: Sequence[Any]) -> Array:
 
 def _parabola(start: Array, slope: Array, bend: Array, u: Any) -> Array:
     return np.exp(start + u * (slope + u * bend))
-
-
-def has_spline(model: Distribution) -> bool:
-    """Whether any part of the model is a `LogSpline`."""
-    return isinstance(model, LogSpline) or any(map(has_spline, model.parts.values()))

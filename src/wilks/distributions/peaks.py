@@ -11,13 +11,13 @@ from scipy import special
 from wilks.core.arrays import Array
 from wilks.core.tape import applied
 from wilks.distributions.base import Distribution
+from wilks.distributions.panels import gauss
 from wilks.distributions.parameter import Value
 from wilks.distributions.sample import Sample
 from wilks.distributions.slots import CENTRE, POSITIVE, WIDTH, Role, Slot, named_slots
 from wilks.distributions.stable import HALF_LOG_TWO_PI, Tails, from_smaller, log_complement
 from wilks.errors import unknown
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 # The integral of the asymptotic series of Faddeeva's function, in powers of 1 / z².
 _SERIES = np.r_[0, np.cumprod(np.arange(0.5, 16)) / np.arange(2, 34, 2)]
 
@@ -123,9 +123,8 @@ class Voigt(Distribution):
         beyond = np.array((np.angle(offset) - np.polynomial.polynomial.polyval(inverse**2, _SERIES).imag) / np.pi)
         if (near := ~(np.abs(inverse) < 1 / 7)).any():
             z = np.broadcast_to(offset / (np.sqrt(2) * sd), near.shape)[near]
-            beyond[near] = 0.5 - (z / 2 * (special.wofz(z[:, None] * (1 + _NODES) / 2) @ _WEIGHTS)).real / np.sqrt(
-                np.pi
-            )
+            nodes, weights = gauss(np.array([0.0, 1.0]), 32)
+            beyond[near] = 0.5 - (z * (special.wofz(z[:, None] * nodes) @ weights)).real / np.sqrt(np.pi)
         logs = np.fmax(np.log(beyond), special.log_ndtr(-np.abs(x - mean) / sd))
         return from_smaller(np.where(np.isinf(x), -np.inf, logs), x < mean)
 

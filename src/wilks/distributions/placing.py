@@ -42,7 +42,7 @@ def peak_of(part: Distribution, known: Sequence[Any]) -> Peak | None:
 def starts(model: Distribution, sample: Sample, known: Sequence[Any]) -> Array:
     """Rows of start values for a sum, the most promising first."""
     sample, parts = replace(sample, window=model.window), list(model.split(known))
-    few, peaks = sample if model.discrete else sample.thinned(em.GROUPS), [peak_of(*pair) for pair in parts]
+    few, peaks = sample if model.discrete else sample.thinned(), [peak_of(*pair) for pair in parts]
     if all(peaks) or not any(peaks):
         return em.starts(model, few, known)
     ground = [pair for pair, peak in zip(parts, peaks) if not peak]
@@ -80,23 +80,20 @@ def _choices(scan: Scan, peaks: Sequence[Peak]) -> list[list[Bump]]:
     sds, gains = np.array([(bump.sd, bump.z**2 * (0.1 if used else 1)) for bump, used in zip(found, taken)]).T
     gains = gains * 2 * widths * sds / (widths**2 + sds**2)
 
+    def added(row: int, b: int, so_far: tuple[int, ...]) -> float:
+        """A bump that another peak has taken has little more to give."""
+        return gains[row, b] - 0.999 * max((gains[j, b] for j, c in enumerate(so_far) if c == b), default=0.0)
+
     # A beam search. Of peaks that are alike, the earlier takes the lower place.
     beam: list[tuple[float, tuple[int, ...]]] = [(0.0, ())]
     for row, k in enumerate(free):
         twin = max((j for j in range(row) if peaks[free[j]] == peaks[k]), default=None)
-        beam = sorted(
-            (
-                (
-                    merit
-                    + gains[row, b]
-                    - max((gains[j, b] for j, c in enumerate(so_far) if c == b), default=0.0) * 0.999,
-                    (*so_far, b),
-                )
-                for (merit, so_far), b in itertools.product(beam, range(len(found)))
-                if twin is None or found[so_far[twin]].centre <= found[b].centre
-            ),
-            reverse=True,
-        )[:2000]
+        longer = [
+            (merit + added(row, b, so_far), (*so_far, b))
+            for (merit, so_far), b in itertools.product(beam, range(len(found)))
+            if twin is None or found[so_far[twin]].centre <= found[b].centre
+        ]
+        beam = sorted(longer, reverse=True)[:2000]
     top, best = beam[0]
     doubt = 0.4 * min(gains[row, b] for row, b in enumerate(best)) + 6
     kept = [chosen for merit, chosen in beam[:_MOST] if merit > top - doubt]
@@ -151,7 +148,7 @@ def moved(model: Distribution, sample: Sample, known: Sequence[Any], fitted: Arr
     moves += [(k, placed[k]._replace(sd=placed[k].sd / 2.5, excess=placed[k].excess / 2)) for k in weak]
     if not moves:
         return rows[0]
-    sample = replace(sample, window=model.window).thinned(em.GROUPS)
+    sample = replace(sample, window=model.window).thinned()
     firsts = np.cumsum([len(peaks), *(len(part.slots) for part in model.parts.values())])
     for k, bump in sorted(moves, key=lambda move: placed[move[0]].z - move[1].z)[: _MOST // 2]:
         # The rest of the fit may have bent to make up for the peak, so it is tried both afresh and as it stands.

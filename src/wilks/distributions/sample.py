@@ -10,6 +10,9 @@ import numpy as np
 from wilks.core.arrays import Array
 from wilks.core.condense import condensed
 
+#: A sample condensed to this many groups is fine enough for start values.
+GROUPS = 128
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -30,7 +33,7 @@ class Sample:
         weights = self.weights * (factors + 1e-200)
         return replace(self, weights=weights / weights.sum(1, keepdims=True))
 
-    def thinned(self, groups: int) -> Sample:
+    def thinned(self, groups: int = GROUPS) -> Sample:
         """Fewer values with the same local moments."""
         if self.x.ndim > 1:
             return self

@@ -134,7 +134,7 @@ class Scipy(Distribution):
         return list(np.array(rows).T[..., None])
 
     def starts(self, sample: Sample, known: Sequence[Any]) -> Array:
-        few = sample if self.discrete else sample.thinned(128)
+        few = sample if self.discrete else sample.thinned()
         candidates = self._candidates(few, known)[0]
         best = candidates[np.argsort(-scores(few, self._log_density(few.x, *candidates.T[..., None]))[0])[:3]]
         if self.discrete:

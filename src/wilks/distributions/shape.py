@@ -10,12 +10,13 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.tape import applied
+from wilks.distributions.panels import by_panel, gauss, panel_tails
 from wilks.distributions.parameter import Parameter, Value
 from wilks.distributions.sample import Sample
 from wilks.distributions.scatter import scattered, scores, sizes_in
 from wilks.distributions.slots import REAL
-from wilks.distributions.stable import Tails, from_probabilities, inside
-from wilks.distributions.tabulated import NODES, WEIGHTS, Windowed, gauss
+from wilks.distributions.stable import Tails, inside
+from wilks.distributions.tabulated import ORDER, Windowed
 from wilks.errors import WilksError, unknown
 
 _FINEST = 256
@@ -117,9 +118,8 @@ class Shape(Windowed):
         return low + (high - low) * places / count
 
     def _areas(self, fineness: int, *v: Any) -> Array:
-        x, weights = gauss(self._panels(fineness))
-        terms = self._height(x, *v) * weights
-        return terms.reshape(*terms.shape[:-1], -1, len(NODES)).sum(-1)
+        x, weights = gauss(self._panels(fineness), ORDER)
+        return by_panel(self._height(x, *v) * weights, ORDER)
 
     def _settled(self, *v: Any) -> tuple[Array, Array]:
         """Panels and their areas, made finer until the whole no longer changes."""
@@ -144,14 +144,10 @@ class Shape(Windowed):
     def _tails(self, edges: Array, areas: Array, x: Any, *v: Any) -> Tails:
         shape, x = np.broadcast(x, *v).shape, np.atleast_1d(np.clip(x, *self.support()))
         k = np.searchsorted(edges[1:-1], x, "right")
-        half = (x - edges[k])[..., None] / 2
-        heights = self._height((edges[k][..., None] + half * (1 + NODES)).reshape(*x.shape[:-1], -1), *v)
-        part = np.where(x > edges[k], (heights.reshape(*heights.shape[:-1], -1, len(NODES)) * half) @ WEIGHTS, 0.0)
-        place = np.broadcast_to(k, part.shape)
-        after, before = np.cumsum(areas[..., ::-1], -1)[..., ::-1], np.cumsum(areas, -1) - areas
-        p, q = (np.take_along_axis(s, place, -1) if s.ndim > 1 else s[place] for s in (before, after))
-        q = np.where(x < edges[-1], np.maximum(q - part, 0), 0.0)
-        return from_probabilities(((p + part) / after[..., :1]).reshape(shape), (q / after[..., :1]).reshape(shape))
+        nodes, weights = (part.reshape(*x.shape[:-1], -1) for part in gauss(np.stack([edges[k], x], -1), ORDER))
+        part = np.where(x > edges[k], by_panel(self._height(nodes, *v) * weights, ORDER), 0.0)
+        below, above = panel_tails(areas[..., None, :], k, part, x >= edges[-1])
+        return below.reshape(shape), above.reshape(shape)
 
     def draw(self, rng: np.random.Generator, n: int, *v: Any) -> Array:
         """Interpolation between fine panels, and two steps of Newton's method."""
@@ -177,5 +173,5 @@ class Shape(Windowed):
         return list(candidates[order[:, 0]].T[..., None])
 
     def starts(self, sample: Sample, known: Sequence[Any]) -> Array:
-        candidates, order = self._ranked(sample.thinned(128), known)
+        candidates, order = self._ranked(sample.thinned(), known)
         return candidates[order[0, :8]]

@@ -6,7 +6,7 @@ import ast
 import functools
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -85,10 +85,8 @@ class _Code(str):
 
 def _arguments(model: Distribution) -> tuple[list[Any], dict[str, Any]]:
     own: dict[str, Any] = {name: slot.value for name, slot in model.own.items()}
-    window, given = (
-        None if model.window == EVERYWHERE else model.window,
-        {k: v for k, v in own.items() if v is not None},
-    )
+    given = {name: value for name, value in own.items() if value is not None}
+    window = None if model.window == EVERYWHERE else model.window
     match model:
         case sums.Sum():
             parts = {key: _uncut(part) if part.window == window else part for key, part in model.parts.items()}
@@ -112,8 +110,6 @@ def _arguments(model: Distribution) -> tuple[list[Any], dict[str, Any]]:
             return [], dict(zip(("mean", "cov"), model.given))
         case peaks.CrystalBall():
             return [], own | {"tail": "right" if model.side < 0 else None}
-        case counts.Counting():
-            return [], own
         case Scipy():
             return [_Code(f"stats.{model.name}")], own
     function = getattr(model, "function", None)
@@ -165,16 +161,10 @@ def _value(node: ast.expr, depth: int) -> Any:
         case ast.Call(func=function, args=arguments, keywords=keywords):
             named = [{k.arg: value(k.value)} if k.arg else dict(value(k.value)) for k in keywords]
             made = _maker(ast.unparse(function))(*map(value, arguments), **{k: v for d in named for k, v in d.items()})
-            if isinstance(made, Distribution) and sum(1 for _ in _parts(made)) > MOST_PARTS:
+            if isinstance(made, Distribution) and len(list(made.nested())) > MOST_PARTS:
                 raise WilksError(f"A distribution written as text may have {MOST_PARTS} parts at most.")
             return made
     raise ValueError(f"{ast.unparse(node)[:60]!r} is not a number, a list or a distribution")
-
-
-def _parts(model: Distribution) -> Iterator[Distribution]:
-    yield model
-    for part in model.parts.values():
-        yield from _parts(part)
 
 
 def _number(value: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from wilks.core.arrays import Array
 from wilks.core.tape import applied
 from wilks.distributions import em, placing
-from wilks.distributions.base import EVERYWHERE, Distribution, Window, overlap, spelled
+from wilks.distributions.base import EVERYWHERE, Distribution, Window, generator, overlap, spelled
 from wilks.distributions.checks import component, univariate
 from wilks.distributions.parameter import Value, checked_range
 from wilks.distributions.sample import Sample
@@ -85,7 +85,7 @@ class Sum(Distribution):
         return found if found.all() else np.any([found, *(part.possible(x, *values) for part, values in rest)], 0)
 
     def draw(self, rng: np.random.Generator, n: int, *v: Any) -> Array:
-        if not n:
+        if not (n or self.multivariate):  # every yield may be zero
             return np.zeros(0)
         if min(v[: len(self.own)]) < 0:
             return super().draw(rng, n, *v)
@@ -192,5 +192,5 @@ class Extended(Sum):
 
     def sample(self, n: int | None = None, seed: Any = 0) -> Array:
         """Events from one experiment. Unless ``n`` is given, their number is Poisson."""
-        rng = np.random.default_rng(seed)
+        rng = generator(seed)
         return super().sample(int(rng.poisson(self.total(*self._values("sample")))) if n is None else n, rng)

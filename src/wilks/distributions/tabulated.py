@@ -11,6 +11,7 @@ from scipy import special
 from wilks.core.arrays import Array
 from wilks.data.histogram import is_histogram, read_histogram
 from wilks.distributions.base import EVERYWHERE, Distribution, Window, spelled
+from wilks.distributions.panels import gauss
 from wilks.distributions.parameter import Value, checked_range
 from wilks.distributions.sample import Sample
 from wilks.distributions.slots import filled, shares
@@ -18,7 +19,8 @@ from wilks.distributions.stable import Tails, from_probabilities, inside
 from wilks.errors import WilksError
 
 MOST_DEGREE = 20
-NODES, WEIGHTS = np.polynomial.legendre.leggauss(10)
+#: The number of Gauss nodes in each panel.
+ORDER = 10
 
 
 class Windowed(Distribution):
@@ -47,14 +49,8 @@ class Windowed(Distribution):
         return np.linspace(*self.support(), 8 * fineness + 1)
 
     def nodes(self, fineness: int, *v: Any) -> tuple[Array, Array]:
-        x, weights = gauss(self._panels(fineness))
+        x, weights = gauss(self._panels(fineness), ORDER)
         return x, weights * np.exp(self.log_density(x, *v))
-
-
-def gauss(edges: Array) -> tuple[Array, Array]:
-    """The nodes and weights of Gauss's rule on each panel in turn."""
-    half = np.diff(edges)[:, None] / 2
-    return (edges[:-1, None] + half * (1 + NODES)).ravel(), (half * WEIGHTS).ravel()
 
 
 class Polynomial(Windowed):

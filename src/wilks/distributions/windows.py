@@ -11,6 +11,7 @@ import numpy as np
 from wilks.core.arrays import Array
 from wilks.core.tape import applied
 from wilks.distributions.base import Distribution, Window, overlap, spelled
+from wilks.distributions.checks import univariate
 from wilks.distributions.parameter import Value, checked_range
 from wilks.distributions.sample import Sample
 from wilks.distributions.slots import Role, Slot, named_slots
@@ -30,8 +31,6 @@ class Wrapper(Distribution):
         return self.parts[""]
 
     def _wrap(self, base: Any) -> None:
-        from wilks.distributions.checks import univariate
-
         self.parts = {"": univariate(base, type(self).__name__)}
         self.discrete, self.open_ended = self.base.discrete, self.base.open_ended
 
@@ -50,6 +49,10 @@ class Truncated(Wrapper):
         super().__init__()
         self._wrap(distribution)
         self.window = checked_range(window, "The window")
+        with np.errstate(all="ignore"):
+            low, high = self.support(*self.fixed())
+        if low > high or (low == high and not self.discrete):
+            raise WilksError(f"{self.base!r} has no values in the window {spelled(self.window)}. Check the window.")
 
     def _arguments(self) -> list[str]:
         return [repr(self.base), spelled(self.window)]
@@ -115,17 +118,15 @@ class Truncated(Wrapper):
             tails = np.log(np.r_[below * _SPACED, above * _SPACED[::-1]] + 1e-300)
             x = self.base.inverse(*from_smaller(tails, np.arange(len(tails)) < len(_SPACED)), *v)
             weights = np.r_[np.full(len(_SPACED), below), np.full(len(_SPACED), above)] / len(_SPACED)
-            x, weights = (
-                np.r_[x[weights > 1e-6], sample.x],
-                np.r_[weights[weights > 1e-6], sample.weights[0] * (1 - below - above)],
-            )
+            x = np.r_[x[weights > 1e-6], sample.x]
+            weights = np.r_[weights[weights > 1e-6], sample.weights[0] * (1 - below - above)]
             order = np.argsort(x, kind="stable")
             found = self.base.guessed(replace(sample, x=x[order], weights=weights[None, order]), known)
         return found
 
     def starts(self, sample: Sample, known: Sequence[Any]) -> Array:
         found = self.base.starts(replace(sample, window=self.window), known)
-        few = sample if self.discrete else sample.thinned(128)
+        few = sample if self.discrete else sample.thinned()
         return super().starts(few, known) if len(found) == 1 and self._completes else found
 
 
@@ -166,9 +167,8 @@ class Shifted(Wrapper):
         return [np.full((len(sample.weights), 1), loc), *self.base.guessed(moved, known[1:])]
 
     def guess(self, sample: Sample, *known: Any) -> Sequence[Any]:
-        return self._from(
-            sample.x[0] - 0.1 * sample.quartiles()[1].min() if known[0] is None else known[0], sample, known
-        )
+        loc = sample.x[0] - 0.1 * sample.quartiles()[1].min() if known[0] is None else known[0]
+        return self._from(loc, sample, known)
 
     def starts(self, sample: Sample, known: Sequence[Any]) -> Array:
         if known[0] is not None:

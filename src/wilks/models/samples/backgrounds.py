@@ -28,7 +28,7 @@ _GRAIN = 2.35
 _ONE_SD = special.ndtr(1.0)
 
 
-class Shape(NamedTuple):
+class SignalShape(NamedTuple):
     """A signal's distribution, at some values of its slots."""
 
     part: Distribution
@@ -123,7 +123,7 @@ class Background:
         """With its signals' centres and widths, at these values of the model's slots."""
         return replace(self, signals=tuple((shape.centre, shape.width) for shape in self.shapes(model, values)))
 
-    def shapes(self, model: Distribution, values: Sequence[Any]) -> list[Shape]:
+    def shapes(self, model: Distribution, values: Sequence[Any]) -> list[SignalShape]:
         """Each other component whose size is to be found."""
         levels, signals = np.log([1 - _ONE_SD, 0.5, _ONE_SD]), []
         for (part, v), (key, slot) in zip(model.split(values), zip(model.parts, model.own.values())):
@@ -133,7 +133,7 @@ class Background:
                 # A peak that the window cuts is no narrower for that.
                 whole = part.base if isinstance(part, Truncated) and peak_of(part, v) else part
                 low, centre, high = whole.inverse(levels, levels[::-1], *v)
-                signals += [Shape(whole, v, float(centre), float(high - low) / 2)] * bool(high > low)
+                signals += [SignalShape(whole, v, float(centre), float(high - low) / 2)] * bool(high > low)
         return signals
 
     def resolves(self, places: Array) -> bool:

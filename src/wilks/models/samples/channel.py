@@ -36,7 +36,7 @@ class Channel:
         if self.empty and not self.extended:
             raise WilksError("The histogram is empty, so there is nothing to fit.")
         #: The values that the user fixed, and NaN for the rest.
-        self.fixed = _fixed(model)
+        self.fixed = model.fixed()
         with np.errstate(all="ignore"):
             self.digest = Digest(self.events, model.steps(), discrete=model.discrete)
             self._check_support()
@@ -48,7 +48,7 @@ class Channel:
     def with_model(self, model: Distribution) -> Channel:
         """The same data under another model, which must allow the same values."""
         other = copy.copy(self)
-        other.model, other.fixed, other.digest = model, _fixed(model), copy.copy(self.digest)
+        other.model, other.fixed, other.digest = model, model.fixed(), copy.copy(self.digest)
         other.digest.steps = np.array(model.steps(), float)
         return other
 
@@ -64,6 +64,17 @@ class Channel:
         """Whether components have shapes to find, between which the events can be shared in many ways."""
         slots = zip(list(self.model.slots.values())[len(self.model.own) :], self.fixed[len(self.model.own) :])
         return self.model.compound and any(np.isnan(value) and s.role is not Role.NUISANCE for s, value in slots)
+
+    @property
+    def censored(self) -> bool:
+        """Whether some values are known only to lie in ranges, other than the bins of a histogram."""
+        return self.histogram is None and self.events.high is not None
+
+    @property
+    def moving_end(self) -> bool:
+        """Whether the distribution is continuous, and an end of its support depends on a free parameter."""
+        with np.errstate(all="ignore"):
+            return not self.model.discrete and bool(np.isnan(self.model.support(*self.fixed)).any())
 
     def _check_spread(self) -> None:
         model, x = self.model, self.sample.x
@@ -195,12 +206,12 @@ class Channel:
         if self.histogram is None or self.empty:
             return found
         whole = special.xlogy(self.count, self.count) - self.count
-        return found + whole * (not self.extended) - special.gammaln(np.abs(self.events.weights) + 1).sum()  # type: ignore[arg-type]
+        return found + whole * (not self.extended) - special.gammaln(np.abs(self.events.counts) + 1).sum()
 
     def reach(self, end: Role) -> tuple[float, float]:
         """The range of one end of the support in which every row is possible, unless other components can have them."""
         low, high, _ = self.events
-        if _compound(self.model) or self.empty:
+        if self.empty or any(one.compound and len(one.parts) > 1 for one in self.model.nested()):
             return EVERYWHERE
         return (low.max(), np.inf) if end is Role.LAST else (-np.inf, (low if high is None else high).min())
 
@@ -228,11 +239,3 @@ class Channel:
     def resolves(self, v: Sequence[Any]) -> bool:
         """Whether each peak spans several of the finest condensed rows."""
         return all(under.stop - under.start > 5 for *_, under in self._peaks(v))
-
-
-def _fixed(model: Distribution) -> Array:
-    return np.array([slot.value if isinstance(slot.value, float) else np.nan for slot in model.slots.values()])
-
-
-def _compound(model: Distribution) -> bool:
-    return (model.compound and len(model.parts) > 1) or any(map(_compound, model.parts.values()))

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from wilks.dist import Counting, Distribution
+from wilks.dist import Counting, Distribution, Unknown
 from wilks.distributions.checks import as_distribution
 from wilks.distributions.parameter import checked_range
 from wilks.errors import WilksError, listing
 from wilks.models.problem import SampleProblem
 from wilks.models.samples.problem import DistributionProblem
-from wilks.models.samples.sizing import has_unknown, sized
+from wilks.models.samples.unknowns import unknown_problem
 
 
 def sample_problem(model: Any, data: Any, options: Mapping[str, Any], window: Any) -> SampleProblem:
@@ -40,7 +40,8 @@ def sample_problem(model: Any, data: Any, options: Mapping[str, Any], window: An
 
 
 def _problem(models: Mapping[str, Distribution], data: Mapping[str, Any], options: Mapping[str, Any]) -> SampleProblem:
-    return (sized if any(map(has_unknown, models.values())) else DistributionProblem)(models, data, options)
+    unknown = any(model.contains(Unknown) for model in models.values())
+    return (unknown_problem if unknown else DistributionProblem)(models, data, options)
 
 
 def _checked(model: Any, window: Any) -> Distribution:

@@ -16,7 +16,7 @@ _EXACT, _AT_LEAST, _AT_MOST = range(3)
 
 
 class Digest:
-    """Rows of each kind of censoring, and each sign of weight, are condensed apart. Two-sided ranges are kept."""
+    """Rows of each kind of censoring, and each sign of weight, are condensed apart. Equal ranges are added up."""
 
     def __init__(self, events: Events, steps: Sequence[float], *, discrete: bool) -> None:
         low, high, weights = events
@@ -25,11 +25,11 @@ class Digest:
         self.ranges: Array | None = None
         kinds = {_EXACT: (low, weights)}
         if high is not None:
-            weights = np.ones(len(low)) if weights is None else weights
+            weights = events.counts
             masks = low == high, np.isfinite(low) & (high == np.inf), np.isfinite(high) & (low == -np.inf)
             kinds = {kind: (x[rows], weights[rows]) for kind, (x, rows) in enumerate(zip((low, low, high), masks))}
             rest = ~np.any(masks, 0)
-            self.ranges = np.array([low[rest], high[rest], weights[rest]])
+            self.ranges = _distinct(low[rest], high[rest], weights[rest])
         self.pieces: list[tuple[int, int, Array, Array]] = []
         for kind, (x, w) in kinds.items():
             if w is None:
@@ -71,6 +71,15 @@ class Digest:
             x, weights = x[order := np.argsort(x, kind="stable")], weights[order]
         count = float(weights.sum())
         return Sample(x, weights[None] / count, count * scale, count, *least_gap(x), window)
+
+
+def _distinct(low: Array, high: Array, weights: Array) -> Array:
+    """Rows of lower ends, upper ends and total weights."""
+    rows = np.array([low, high, weights])[:, np.lexsort([high, low])]
+    if len(low) < 2:
+        return rows
+    firsts = np.flatnonzero(np.r_[True, (rows[:2, 1:] != rows[:2, :-1]).any(0)])
+    return np.vstack([rows[:2, firsts], np.add.reduceat(rows[2], firsts)])
 
 
 def least_gap(x: Array) -> tuple[float, float]:

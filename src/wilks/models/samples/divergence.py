@@ -61,8 +61,8 @@ class DistributionDivergence:
 
     def _logged_power(self, key: str, power: float, *v: Any) -> Array:
         x, weights = self.channels[key].model.nodes(8, *v)
-        terms = weights * np.exp(power * self._logs(key, x, v, True))
-        return np.log(np.where(np.isfinite(terms), terms, 0.0).sum(-1)).reshape(np.broadcast(*v).shape)
+        each = weights * np.exp(power * self._logs(key, x, v, True))
+        return np.log(np.where(np.isfinite(each), each, 0.0).sum(-1)).reshape(np.broadcast(*v).shape)
 
     def _rows(self, power: float, logged: Mapping[str, float], key: str, events: Events, v: Sequence[Any]) -> Any:
         if key in logged:

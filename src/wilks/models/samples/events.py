@@ -25,6 +25,11 @@ class Events(NamedTuple):
     high: Array | None = None
     weights: Array | None = None
 
+    @property
+    def counts(self) -> Array:
+        """The weights, which are ones if there are none."""
+        return np.ones(len(self.low)) if self.weights is None else self.weights
+
 
 class Data(NamedTuple):
     """Checked events."""

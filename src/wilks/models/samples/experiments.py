@@ -20,6 +20,7 @@ from wilks.core.condense import condensed_batch
 from wilks.core.functions import Joined, recorded, stacked_rows
 from wilks.core.loglikelihood import LogLikelihood
 from wilks.dist import Binomial, Distribution, Poisson
+from wilks.distributions.panels import gauss
 from wilks.distributions.slots import Role
 from wilks.errors import WilksError
 from wilks.inference.analysis import Analysis
@@ -58,7 +59,7 @@ class SampleExperiments(Experiments):
 
     def require_independent(self) -> None:
         super().require_independent()
-        if any(c.histogram is None and c.events.high is not None for c in self.channels.values()):
+        if any(c.censored for c in self.channels.values()):
             raise WilksError("The model does not say how censoring arises, so it cannot be simulated. Use bootstrap().")
 
     def resolve(self, places: Array, width: float | None) -> None:
@@ -74,10 +75,7 @@ class SampleExperiments(Experiments):
         if not analysis.likelihood:
             return super().reweighted(analysis, weights)
         parts = np.split(weights, self._ends[:-1], axis=1)
-        batches = [
-            c.events._replace(weights=w if c.events.weights is None else w * c.events.weights)
-            for c, w in zip(self.channels.values(), parts)
-        ]
+        batches = [c.events._replace(weights=w * c.events.counts) for c, w in zip(self.channels.values(), parts)]
         return self._trials(analysis, analysis.optimum.theta, batches)
 
     def simulated(self, analysis: Analysis, theta: Array, rngs: Sequence[np.random.Generator]) -> Trials:
@@ -88,14 +86,12 @@ class SampleExperiments(Experiments):
         return self._measuring(self._trials(analysis, theta, batches), analysis, named, errors)
 
     def expected(self, analysis: Analysis, theta: Array) -> Trials | None:
-        if not self.normalised or any(
-            c.histogram is None and c.events.high is not None for c in self.channels.values()
-        ):
+        if not self.normalised or any(c.censored for c in self.channels.values()):
             return None
         named, batches = analysis.optimum.parameters(theta), []
         for key, channel in self.channels.items():
             cells = self._cells(channel, self.layout.values(key, named))
-            batches.append(cells._replace(weights=cast(Array, cells.weights)[None]))
+            batches.append(cells._replace(weights=cells.counts[None]))
         return self._measuring(self._trials(analysis, theta, batches, condense=False), analysis, named, 0.0)
 
     def enumerated(self, analysis: Analysis, theta: Array) -> Trials | None:
@@ -139,7 +135,7 @@ class SampleExperiments(Experiments):
             x, weights = model.nodes(1, *v)
             return Events(x, None, count * model.total(*v) * weights)
         edges = self._edges(channel, v)
-        x = (edges[:-1, None] + np.diff(edges)[:, None] * (0.5 + np.array([-0.5, 0.5]) / np.sqrt(3))).ravel()
+        x = gauss(edges, 2)[0]
         heights = np.exp(model.log_density(x, *v)).reshape(-1, 2) + 1e-300
         masses = np.exp(model.log_mass(edges[:-1], edges[1:], *v))
         return Events(x, None, count * (heights * (masses / heights.sum(1))[:, None]).ravel())
@@ -162,7 +158,7 @@ class SampleExperiments(Experiments):
             x[present] = values
             return Events(x, None, present * 1.0)
         cells = self._cells(channel, v)
-        means = np.nan_to_num(cast(Array, cells.weights))
+        means = np.nan_to_num(cells.counts)
         shares = means / (means.sum() or 1.0)
         counts = [rng.poisson(means) if channel.extended else rng.multinomial(round(expected), shares) for rng in rngs]
         return cells._replace(weights=np.array(counts, float))
@@ -170,25 +166,23 @@ class SampleExperiments(Experiments):
     def _trials(self, analysis: Analysis, theta: Array, batches: list[Events], *, condense: bool = True) -> Trials:
         """``batches`` has rows of weights for each channel, and perhaps rows of values."""
         box = self._box(analysis, batches)
-        shrinkable = [self._shrinks(channel, events) for channel, events in zip(self.channels.values(), batches)]
-        if condense and any(shrinkable) and (groups := self._groups(analysis)):
+        if condense and any(map(self._shrinks, self.channels.values(), batches)) and (groups := self._groups(analysis)):
             named = analysis.optimum.parameters(theta)
-            batches = [
-                self._condensed(key, events, named, groups) if small else events
-                for key, events, small in zip(self.channels, batches, shrinkable)
-            ]
+            batches = [self._condensed(key, events, named, groups) for key, events in zip(self.channels, batches)]
         return replace(self._assembled(analysis, batches), box=box)
 
     def _shrinks(self, channel: Channel, events: Events) -> bool:
         plain = events.high is None and events.low.ndim == 1 and not (channel.model.discrete or _irregular(channel))
-        return plain and len(events.low) > _FEW_EVENTS and bool(np.all(cast(Array, events.weights) >= 0))
+        return plain and len(events.low) > _FEW_EVENTS and bool(np.all(events.counts >= 0))
 
     def _condensed(self, key: str, events: Events, named: Array, groups: int) -> Events:
-        channel, order = self.channels[key], np.argsort(events.low, kind="stable")
+        if not self._shrinks(channel := self.channels[key], events):
+            return events
+        order = np.argsort(events.low, kind="stable")
         cuts = np.r_[channel.cuts(self.layout.values(key, named), 13), channel.model.steps(), self.cuts]
         # The cuts follow the real data, so that they are the same for every batch.
         cuts = np.r_[cuts, channel.sample.quantiles(*np.sin(np.linspace(0, np.pi / 2, groups)) ** 2).ravel()]
-        x, weights = events.low[order], cast(Array, events.weights)[:, order]
+        x, weights = events.low[order], events.counts[:, order]
         ends = channel.sample.x[[0, -1]]
         outer = np.r_[x[x < ends[0]][::-3], x[x > ends[1]][::3]]
         x, weights = condensed_batch(x, weights, np.r_[cuts, outer, np.linspace(ends[0], ends[1], groups // 2)])
@@ -200,13 +194,8 @@ class SampleExperiments(Experiments):
         def compute(_: Analysis) -> int:
             optimum, rng = analysis.optimum, np.random.default_rng(0)
             named, theta = optimum.parameters(optimum.theta), optimum.theta[None]
-            whole = [
-                c.events._replace(
-                    weights=rng.poisson(1.0, (1, len(c.events.low)))
-                    * (1.0 if c.events.weights is None else c.events.weights)
-                )
-                for c in self.channels.values()
-            ]
+            real = [channel.events for channel in self.channels.values()]
+            whole = [events._replace(weights=rng.poisson(1.0, (1, len(events.low))) * events.counts) for events in real]
 
             def slope(batches: list[Events]) -> Array:
                 trials = self._assembled(analysis, batches)
@@ -214,10 +203,7 @@ class SampleExperiments(Experiments):
 
             exact, whitener = slope(whole), analysis.whitener()
             for groups in (16, 32, 64, 128, 256, 512, 1024):
-                few = [
-                    self._condensed(key, events, named, groups) if self._shrinks(channel, events) else events
-                    for (key, channel), events in zip(self.channels.items(), whole)
-                ]
+                few = [self._condensed(key, events, named, groups) for key, events in zip(self.channels, whole)]
                 error = slope(few) - exact
                 if np.linalg.norm(np.r_[error * optimum.spread, [] if whitener is None else whitener @ error]) < _SHIFT:
                     return groups
@@ -232,17 +218,17 @@ class SampleExperiments(Experiments):
             parts.append(recorded(call, k, len(low)) if low.ndim == 1 else stacked_rows(call, k, *low.shape))
         main = cast(LogLikelihood, analysis.optimum.objective)
         objective = main.on(parts[0] if len(parts) == 1 else Joined(parts), None).changed(mass=main.mass, shortcut=None)
-        return Trials(objective, np.hstack([cast(Array, events.weights) for events in batches]))
+        return Trials(objective, np.hstack([events.counts for events in batches]))
 
     def _box(self, analysis: Analysis, batches: list[Events]) -> Array | None:
         """An end of the support must hold each trial's own events."""
         named, box = analysis.optimum.parameters, None
-        for (key, channel), (low, high, weights) in zip(self.channels.items(), batches):
+        for (key, channel), events in zip(self.channels.items(), batches):
             for k, slot in self.layout.direct(key):
                 if slot.role in (Role.FIRST, Role.LAST) and np.isfinite(channel.reach(slot.role)).any():
-                    present, last = cast(Array, weights) != 0, slot.role is Role.LAST
+                    present, last = events.counts != 0, slot.role is Role.LAST
                     box = np.tile([named.lower, named.upper], (len(present), 1, 1)) if box is None else box
-                    values = low if last or high is None else high
+                    values = events.low if last or events.high is None else events.high
                     reach = np.where(present, values if last else -values, -np.inf).max(1)
                     box[:, 1 - last, k] = np.clip(reach if last else -reach, box[:, 0, k], box[:, 1, k])
         return None if box is None else box[:, :, named.own]
@@ -250,9 +236,7 @@ class SampleExperiments(Experiments):
 
 def _irregular(channel: Channel) -> bool:
     """Whether single events matter more than smooth sums can show."""
-    model = channel.model
-    with np.errstate(all="ignore"):
-        return not model.discrete and (model.kinked or bool(np.isnan(model.support(*channel.fixed)).any()))
+    return channel.model.kinked or channel.moving_end
 
 
 def _quantiles(model: Distribution, v: Sequence[Any]) -> list[Array]:

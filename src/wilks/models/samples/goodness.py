@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from wilks.core.arrays import Array, nonzero
+from wilks.core.arrays import Array, blocks, nonzero
 from wilks.core.optimum import Optimum
 from wilks.dist import Counting
 from wilks.distributions.layout import Layout
@@ -108,7 +108,7 @@ def discrepancy(likelihood: Terms, analysis: Analysis) -> Discrepancy:
     theta, own = named[objective.parameters.own], objective.parameters.own
     at = objective.expand(theta[None], curvature=False)
     free = ~(analysis.held | optimum.at_edge | np.isin(np.flatnonzero(own), list(optimum.limits)))
-    blocks = []
+    parts = []
     for key, channel in likelihood.channels.items():
 
         def scores(events: Events, key: str = key, channel: Channel = channel) -> Array:
@@ -116,13 +116,13 @@ def discrepancy(likelihood: Terms, analysis: Analysis) -> Discrepancy:
             return np.nan_to_num(alone.jacobian(theta, at.steps)[free].T, posinf=0, neginf=0)
 
         kind = _in_bins if channel.histogram or isinstance(channel.model, Counting) else _smooth
-        blocks.append(kind(channel, layout.values(key, named), scores))
+        parts.append(kind(channel, layout.values(key, named), scores))
 
     p = int(free.sum())
-    sizes = np.cumsum([0, *(len(sums) - p for sums, *_ in blocks)])
+    sizes = np.cumsum([0, *(len(sums) - p for sums, *_ in parts)])
     j = sizes[-1]
     observed, (expected, covariance) = np.r_[np.zeros(j), at.gradient[0, free]], np.zeros((2, j + p, j + p))
-    for first, last, (sums, *products) in zip(sizes, sizes[1:], blocks):
+    for first, last, (sums, *products) in zip(sizes, sizes[1:], parts):
         places = np.r_[first:last, j : j + p]
         observed[places] += sums
         expected[np.ix_(places, places)] += products[0]
@@ -177,20 +177,20 @@ def _smooth(channel: Channel, v: Sequence[Any], scores: Any) -> tuple[Array, Arr
     def features(events: Events) -> Array:
         low, high = events.low, events.low if events.high is None else events.high
         ends = [np.ceil(low) - 1, high] if model.discrete else [low] if events.high is None else [low, high]
-        found = smooth_features(*(np.exp(model.tails(end, *v)[0]) for end in ends))
-        return np.column_stack([found, np.full(len(low), 0.5**0.5 * channel.extended)]) / np.sqrt(expected)
+        places, found = np.exp([model.tails(end, *v)[0] for end in ends]), np.empty((len(low), TERMS + 1))
+        for rows in blocks(len(low), 1024):
+            found[rows, :TERMS] = smooth_features(*places[:, rows])
+        found[:, TERMS] = 0.5**0.5 * channel.extended
+        return found / np.sqrt(expected)
 
     by_model = channel.events.high is None and not (channel.data.weighted or sampling.dependent)
     exact = channel.digest.events(FINEST, np.zeros(0)) if by_model and not (channel.empty or step) else channel.events
     seen = Events(exact.low - step / 2, exact.low + step / 2, exact.weights) if step else exact
-    terms, weights = (
-        np.hstack([features(seen), scores(seen)]),
-        np.ones(len(seen.low)) if seen.weights is None else seen.weights,
-    )
+    terms, weights = np.hstack([features(seen), scores(seen)]), seen.counts
     sums = weights @ terms
     sums[TERMS] -= 0.5**0.5 * channel.extended * np.sqrt(expected)
     sums[TERMS + 1 :] = sums[TERMS + 1 :] - weights @ scores(exact) if step else 0.0
-    if not (model.discrete or step) and np.isnan(model.support(*channel.fixed)).any():
+    if channel.moving_end and not step:
         # An end of the support that was fitted to a value leaves that value nothing to say.
         ends = [value for value, end in zip(x[[0, -1]], model.support(*v)) if abs(value - end) <= 1e-9 * np.ptp(x)]
         sums[:TERMS] -= features(Events(np.array(ends))).sum(0)[:TERMS]

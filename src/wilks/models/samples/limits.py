@@ -90,7 +90,7 @@ class Limits:
         layout = self.layout
         for key, channel in self.channels.items():
             model, x = channel.model, channel.sample.x
-            if model.discrete or model.compound or not np.isnan(model.support(*channel.fixed)).any():
+            if model.compound or not channel.moving_end:
                 continue
             v, span = layout.values(key, named), x[-1] - x[0]
             for side, end in enumerate(model.support(*v)):
@@ -165,4 +165,4 @@ def _noted(optimum: Optimum, names: list[str], note: Note) -> Optimum:
     """With a finding in place of those that call these parameters' bounds ordinary."""
     starts = tuple(map(repr, names))
     kept = [old for old in optimum.notes if old.kind not in ("at_bound", "support") or not old.startswith(starts)]
-    return replace(optimum, notes=(*(old for old in kept if old.kind != note.kind or old.kind != "support"), note))
+    return replace(optimum, notes=(*(old for old in kept if not old.kind == note.kind == "support"), note))

@@ -46,13 +46,10 @@ class MultivariateProblem(SampleProblem):
             raise WilksError("censored= is for distributions of one dimension.")
         table, given = value_columns(np.column_stack(data) if isinstance(data, tuple) else data, options)
         self.model = model = model.for_columns(list(given))
-        self.parts: list[Any] = list(model.parts.values()) or [model]
         self.data = selected(table, given, options)
         self.rows, self.title, self.layout = self.data.rows, model.title(), Layout({"": model})
-        inputs = self.layout.inputs[""]
-        if any(type(value) is Formula for value in inputs) or not all(
-            type(p) is MultivariateNormal for p in self.parts
-        ):
+        normals = all(type(part) is MultivariateNormal for part in model.parts.values() or [model])
+        if not normals or any(type(value) is Formula for value in self.layout.inputs[""]):
             raise WilksError("In several dimensions, use one Mixture of MultivariateNormals, with plain Parameters.")
         if len(self.layout.names) > MOST_PARAMETERS:
             raise WilksError(

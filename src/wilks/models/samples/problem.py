@@ -14,9 +14,8 @@ from wilks.core.arrays import Array
 from wilks.core.optimum import Optimum
 from wilks.core.rowwise import RowObjective
 from wilks.core.search import improves
-from wilks.dist import Counting, Distribution
+from wilks.dist import Counting, Distribution, LogSpline
 from wilks.distributions.layout import Layout
-from wilks.distributions.log_spline import has_spline
 from wilks.errors import Note, RowNames, WilksError, listing
 from wilks.inference.analysis import Analysis
 from wilks.inference.auto import FEW_COUNTS
@@ -89,7 +88,7 @@ class DistributionProblem(SampleProblem):
                     optimum = other if improves(other, optimum) else optimum
             statistics, notes = goodness.screened(self.channels, self.layout, optimum)
         stated = any(channel.histogram or channel.model.counts_events for channel in channels)
-        learnt = any(channel.model.compound and has_spline(channel.model) for channel in channels)
+        learnt = any(channel.model.compound and channel.model.contains(LogSpline) for channel in channels)
         analysis = replace(
             self.analysis(optimum),
             stated="the counts are taken to be Poisson" if stated else "the background follows the data" * learnt,
@@ -157,11 +156,8 @@ class DistributionProblem(SampleProblem):
             return DistributionProblem(models, data, options)
         lone = {name: value[""] for name, value in options.items()}
         if draw.labels is not None:
-            lone |= (
-                {"cluster": draw.labels}
-                if self.rows.sampling.serial is None
-                else {"serial": draw.labels, "frequency": None}
-            )
+            in_time = self.rows.sampling.serial is not None
+            lone |= {"serial": draw.labels, "frequency": None} if in_time else {"cluster": draw.labels}
         return DistributionProblem(models, data, lone)
 
     def with_data(self, data: Any) -> Problem:

@@ -1,4 +1,4 @@
-"""The problem of a model with `Unknown` backgrounds, each as flexible as its signal allows and its data ask."""
+"""How many knots each `Unknown` background gets: as many as its signal allows and its data ask for."""
 
 from __future__ import annotations
 
@@ -11,22 +11,20 @@ from scipy import special
 
 from wilks.core.arrays import Array
 from wilks.core.optimum import Optimum
-from wilks.data.histogram import Histogram, is_histogram, read_histogram
-from wilks.dist import Distribution, LogSpline, Unknown
+from wilks.dist import Distribution, LogSpline
 from wilks.distributions.base import spelled
 from wilks.distributions.layout import Layout
-from wilks.distributions.log_spline import MOST_KNOTS, levelled
-from wilks.errors import Note, WilksError, counted
+from wilks.distributions.log_spline import levelled
+from wilks.errors import Note, WilksError
 from wilks.models.problem import Fitted
-from wilks.models.samples.backgrounds import LEAST_EVENTS, SHARP, Background
+from wilks.models.samples.backgrounds import SHARP, Background
 from wilks.models.samples.channel import Channel
-from wilks.models.samples.events import from_values
-from wilks.models.samples.problem import DistributionProblem, naming, options_for
+from wilks.models.samples.problem import DistributionProblem
 from wilks.models.samples.strays import gain_beside_peaks
 
 # Distances between knots, in signal widths: the usual one, and the least that the data can call for. They leave a
 # normal peak about 40% and 15% of its information.
-_USUAL, _CLOSEST = 5.0, 3.0
+_USUAL, CLOSEST = 5.0, 3.0
 GROWTH, _STIFF = 1.5, 2
 # More knots are taken if they fit better by more than this chance explains.
 _CHANCE = 0.05
@@ -61,120 +59,14 @@ class Reading(NamedTuple):
         return abs(self.shift(other)) > max(self.error, 3 * noise)
 
 
-def has_unknown(model: Distribution) -> bool:
-    """Whether any part of the model is an `Unknown`."""
-    return isinstance(model, Unknown) or any(map(has_unknown, model.parts.values()))
-
-
-def sized(
-    models: Mapping[str, Distribution], data: Mapping[str, Any], options: Mapping[str, Any]
-) -> DistributionProblem:
-    """The problem, with its first fit made."""
-    channels, backgrounds, controls = dict[str, Channel](), list[Background](), list[Any]()
-    for key, model in models.items():
-        with naming(key):
-            channels[key] = Channel(model, data[key], options_for(key, options, models))
-            if has_unknown(model):
-                backgrounds.append(_background(key, channels, controls, set(models)))
-    with np.errstate(all="ignore"):
-        found = _first(channels, backgrounds)
-        notes: list[Note] = []
-        for k in range(len(backgrounds)):
-            found, more = _grown(found, k)
-            notes += more
-    problem = found.problem
-    problem.findings = (*notes, *(note for one in problem.backgrounds for note in _knot_notes(problem, one)))
-    problem.first = found.fitted._replace(notes=(*found.fitted.notes, *problem.findings))
-    problem.title = "; ".join(
-        f"{key}: " * bool(key) + channels[key].described(model) + "".join(_described(problem, key))
-        for key, model in models.items()
-    )
-    return problem
-
-
-def _described(problem: DistributionProblem, key: str) -> list[str]:
-    words = []
-    for one in (one for one in problem.backgrounds if one.key == key):
-        gaps = np.diff(one.knots())
-        words.append(f", with {len(gaps) + 1} knots" + f" {gaps[0]:.3g} apart" * bool(np.ptp(gaps) < 1e-6 * gaps[0]))
-        if one.control:
-            words.append(f" and {counted(problem.channels[one.control].rows.sampling.rows, 'control event')}")
-    return words
-
-
-def _background(key: str, channels: dict[str, Channel], controls: list[Any], taken: set[str]) -> Background:
-    """Check a channel's background, and add the channel of its control sample."""
-    channel, model = channels[key], channels[key].model
-    unknowns = {name: part for name, part in model.parts.items() if has_unknown(part)}
-    (name, part), *others = unknowns.items() or [("", model)]
-    if others or not (model.compound and len(model.parts) > 1 and isinstance(part, Unknown)):
-        raise WilksError(
-            "A model takes one Unknown, as a component of its outermost Extended or Mixture beside a signal, as in "
-            "Extended(signal=dist.Normal(125, 1.5), background=dist.Unknown(smooth=True), window=(100, 160))."
-        )
-    window, control, base = part.support(), None, channel
-    if channel.seen and not np.allclose(channel.seen, window, 0, 1e-6 * np.ptp(window)):
-        raise WilksError(
-            f"The histogram covers only {spelled(channel.seen)}, and an Unknown background cannot be continued beyond "
-            "it. Make that range the window."
-        )
-    if part.control is not None:
-        if channel.rows.sampling.dependent:
-            raise WilksError("cluster= and serial= do not apply to a fit with a control sample. Leave them out.")
-        if (control := f"{key}.control" if key else "control") in taken:
-            raise WilksError(f"Its control sample is called {control!r}. Give the other sample of that name another.")
-        if any(part.control is other for other in controls):
-            raise WilksError("Two backgrounds have the same control sample, which would count twice. Split it in two.")
-        controls.append(part.control)
-        with naming("control"):
-            channels[control] = base = _control(part)
-    room = _distinct(base) - (1 if control else len(model.slots) - int(np.isfinite(channel.fixed).sum()))
-    if base.empty or base.count < 2 * LEAST_EVENTS or room < 3:
-        raise WilksError(
-            f"The {'control sample has' if control else 'data have'} {counted(base.count, 'event')} in the window, in "
-            f"{counted(_distinct(base), 'place')}, which is too few to learn a background's shape. It takes "
-            f"{2 * LEAST_EVENTS} events in {_distinct(base) - room + 3} bins or distinct values. Give the background a "
-            "formula, such as dist.Exponential()."
-        )
-    samples = (channel.sample, base.sample)[: 1 + bool(control)]
-    pieces = math.ceil(2 * sum(sample.count for sample in samples) ** 0.2)
-    if not isinstance(part.smooth, bool):
-        pieces = part.smooth - 1 if isinstance(part.smooth, int) else int(min(np.ptp(window) / part.smooth + 1e-9, 1e9))
-        if pieces >= MOST_KNOTS:
-            raise WilksError(
-                f"smooth={part.smooth} needs more than {MOST_KNOTS} knots. Raise it, or narrow the window."
-            )
-    return Background(key, name, control, part.smooth, window, samples, room, pieces=max(pieces, 1))
-
-
-def _distinct(channel: Channel) -> int:
-    return len(channel.events.low if channel.histogram else np.unique(channel.sample.x)) * (not channel.empty)
-
-
-def _control(part: Unknown) -> Channel:
-    """The control sample's events in the window."""
-    (low, high), slack = part.window, 1e-9 * np.ptp(part.window)
-    if is_histogram(part.control):
-        counts, edges, variances, closed = read_histogram(part.control)
-        if edges[0] > low + slack or edges[-1] < high - slack:
-            raise WilksError(f"The histogram must cover the window {spelled(part.window)}. Narrow the window.")
-        bins = np.flatnonzero((edges[1:] > low + slack) & (edges[:-1] < high - slack))
-        edges = np.where(abs(edges - low) <= slack, low, np.where(abs(edges - high) <= slack, high, edges))
-        inner = counts[bins], edges[bins[0] : bins[-1] + 2], None if variances is None else variances[bins], closed
-        channel = Channel(part, Histogram(*inner), {})
-        outside, notes = counts.sum() - counts[bins].sum(), ()
-    else:
-        whole = from_values(part.control, {})
-        x, notes = whole.events.low, whole.rows.notes  # type: ignore[assignment]
-        if whole.events.high is not None:
-            raise WilksError("A control sample takes exact values or a histogram, and not censored values.")
-        if (outside := np.count_nonzero((x < low) | (x > high))) == len(x):
-            raise WilksError(f"No value lies in the window {spelled(part.window)}. Check their units.")
-        channel = Channel(part, x[(x >= low) & (x <= high)], {})
-    left_out = Note("outside_window", f"{counted(outside, 'event')} outside the window left out.", False)
-    for note in (*notes, *[left_out] * bool(outside)):
-        channel.rows = channel.rows.noting(note)
-    return channel
+@np.errstate(all="ignore")
+def sized(channels: Mapping[str, Channel], backgrounds: list[Background]) -> tuple[Sized, list[Note]]:
+    """The fit with the knots that were chosen, and a note wherever more would change the answer."""
+    found, notes = _first(channels, backgrounds), list[Note]()
+    for k in range(len(backgrounds)):
+        found, more = _grown(found, k)
+        notes += more
+    return found, notes
 
 
 def _first(channels: Mapping[str, Channel], backgrounds: list[Background]) -> Sized:
@@ -261,7 +153,7 @@ def _grown(found: Sized, k: int) -> tuple[Sized, list[Note]]:
     """With more knots for as long as the data ask for them; and a note if still more would change the answer."""
     while True:
         one, optimum = found.problem.backgrounds[k], found.fitted.analysis.optimum
-        most = np.inf if one.control else one.fitting(_CLOSEST)
+        most = np.inf if one.control else one.fitting(CLOSEST)
         may_grow = isinstance(one.smooth, bool) and one.pieces + 1 <= most
         pieces = int(min(math.ceil(GROWTH * one.pieces), most if may_grow else np.inf))
         if not (optimum.found and (added := len(one.sized(pieces).knots()) - len(one.knots())) > 0):
@@ -342,25 +234,3 @@ def moves(name: str, own: Sized, other: Sized, k: int) -> Note:
         return Note("flexibility", f"{text}Chance does not explain that, so the interval may miss. {remedy}")
     cause = "Chance can do that." if counts[1] > counts[0] else "That background may be too stiff for the data."
     return Note("flexibility", text + cause, False)
-
-
-def _knot_notes(problem: DistributionProblem, one: Background) -> list[Note]:
-    knots, notes = one.knots(), []
-    if not isinstance(one.smooth, bool) and len(knots) <= one.pieces:
-        text = f"The background has {len(knots)} knots and not {one.pieces + 1}: there are too few events for the rest."
-        notes.append(Note("knots", text, False))
-    for centre, width in one.signals:
-        gap = np.diff(knots)[np.searchsorted(knots[1:-1], centre)]
-        if not one.control and gap < 0.999 * _CLOSEST * width:
-            text = (
-                f"The background's knots are {gap:.3g} apart and the signal is {width:.3g} wide, so the background can "
-                "all but copy it. Use fewer knots, a wider window or a control sample."
-            )
-            notes.append(Note("knots", text))
-        elif not one.smooth and gap > _CLOSEST * width:
-            text = (
-                f"The control sample has too few events or bins near {centre:.4g} to show the background there in "
-                f"detail. It is taken to be smooth over a distance of {gap:.3g}."
-            )
-            notes.append(Note("knots", text, False))
-    return notes

@@ -11,6 +11,7 @@ import numpy as np
 from wilks.core.arrays import Array
 from wilks.core.solver import solve
 from wilks.distributions import em, placing
+from wilks.distributions.sample import GROUPS
 from wilks.distributions.slots import Role
 from wilks.models.samples.channel import Channel
 from wilks.models.samples.digest import FINEST
@@ -38,7 +39,7 @@ def first_starts(terms: Terms, *, trimmed: bool = False) -> Array:
 
 def _from_trimmed(channel: Channel, known: list[Any]) -> Array:
     model = channel.model
-    sample = channel.sample if model.discrete else channel.sample.thinned(em.GROUPS)
+    sample = channel.sample if model.discrete else channel.sample.thinned()
     ranks, half = sample.ranks()[0], sample.weights[0] / 2
     kept = np.clip(np.minimum(ranks + half, _TRIMS[:, 1:]) - np.maximum(ranks - half, _TRIMS[:, :1]), 0, None)
     cores = [replace(sample, x=sample.x[share > 0], weights=share[None, share > 0] / share.sum()) for share in kept]
@@ -79,7 +80,7 @@ def scouted(terms: Terms, starts: Array) -> Array:
     """The best start after Newton's method from each, roughly and on few rows. Of equal optima, the earlier is kept."""
     if len(starts) == 1:
         return starts[0]
-    objective = terms.objective(starts[0], terms.condensed(em.GROUPS, starts[:_SCOUTS]))
+    objective = terms.objective(starts[0], terms.condensed(GROUPS, starts[:_SCOUTS]))
     own = objective.parameters.own
     if len(starts) > _SCOUTS:
         starts = starts[np.sort(np.argsort(-np.nan_to_num(objective.value(starts[:, own]), nan=-np.inf))[:_SCOUTS])]

@@ -12,7 +12,7 @@ from scipy import special
 from wilks.core.arrays import Array
 from wilks.distributions.base import Distribution
 from wilks.distributions.log_spline import Basis
-from wilks.models.samples.backgrounds import Background, Shape
+from wilks.models.samples.backgrounds import Background, SignalShape
 from wilks.models.samples.channel import Channel
 
 _MOST_BINS, _MOST_PEAKS = 600, 3
@@ -109,7 +109,7 @@ def gain_beside_peaks(
     return (fit.value - plain.value) * (fit.value - charge > rival), finer.value - fit.value
 
 
-def _with_peak(counts: _Counts, fit: _Fit, columns: Array, shape: Shape, edges: Array) -> tuple[_Fit, Array]:
+def _with_peak(counts: _Counts, fit: _Fit, columns: Array, shape: SignalShape, edges: Array) -> tuple[_Fit, Array]:
     """The fit and its columns with one more peak, at its best place."""
     from scipy import optimize
 
@@ -136,10 +136,8 @@ def _masses(part: Distribution, values: Sequence[Any], edges: Array) -> Array:
 def _binned(channel: Channel, one: Background, step: float) -> tuple[Array, Array]:
     """Counts and edges: a histogram's own, or bins about ``step`` wide that hold equally many rounded values."""
     if channel.histogram is not None:
-        counts = channel.histogram.counts
-        return np.maximum(counts, 0) * channel.count / (counts.sum() or 1), np.clip(
-            channel.histogram.edges, *one.window
-        )
+        counts, edges, *_ = channel.histogram
+        return np.maximum(counts, 0) * channel.count / (counts.sum() or 1), np.clip(edges, *one.window)
     sample, (x, high, weights) = channel.sample, channel.events
     if high is not None:
         x, weights = sample.x, sample.count * sample.weights[0]

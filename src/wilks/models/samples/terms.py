@@ -36,9 +36,7 @@ class Terms:
         layout, channels, k = self.layout, self.channels.values(), len(self.layout.names)
         events = events or [channel.events for channel in channels]
         parts = [recorded(functools.partial(self.rows, key, e), k, len(e.low)) for key, e in zip(self.channels, events)]
-        weights = events[0].weights
-        if len(parts) > 1:
-            weights = np.concatenate([np.ones(len(e.low)) if e.weights is None else e.weights for e in events])
+        weights = events[0].weights if len(parts) == 1 else np.concatenate([e.counts for e in events])
         parameters = self.limits.applied(layout.parameters(near))
         kind = IndexedLikelihood if layout.hidden else LogLikelihood
         objective = kind(parts[0] if len(parts) == 1 else Joined(parts), parameters, weights)

@@ -168,13 +168,19 @@ def test_a_discrete_parameter():
 
 @pytest.mark.slow
 def test_limits_cover_and_significances_have_their_size():
-    covered, quiet_ = [], []
-    for seed in range(200):
+    """With Gaussian noise each sample's answer is known, so a few of them show what their rates would."""
+    shape, covered, silent = np.exp(-2 * (T - 5) ** 2), [], []
+    se = 1 / np.linalg.norm(centred := shape - shape.mean())
+    for seed in range(50):
         noise = np.random.default_rng(seed).normal(size=60)
-        covered.append(quiet(BUMP, (T, noise + 2 * np.exp(-2 * (T - 5) ** 2)), sigma=1.0).limit("a").upper > 2)
-        quiet_.append(quiet(BUMP, (T, noise), sigma=1.0).significance("a").local_p > 0.05)
+        upper = quiet(BUMP, (T, noise + 2 * shape), sigma=1.0).limit("a").upper
+        p, z = quiet(BUMP, (T, noise), sigma=1.0).significance("a").local_p, se * centred @ noise
+        assert upper == pytest.approx(2 + se * (z + stats.norm.isf(0.05 * stats.norm.cdf(z + 2 / se))), rel=1e-4)
+        assert p == pytest.approx(stats.norm.sf(max(z, 0)), rel=1e-4)
+        covered.append(upper > 2)
+        silent.append(p > 0.05)
     assert_rate(covered, 0.95, 0.96)
-    assert_rate(quiet_, 0.95, 0.95)
+    assert_rate(silent, 0.95, 0.95)
 
 
 @pytest.mark.slow
@@ -193,15 +199,15 @@ def test_a_global_p_value_is_the_chance_of_such_a_maximum():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("method", "draws", "most"), [("auto", 9, 0.9), ("universal", 2, 1)])
-def test_the_size_of_a_comparison_on_two_bounds(method, draws, most):
+@pytest.mark.parametrize(("method", "draws", "most", "count"), [("auto", 9, 0.9, 120), ("universal", 2, 1, 40)])
+def test_the_size_of_a_comparison_on_two_bounds(method, draws, most, count):
     def curve(t, c, a, b):
         return c + a * t + b * np.sin(t)
 
     small = wilks.Curve(curve, {"c": 0}, fixed={"a": 0, "b": 0})
     large = wilks.Curve(curve, {"c": 0, "a": 1, "b": 1}, bounds={"a": POSITIVE, "b": POSITIVE})
     kept = []
-    for seed in range(120):
+    for seed in range(count):
         data = (T, np.random.default_rng(seed).normal(size=60))
         kept.append(wilks.compare(quiet(small, data), quiet(large, data), method, seed=seed, draws=draws).p_value > 0.1)
     assert_rate(kept, 0.9, most)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import Array, nonzero
+from wilks.core.arrays import Array, blocks, nonzero
 
 POWER, BUMP, HINGE, STEP = range(4)
 _MOST_PARENTS, _FIRST_PARENTS, _MOST_FACTORS, _MOST_CURVED = 40, 20, 3, 12
@@ -221,20 +221,29 @@ class _Search:
             return
         column = x[:, atoms.column[atom]]
         order, parent = np.argsort(-column), self.product(term[:-1])
-        sums = (np.vstack([whitener(self.left.T).T @ self.left, self.basis[: len(self.terms)]]) * parent)[
-            :, order
-        ].cumsum(1)
-        length, q = (parent * parent)[order].cumsum(), len(self.left)
-        novel = length - np.square(sums[q:]).sum(0)
+        held = parent[order] != 0
+        rows, reached = order[held], held.cumsum()
+        gain = _running_squares(whitener(self.left.T).T @ self.left, rows, parent)[reached]
+        length = (parent * parent)[order].cumsum()
+        novel = length - _running_squares(self.basis[: len(self.terms)], rows, parent)[reached]
         usable = (novel > 1e-6 * length) & (np.diff(column[order], append=column[order[-1]]) < 0)
         if usable.any():
-            k = np.flatnonzero(usable)[(np.square(sums[:q, usable]).sum(0) / novel[usable]).argmax()]
+            k = np.flatnonzero(usable)[(gain[usable] / novel[usable]).argmax()]
             atoms.place[atom] = column[order[k : k + 2]].mean()
             self.values[atom] = self.squares[atom] = column > atoms.place[atom]
             rows = self.rows[: len(self.parents)] * self.values[atom]
             self.overlap[:, : len(rows), atom] = self.left @ rows.T
             self.length[: len(rows), atom] = length = np.vecdot(rows, rows)
             self.novel[: len(rows), atom] = length - np.square(self.basis[: len(self.terms)] @ rows.T).sum(0)
+
+
+def _running_squares(values: Array, rows: Array, weights: Array) -> Array:
+    """For the first 0, 1, 2, ... of these rows, the squared length of the weighted sum of ``values``, (k, n)."""
+    found, weights = np.zeros(len(rows) + 1), weights[rows]
+    for some in blocks(len(values), 40_000 // len(found)):
+        sums = (values[some].take(rows, axis=1) * weights).cumsum(1)
+        found[1:] += np.einsum("kn,kn->n", sums, sums)
+    return found
 
 
 def settled(terms: Terms, x: Array, y: Array, root: Array) -> Terms:

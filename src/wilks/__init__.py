@@ -46,6 +46,15 @@ if TYPE_CHECKING:
     from wilks.smoothing.local.smooth import Smooth, smooth
     from wilks.sparse.fit import SparseFit
     from wilks.sparse.penalties import L0, MCP, SCAD, ElasticNet, Lasso
+    from wilks.structure.adaptive.classify import AdaptiveClassifier, adaptive_classify
+    from wilks.structure.adaptive.smooth import AdaptiveSmooth, adaptive_smooth
+    from wilks.structure.changes.found import ChangePoints
+    from wilks.structure.changes.search import changepoints
+    from wilks.structure.clustering import Clusters, cluster
+    from wilks.structure.components import Components, non_gaussian
+    from wilks.structure.manifold import Manifold, manifold_smooth
+    from wilks.structure.markov.fit import MarkovFit
+    from wilks.structure.markov.search import hidden_markov
 
 _NAMES = {
     "api": "compare fit plausible rank",
@@ -97,8 +106,13 @@ __all__ = [
     "L0",
     "MCP",
     "SCAD",
+    "AdaptiveClassifier",
+    "AdaptiveSmooth",
     "AlternatedFit",
+    "ChangePoints",
     "Check",
+    "Clusters",
+    "Components",
     "ConfidenceSet",
     "Contest",
     "Curve",
@@ -116,6 +130,8 @@ __all__ = [
     "Likelihood",
     "Limit",
     "LocalDirections",
+    "Manifold",
+    "MarkovFit",
     "MomentFit",
     "Note",
     "Parameter",
@@ -139,20 +155,27 @@ __all__ = [
     "Test",
     "WilksError",
     "WilksWarning",
+    "adaptive_classify",
+    "adaptive_smooth",
     "alternate",
+    "changepoints",
+    "cluster",
     "compare",
     "compare_learners",
     "density",
     "dist",
     "fit",
+    "hidden_markov",
     "index_model",
     "inverse_problem",
     "learn",
     "learn_ratio",
     "load",
     "local_directions",
+    "manifold_smooth",
     "merge",
     "moments",
+    "non_gaussian",
     "nonparametric_iv",
     "partially_linear",
     "plausible",

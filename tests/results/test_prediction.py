@@ -177,3 +177,16 @@ def test_many_predictions_equal_each_alone(options):
     fit = wilks.fit("y ~ x + late", data, **options)
     alone = [fit.predict({name: values[[k]] for name, values in data.items()}, "mean").iloc[0] for k in (0, 7, 399)]
     assert_allclose(fit.predict(data, "mean").iloc[[0, 7, 399]], alone, 1e-9)
+
+
+@pytest.mark.parametrize("sigma", [None, 0.1])
+def test_very_many_predictions_of_a_curve_agree_with_their_profiles(sigma):
+    rng = np.random.default_rng(0)
+    t = rng.gamma(2, 1, 2500)
+    fit = wilks.fit(
+        "y = a * exp(-t / tau)", {"t": t, "y": 3 * np.exp(-t / 2) + 0.1 * rng.normal(size=2500)}, sigma=sigma
+    )
+    new = np.r_[t[:1500], 30.0, 300.0]
+    together, alone = fit.predict({"t": new}, "mean").iloc[-40:], fit.predict({"t": new[-40:]}, "mean")
+    errors = np.abs(together.to_numpy() - alone.to_numpy()).max(1) / (alone["upper"] - alone["lower"])
+    assert 1e-7 < errors.max() < 1e-3

@@ -160,7 +160,8 @@ class _Placed(Signal):
         null, self.place, self.value = scan.analysis.optimum, scan.place, scan.grid[k]
         theta = scan.best.theta[k]
         at = null.objective.expand(theta[None], None, null.at.steps)
-        analysis = replace(scan.analysis, optimum=replace(null, theta=theta, at=at), local=True, _cache={})
+        analysis = replace(scan.analysis, optimum=replace(null, theta=theta, at=at), local=True)
+        analysis = analysis.sourced(analysis.origin().near(self.value))
         index = np.flatnonzero(null.parameters.own)[[scan.signal]]
         super().__init__(analysis, Linear.named(analysis.optimum, index), method)
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from wilks.core.arrays import Array, blocks
+from wilks.inference import cubic
 from wilks.inference.analysis import Analysis
 from wilks.inference.constrained import check_optimum, constrained, yardstick
 from wilks.inference.sets import End, Ends
@@ -21,11 +22,33 @@ from wilks.inference.walk import walk
 
 _SIDES = np.array([-1, 1])
 _PASSES = 25
+# From this many targets times rows, so many profiles must agree with a cubic to this share of their width.
+_MANY, _PROBES, _CLOSE = 3_000_000, 32, 7e-4
 _BATCH_CELLS = 4_000_000
 
 
 def profile_ends(analysis: Analysis, targets: Targets, cutoff: float, *, precision: float = 0.0) -> Ends:
-    """Both ends for every target, to ``precision`` standard errors. ``cutoff`` is a fall in the objective."""
+    """Both ends for every target, to ``precision`` standard errors. ``cutoff`` is a fall in the objective.
+
+    Very many targets on many rows get a cubic's ends, as far as some of the profiles confirm those.
+    """
+    optimum, m = analysis.optimum, len(targets)
+    if not (optimum.found and m > 4 * _PROBES and m * optimum.objective.n > _MANY and cubic.applies(analysis)):
+        return _each_end(analysis, targets, cutoff, precision)
+    values, skew = cubic.cubic_ends(analysis, targets, cutoff)
+    order, ranks = np.argsort(skew), np.linspace(0, m - 1, _PROBES).astype(int)
+    exact = _each_end(analysis, targets.take(order[ranks]), cutoff, precision).values
+    agree = (np.abs(exact - values[order[ranks]]) / np.diff(exact) < _CLOSE).all(1)
+    trusted = order[: ranks[np.logical_and.accumulate(agree)].max(initial=-1) + 1]
+    trusted = trusted[((values[:, 0] > targets.lower) & (values[:, 1] < targets.upper))[trusted]]
+    ends = Ends.failed(m)
+    ends.values[trusted], ends.kinds[trusted] = values[trusted], End.FOUND
+    if len(rest := np.setdiff1d(order, trusted)):
+        ends.put(rest, _each_end(analysis, targets.take(rest), cutoff, precision))
+    return ends
+
+
+def _each_end(analysis: Analysis, targets: Targets, cutoff: float, precision: float) -> Ends:
     optimum, m = analysis.optimum, len(targets)
     ends = Ends.failed(m)
     if not optimum.found:

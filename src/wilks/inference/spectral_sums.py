@@ -140,6 +140,14 @@ class SpectralSums:
         moves = np.concatenate(
             [self.moves(part, 1.0) * np.cbrt(self.copies[part.units, None]) for part in self.spectra]
         )
+        if (r := moves.shape[1]) ** 2 * (len(moves) + len(directions)) < len(moves) * len(directions):
+            third = sum(outer_rows(moves[some]).T @ moves[some] for some in blocks(len(moves), _CHUNK_CELLS // r**2))
+            return np.concatenate(
+                [
+                    np.vecdot(outer_rows(directions[some]) @ third, directions[some])
+                    for some in blocks(len(directions), _CHUNK_CELLS // r**2)
+                ]
+            )
         return np.concatenate(
             [((moves @ directions[some].T) ** 3).sum(0) for some in blocks(len(directions), _CHUNK_CELLS // len(moves))]
         )

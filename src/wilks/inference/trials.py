@@ -94,6 +94,9 @@ class Source(Protocol):
     def expected(self, analysis: Analysis, theta: Array) -> Trials | None:
         """The one data set that equals its expectation at ``theta``, if the model can say."""
 
+    def near(self, place: float) -> Source:
+        """For a peak held at one of the places of a scan, whose data need detail only there."""
+
     def estimate(self, analysis: Analysis, weights: Array, share: float = 1.0) -> Array:
         """θ from the rows under these weights, with no use of the others; NaN if that fails.
 

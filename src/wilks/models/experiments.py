@@ -106,6 +106,10 @@ class Experiments:
     def resolve(self, places: Array, width: float | None) -> None:
         """Make toys fine enough for a peak of this width at any of these places."""
 
+    def near(self, place: float) -> Experiments:
+        """See ``Source``."""
+        return self
+
 
 class ResponseExperiments(Experiments):
     """New responses at the same inputs. Where they can be stacked, one pass fits them all."""

@@ -10,7 +10,20 @@ from typing import Any
 
 from cyclopts import App, CycloptsError
 
-from wilks.cli import density, effect, fits, index, learning, questions, smooth, structural
+from wilks.cli import (
+    adaptive,
+    changes,
+    density,
+    effect,
+    fits,
+    geometry,
+    index,
+    learning,
+    markov,
+    questions,
+    smooth,
+    structural,
+)
 from wilks.cli.options import BAD_INPUT, COMMAND, INTERRUPTED, as_options
 from wilks.errors import WilksError
 
@@ -24,7 +37,20 @@ Exit codes: 0 done; 2 bad input; 3 the fit has no finite optimum; 4 check or cov
 """
 
 app = App(name="wilks", help=_HELP, help_format="plaintext", result_action="return_value")
-_MODULES: list[Any] = [fits, smooth, density, learning, effect, index, structural, questions]
+_MODULES: list[Any] = [
+    fits,
+    smooth,
+    density,
+    learning,
+    effect,
+    index,
+    structural,
+    changes,
+    markov,
+    adaptive,
+    geometry,
+    questions,
+]
 COMMANDS = [command for module in _MODULES for command in module.COMMANDS]
 for _order, _command in enumerate(COMMANDS):
     app.command(_command, sort_key=_order)

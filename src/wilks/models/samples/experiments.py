@@ -7,6 +7,7 @@ condensed. Its cost does not grow with the number of events.
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,6 +35,8 @@ _FEW_EVENTS = 150
 _MOST_OUTCOMES = 3000
 # Condensing may move a refit by this many standard errors.
 _SHIFT = 0.01
+# So many of the cuts of a scan of limits reach four widths to each side of one place.
+_NEAR_CUTS = 21
 _LOGITS = np.unique(np.r_[np.linspace(-28, 28, 57), special.logit(np.linspace(0, 1, 65)[1:-1])])
 
 
@@ -70,6 +73,11 @@ class SampleExperiments(Experiments):
             )
         if width is not None:
             self.cuts = np.arange(places[0] - 4 * width, places[-1] + 4 * width, 0.8 * width)
+
+    def near(self, place: float) -> SampleExperiments:
+        other = copy.copy(self)
+        other.cuts = self.cuts[np.argsort(np.abs(self.cuts - place))[:_NEAR_CUTS]]
+        return other
 
     def reweighted(self, analysis: Analysis, weights: Array) -> Trials:
         if not analysis.likelihood:

@@ -110,6 +110,8 @@ def _arguments(model: Distribution) -> tuple[list[Any], dict[str, Any]]:
             return [], dict(zip(("mean", "cov"), model.given))
         case peaks.CrystalBall():
             return [], own | {"tail": "right" if model.side < 0 else None}
+        case counts.Counting():
+            return [], own
         case Scipy():
             return [_Code(f"stats.{model.name}")], own
     function = getattr(model, "function", None)

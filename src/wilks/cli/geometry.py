@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import wilks
 from wilks.cli.options import File, Output, Source
-from wilks.errors import WilksError, unknown
+from wilks.errors import WilksError
 
 Scale = Annotated[bool | None, Parameter(show_default=False)]
 
@@ -83,15 +83,13 @@ def manifold(
 
 def _give(find: Callable[[Any], tuple[Any, Any]], file: str, names: Sequence[str], output: Output, layout: File) -> int:
     from wilks.cli.answer import Answer, give
-    from wilks.cli.models import columns
+    from wilks.cli.models import named_columns
     from wilks.display.grid import Grid
 
     def work() -> Answer:
-        if not names or len(set(names)) < len(names):
-            raise WilksError("Name the columns after the file, each once, as in: data.csv x y")
-        table, split = columns(file, layout, names)
-        if absent := [name for name in names if name not in table]:
-            raise WilksError(f"{unknown('column', absent[0], table.columns)} {split}")
+        if not names:
+            raise WilksError("Name the columns after the file, as in: data.csv x y")
+        table = named_columns(file, layout, names)
         found, rows = find(table[list(names)])
         notes, values = [*table.attrs["notes"], *found.notes], found.to_dict() if output.json else {}
         shown = [replace(found, notes=())]

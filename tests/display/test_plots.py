@@ -15,6 +15,7 @@ import wilks
 from tests.support import CASES, assert_rate, quiet, table
 from wilks import dist
 from wilks.display.plots.canvas import plain
+from wilks.results.plots import means
 from wilks.results.plots.bands import delta_band
 from wilks.results.plots.survival import estimate
 
@@ -410,7 +411,8 @@ assert fit.plot().figure.number == 1
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_every_kind_of_model_can_be_drawn(case):
+def test_every_kind_of_model_can_be_drawn(case, monkeypatch):
+    monkeypatch.setattr(means, "_WORK", 0)  # bands through their fewest points
     fit = case.fit(table())
     for draw in (fit.plot, fit.plot_intervals):
         assert draw(ax=Figure().add_subplot()).has_data()

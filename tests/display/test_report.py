@@ -31,6 +31,11 @@ def page(fit, tmp_path_factory):
     return path
 
 
+@pytest.fixture
+def undrawn(monkeypatch):
+    monkeypatch.setattr("wilks.display.report.drawn", lambda draw: b"")
+
+
 def findings(report):
     return html.unescape(re.search(r'id="findings".*?</section>', report, re.DOTALL)[0])
 
@@ -75,6 +80,7 @@ def test_findings_give_each_effect_with_its_sign(fit, page):
     assert text.count("do not settle") == (table["p_value"].iloc[1:] > 0.05).sum()
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_findings_of_a_logit_are_odds_and_leave_interactions_alone():
     data = {"x": (x := RNG.normal(size=300)), "z": x[::-1], "u": x**2, "y": RNG.random(300) < 1 / (1 + np.exp(x))}
     fit = wilks.fit("y ~ x + z * u", data, family="binomial")
@@ -100,6 +106,7 @@ def test_a_failed_fit_says_so_first():
     ],
 )
 @pytest.mark.filterwarnings("ignore::wilks.WilksWarning")
+@pytest.mark.usefixtures("undrawn")
 def test_the_call_on_the_page_reproduces_the_fit(model, data, options):
     fit, scope = wilks.fit(model, data, **options), {"data": data}
     exec(html.unescape(re.search(r"<code>(.*?)</code>", fit.report(checks=False), re.DOTALL)[1]), scope)

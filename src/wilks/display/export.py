@@ -26,6 +26,7 @@ _LATEX = {
     "*": "{*}",
     "`": r"\textasciigrave{}",
 }
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=\s*[-=+@＝＋－＠])")
 _NUMBER = re.compile(r"(?P<below><)?(?P<digits>-?[\d.]+|-?inf)(e(?P<power>[-+]\d+))?")
 
 
@@ -56,7 +57,7 @@ def as_csv(rows: Iterable[Sequence[Any]]) -> str:
 
     def cell(value: Any) -> Any:
         if isinstance(value, str):
-            return re.sub(r"(^|[;\t\r\n])(?=\s*[-=+@＝＋－＠])", r"\1'", value)
+            return _FORMULA.sub(lambda found: found[1] + "'", value)
         return "" if value is None or (isinstance(value, float) and math.isnan(value)) else value
 
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows([map(cell, row) for row in rows])

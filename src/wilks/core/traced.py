@@ -164,8 +164,8 @@ class _OnGpu:
         with devices.on(device):
             for rows in blocks(plain.n, self.size):
                 own = np.ones(rows.stop - rows.start) if plain.weights is None else plain.weights[rows]
-                kept = _padded(own[None], 0.0, self.size), _columns(tape, rows, self.size)
-                self.blocks.append((rows, *jax.device_put(kept, device)))
+                kept = jax.device_put((_padded(own[None], 0.0, self.size), _columns(tape, rows, self.size)), device)
+                self.blocks.append((rows, kept[0], kept[1]))
 
     def __call__(self, numbers: Array, weights: Array | None) -> Array:
         count, pending = len(numbers), []

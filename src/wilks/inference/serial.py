@@ -88,7 +88,7 @@ class CosineSums:
             if not self._even(shares @ shares):
                 absorbed = self._waves(pulls, self.count)[:, 1:]
                 gram = self._plain(self._waves(shares[None], 2 * self.count)[0], slice(None)) - absorbed.T @ absorbed
-            self._known[key] = gram.trace(), np.vdot(gram, gram), shares @ shares
+            self._known[key] = gram.trace(), float(np.vdot(gram, gram)), shares @ shares
         return self._known[key]
 
     @functools.cached_property

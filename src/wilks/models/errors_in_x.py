@@ -42,7 +42,7 @@ class OrthogonalDistance:
         def miss(shift: Array) -> Array:
             return (self.call.function(x + shift * sigma_x, **named) - y) / sigma_y
 
-        # Gauss-Newton on miss² + shift² for every point at once, halving the steps that do not help.
+        # Newton on miss² + shift² for every point at once, halving the steps that do not help.
         here = miss(np.zeros(len(x)))
         shift, share, side = np.zeros(here.shape), np.ones(here.shape), np.sign(here)
         for _ in range(_ITERATIONS):
@@ -51,11 +51,12 @@ class OrthogonalDistance:
                 np.where(np.isnan(below), above - here, np.where(np.isnan(above), here - below, (above - below) / 2))
                 / self.step
             )
-            step = -share * (here * slope + shift) / (slope * slope + 1)
-            if not (np.abs(step) * np.hypot(slope, 1) > 1e-8).any():
+            plain, bend = slope * slope + 1, np.nan_to_num(here * (above + below - 2 * here) / self.step**2)
+            step = -share * (here * slope + shift) / np.maximum(plain + bend, plain / 4)
+            if not (step * step * plain > 1e-15 * (here * here + shift * shift) + 1e-16).any():
                 break
             there = miss(shift + step)
-            better = np.hypot(there, shift + step) <= np.hypot(here, shift)
+            better = there * there + (shift + step) ** 2 <= here * here + shift * shift
             shift, here, share = (
                 np.where(better, shift + step, shift),
                 np.where(better, there, here),

@@ -69,7 +69,7 @@ class LikelihoodProblem(Problem):
         self._join(model, values, layout)
 
     def _join(self, model: Likelihood, values: Data, layout: Any) -> Self:
-        self.model, self.layout, (_, parameters, self.start) = model, layout, layout
+        self.model, self._layout, (_, parameters, self.start) = model, layout, layout
         self.call = Call(model, parameters.names, values)
         function = self.call.prepared(parameters, self.start, self.rows.sampling.n)
         self.objective = LogLikelihood(function, parameters, self.rows.weights)
@@ -78,12 +78,12 @@ class LikelihoodProblem(Problem):
     def with_rows(self, draw: Draw, share: float = 1.0, rng: np.random.Generator | None = None) -> Self:
         other = copy.copy(self)
         other.rows = self.rows.take(draw)
-        return other._join(self.model, self.call.data.take(cast(Array, other.rows.kept)), self.layout)
+        return other._join(self.model, self.call.data.take(cast(Array, other.rows.kept)), self._layout)
 
     def with_data(self, data: Any) -> LikelihoodProblem:
         columns = self.rows.columns if self.rows.sampling.dependent or self.rows.relative is not None else {}
         return LikelihoodProblem(
-            self.model, data, {name.rstrip("="): _plain(column) for name, column in columns.items()}, self.layout
+            self.model, data, {name.rstrip("="): _plain(column) for name, column in columns.items()}, self._layout
         )
 
     def drawn(self, named: Array, analysis: Analysis, rng: np.random.Generator) -> Any:

@@ -198,3 +198,13 @@ def test_seeds_and_points_are_checked():
         with pytest.raises(wilks.WilksError):
             call()
     assert dist.Mixture(dist.MultivariateNormal([0, 0], np.eye(2))).sample(0).shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [dist.NegativeBinomial(7, 2), dist.Binomial(9, 0.3), dist.Poisson(0), dist.Truncated(dist.Poisson(3), (1, 8))],
+    ids=repr,
+)
+def test_many_quantiles_of_counts_are_those_found_one_by_one(counts):
+    p = np.r_[np.linspace(0.01, 0.99, 11), 1e-12, 1 - 1e-12, counts.cdf([1, 2, 3, 8])]
+    assert counts.quantile(p).tolist() == [counts.quantile(one) for one in p]

@@ -252,6 +252,14 @@ class Distribution(abc.ABC):
     def inverse(self, log_p: Array, log_q: Array, *v: Any) -> Array:
         """The least x with these tails. Bisection on the floating-point numbers needs no bracket and no scale."""
         shape = np.broadcast(log_p, *v).shape
+        if self.discrete and np.size(log_p) > 2 and not any(map(np.ndim, v)):
+            # Many quantiles of counts take few values, and are looked up among those between the outermost two.
+            outer = [log_p.argmin(), log_q.argmin()]
+            first, last = self.inverse(log_p.take(outer), log_q.take(outer), *v)
+            if 0 <= last - first < 8 * log_p.size:
+                below, above = self.tails(np.arange(first, last), *v)
+                steps = np.searchsorted(below, log_p - 1e-15), np.searchsorted(-above, -log_q - 1e-15)
+                return first + np.where(log_p < log_q, *steps)
         low, high = np.full(shape, -0x7FF0 << 48), np.full(shape, 0x7FF0 << 48)
 
         def as_float(order: Array) -> Array:

@@ -145,6 +145,37 @@ def test_folders_named_after_a_factor_and_the_command(tmp_path, capsys):
     assert len(wilks.read(tmp_path, quiet=True)) == len(TABLE)
 
 
+def test_every_row_of_a_folder_is_read_in_order(tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    for k in range(11):
+        pd.DataFrame({"_position": [k], "y": [k * k]}).to_parquet(folder / f"part.{k}.parquet")
+    pd.DataFrame().to_parquet(folder / "empty.parquet")
+    (folder / "year2").symlink_to(written(pd.DataFrame({"_position": [11], "y": [121]}), tmp_path / "elsewhere"))
+    assert wilks.read(folder, quiet=True)["_position"].tolist() == list(range(12))
+    assert_allclose(quiet("y ~ _position", folder).params["_position"], 11)
+
+
+def test_neither_a_large_row_group_nor_unused_columns_are_held(tmp_path, monkeypatch):
+    monkeypatch.setattr(partitions, "_CHUNK_ROWS", 1000)
+    source, seen = partitions.ParquetFiles(written(TABLE, tmp_path, 3000)), []
+    assert [len(seen) for _ in source.map(lambda _, first: seen.append(first), ["x"])] == [1, 2, 3]
+    assert choice.collected("amount ~ x", source, {})["hits"].to_numpy().strides == (0,)
+
+
+def test_what_cannot_be_read_as_one_table_is_named(tmp_path):
+    frame = dd.from_pandas(TABLE, npartitions=2)
+    with pytest.raises(wilks.WilksError, match=r"\.compute\(\)"):
+        wilks.fit(wilks.dist.Normal(), frame.x)
+    with pytest.raises(wilks.WilksError, match="give its name"):
+        wilks.fit("amount ~ x", frame, weights=frame.w)
+    TABLE.astype({"many": str}).to_parquet(written(TABLE, tmp_path, 3000) / "text.parquet")
+    with pytest.raises(wilks.WilksError, match=r"'many' holds numbers in .*, but text in .*text.parquet"):
+        wilks.fit("amount ~ x", tmp_path, cluster="many")
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(wilks.WilksError, match="Delta table"):
+        wilks.fit("amount ~ x", tmp_path)
+
+
 def test_other_models_read_the_columns_that_they_need(folder, monkeypatch):
     for model, options in (
         ("amount ~ x", {"quantile": 0.5}),

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import types
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import dask.dataframe as dd
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import wilks
@@ -21,6 +23,7 @@ from tests.support import DECAY, NORMAL, quiet, table
 from wilks import dist
 from wilks.cli import main
 from wilks.core.traced import TRACED_ROWS
+from wilks.core.workers import mapped
 from wilks.inference import runs
 
 DATA = table(60)
@@ -129,6 +132,17 @@ def test_a_broken_pool_leaves_the_rest_to_this_process(tmp_path):
             assert fatal_run(tmp_path / "killed", executor=pool).equals(fatal_run(""))
 
 
+def test_a_closed_pool_or_a_module_that_workers_lack_changes_nothing(client, monkeypatch):
+    monkeypatch.setitem(sys.modules, "only_here", module := types.ModuleType("only_here"))
+    fit = quiet(wilks.Curve(lambda x, a: a * x * bool(module), {"a": 1}), (DATA["x"], DATA["amount"]))
+    (closed := ThreadPoolExecutor()).shutdown()
+    for executor, reason in ((closed, "after shutdown"), (client, "No module named 'only_here'")):
+        with pytest.warns(wilks.WilksWarning, match=f"The executor failed.*{reason}"):
+            assert_array_equal(fit.toys(600, executor=executor).values, fit.toys(600).values)
+    with pytest.raises(ZeroDivisionError):
+        list(mapped(lambda k: 1 / k, [1, 0], client))
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*")
 def test_a_forked_pool_does_not_wait_for_jax():
@@ -192,7 +206,7 @@ def test_a_checkpoint_of_something_else_is_refused_and_kept(tmp_path):
     before = path.read_bytes()
     for call, message in [
         (lambda: run(seed=1), "another seed"),
-        (lambda: run(level=0.9), "other options"),
+        (lambda: run(level=0.9), r"other options \('level'\)"),
         (lambda: run(fit=quiet("count ~ x", DATA)), "another fit"),
         (lambda: run(sd=2), "changed model, simulator"),
         (lambda: fit.toys(checkpoint=path), "another call"),
@@ -205,6 +219,30 @@ def test_a_checkpoint_of_something_else_is_refused_and_kept(tmp_path):
         with pytest.raises(wilks.WilksError, match=message):
             call()
     assert path.read_bytes() == before
+
+
+def test_runs_are_told_apart_at_any_origin_and_by_their_clusters(tmp_path):
+    path, y = tmp_path / "run.jsonl", DATA["amount"] - DATA["amount"].mean()
+    far = quiet("y ~ 1", {"y": y + 1e9})
+    far.toys(3, checkpoint=path)
+    with pytest.raises(wilks.WilksError, match="another fit"):
+        far.toys(3, at={"Intercept": 1e9 + 100}, checkpoint=path)
+    at_zero = (quiet("y ~ 1", {"y": y + k * 1e-14}).toys(3, seed=k) for k in (1, 2))
+    assert len(wilks.merge(at_zero).values) == 6
+    with pytest.raises(wilks.WilksError, match="'cluster'"):
+        wilks.merge(quiet("amount ~ x", DATA, cluster=np.arange(60) % k).bootstrap(2, seed=k) for k in (10, 20))
+    path.write_text(path.read_text().splitlines()[0])
+    with pytest.raises(wilks.WilksError, match="nothing to merge"):
+        wilks.merge(path)
+
+
+def test_the_plot_counts_every_refit():
+    toys = logit().toys(30)
+    panels = toys.plot(Figure().add_subplot()).figure.axes
+    assert [(ax.get_xlabel(), sum(bar.get_height() for bar in ax.patches)) for ax in panels] == [
+        ("Intercept", 30),
+        ("x", 30),
+    ]
 
 
 def test_merged_runs_count_each_draw_once(tmp_path, monkeypatch):

@@ -35,16 +35,25 @@ def checked_executor(executor: Any) -> Any:
 
 
 def mapped(work: Callable[[Item], Result], items: Sequence[Item], executor: Any) -> Generator[Result, None, None]:
-    """``work(item)`` for each item. Dask repeats a lost worker's tasks; what a broken pool leaves is done here."""
+    """``work(item)`` for each item. Dask repeats a lost worker's tasks; what an executor fails to do is done here."""
     done = 0
     if executor is not None:
         try:
             for result in _submitted(work, items, executor):
                 yield result
                 done += 1
-        except concurrent.futures.BrokenExecutor as error:
-            text = f"The executor failed, so the rest ran in this process. The answer is the same. {error}"
+            return
+        except WilksError:
+            raise
+        except Exception as error:  # each kind of executor has its own
+            reason = f"{type(error).__name__}: {error}"
+        if done < len(items):
+            # If the work itself is at fault, it raises again here.
+            result = work(items[done])
+            text = f"The executor failed, so the rest ran in this process. The answer is the same. {reason}"
             warn([Note("executor_failed", text)])
+            yield result
+            done += 1
     yield from map(work, items[done:])
 
 

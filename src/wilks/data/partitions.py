@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import abc
-import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -34,7 +34,15 @@ def partitions_of(data: Any) -> Partitions | None:
     frames = sys.modules.get("dask.dataframe")
     if frames and isinstance(data, frames.DataFrame):
         return DaskFrame(data)
+    if is_lazy(data):
+        raise WilksError("Only a DataFrame of Dask's is read in parts. Call .compute() on a column or an array.")
     return data if isinstance(data, Partitions) else ParquetFiles(data) if isinstance(data, str | os.PathLike) else None
+
+
+def is_lazy(values: Any) -> bool:
+    """Whether they are Dask's, and it has yet to compute even their number."""
+    lengths = getattr(values, "shape", [None]) if type(values).__module__.startswith("dask.") else ()
+    return not all(isinstance(length, int) for length in lengths)
 
 
 def is_parquet(path: Path) -> bool:
@@ -98,12 +106,12 @@ class _RowGroup(NamedTuple):
     #: For each folder above it that is named key=value: that value, and all that the key has.
     keys: dict[str, tuple[Any, list[Any]]]
 
-    def results(self, work: Work[Result], columns: Sequence[str]) -> list[Result]:
+    def results(self, work: Work[Result], columns: Sequence[str]) -> Iterator[Result]:
         import pandas as pd
         import pyarrow
         from pyarrow import parquet
 
-        found, first, stored = [], self.first, [name for name in columns if name not in self.keys]
+        first, stored = self.first, [name for name in columns if name not in self.keys]
         try:
             with parquet.ParquetFile(self.path, buffer_size=2**18, pre_buffer=False) as file:
                 if absent := [name for name in stored if name not in file.schema_arrow.names]:
@@ -114,13 +122,40 @@ class _RowGroup(NamedTuple):
                         value, levels = self.keys[name]
                         code = -1 if value is None else levels.index(value)
                         chunk[name] = pd.Categorical.from_codes(np.full(len(batch), code), levels)
-                    found.append(work(chunk, first))
+                    yield work(chunk, first)
                     first += len(batch)
         except WilksError as error:
             raise WilksError(f"{error} See {self.path}.") from None
         except (OSError, pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
             raise damaged(self.path, "Parquet", error) from None
-        return found
+
+
+def _listed(root: Path) -> list[Path]:
+    """The files in and below a folder, with part.2 before part.10."""
+    if not root.is_dir():
+        return [root]
+    found = []
+    for folder, folders, files in os.walk(root, followlinks=True):
+        if "_delta_log" in folders:
+            raise WilksError(
+                f"{folder} is a Delta table, whose files may hold rows that were since changed or deleted. Export it "
+                "as plain Parquet."
+            )
+        # Writers keep their own records in files and folders named so.
+        folders[:] = [name for name in folders if not name.startswith(".") and (name[0] != "_" or "=" in name)]
+        found += [Path(folder, name) for name in files if name[0] not in "._"]
+    return sorted(found, key=lambda file: [re.sub(r"\d+", lambda run: run[0].zfill(20), part) for part in file.parts])
+
+
+def _kind(stored: Any) -> str | None:
+    """What an Arrow type holds, if anything. Parts of one kind can be joined."""
+    from pyarrow import types
+
+    if types.is_dictionary(stored):
+        return _kind(stored.value_type)
+    if types.is_temporal(stored):
+        return "dates or times"
+    return None if types.is_null(stored) else "text" if re.search("string|binary", str(stored)) else "numbers"
 
 
 class ParquetFiles(Partitions):
@@ -128,9 +163,7 @@ class ParquetFiles(Partitions):
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         root = Path(os.path.expanduser(path)).absolute()
-        found = sorted(root.rglob("*")) if root.is_dir() else [root]
-        # Writers keep their own records in files and folders named so.
-        shown = [f for f in found if f.is_file() and not any(p[0] in "._" for p in f.relative_to(root).parts)]
+        shown = _listed(root)
         if not (files := list(filter(is_parquet, shown))):
             raise WilksError(
                 f"{str(path)[:200]!r} is not a Parquet file or a folder of them. Read any other file with "
@@ -141,33 +174,42 @@ class ParquetFiles(Partitions):
         pyarrow = optional("pyarrow", "parquet", path)
         from pyarrow import dataset, parquet
 
-        sizes, names = [], dict[str, None]()
+        #: For each column, a file for each kind of value that it has.
+        self.kinds: dict[str, dict[str | None, Path]] = {}
+        sizes = []
         for file in files:
             try:
                 about = parquet.read_metadata(file)
             except (OSError, pyarrow.ArrowException) as error:
                 raise damaged(file, "Parquet", error) from None
             sizes.append([about.row_group(k).num_rows for k in range(about.num_row_groups)])
-            names |= dict.fromkeys(about.schema.to_arrow_schema().names)
+            for field in about.schema.to_arrow_schema():
+                self.kinds.setdefault(field.name, {}).setdefault(_kind(field.type) if about.num_rows else None, file)
         named: list[dict[str, Any]] = [{}] * len(files)
         if any("=" in part for file in files for part in file.relative_to(root).parts[:-1]):
             hive = dataset.dataset(list(map(str, files)), partitioning="hive", partition_base_dir=str(root))
             named = [dataset.get_partition_keys(part.partition_expression) for part in hive.get_fragments()]
         levels = {
             key: sorted({one[key] for one in named if one.get(key) is not None})
-            for key in set().union(*named) - names.keys()
+            for key in set().union(*named) - self.kinds.keys()
         }
         self.names = [
-            name for name in (*names, *sorted(levels)) if not name.startswith(("__index_level_", "__null_dask"))
+            name for name in (*self.kinds, *sorted(levels)) if not name.startswith(("__index_level_", "__null_dask"))
         ]
         self.rows, self.groups = 0, []
         for file, counts, keys in zip(files, sizes, named):
             for number, count in enumerate(counts):
-                self.groups.append(_RowGroup(file, number, self.rows, {k: (keys.get(k), v) for k, v in levels.items()}))
+                group = _RowGroup(file, number, self.rows, {k: (keys.get(k), v) for k, v in levels.items()})
+                self.groups += [group] * bool(count)
                 self.rows += count
 
     def map(self, work: Work[Result], columns: Sequence[str], executor: Any = None) -> Iterator[Result]:
-        for results in mapped(functools.partial(_RowGroup.results, work=work, columns=columns), self.groups, executor):
+        for name in columns:
+            if len(held := [f"{kind} in {file}" for kind, file in self.kinds.get(name, {}).items() if kind]) > 1:
+                raise WilksError(f"The column {name!r} holds {held[0]}, but {held[1]}. Give it one type in every file.")
+        # Here each chunk's result is used before the next is made, however large its row group.
+        kept: Callable[[Iterator[Result]], Iterable[Result]] = iter if executor is None else list
+        for results in mapped(lambda group: kept(group.results(work, columns)), self.groups, executor):
             yield from results
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.core.plain import plain
 from wilks.data.writing import PathLike, write
-from wilks.errors import WilksError
+from wilks.errors import WilksError, listing
 from wilks.inference.analysis import Analysis
 from wilks.inference.runs import Work
 
@@ -28,27 +30,38 @@ class Call(NamedTuple):
     names: list[str]
     options: dict[str, str]
     seed: int
-    #: The objective's value and the estimates, which tell one fit from another; then any that the caller adds.
+    #: The objective's value and the estimates, which tell one fit from another; then any values that draws are made at.
     numbers: list[float]
+    #: By how much another machine may round each of them otherwise.
+    slack: Sequence[float] = ()
 
     @classmethod
     def of(cls, title: str, analysis: Analysis, seed: int, options: Mapping[str, Any], more: Any = ()) -> Call:
         """The call of this name on a fit."""
-        optimum = analysis.optimum
-        spelled = {name: "a function" if callable(value) else repr(value) for name, value in options.items()}
-        numbers = np.r_[optimum.value, optimum.parameters(optimum.theta), more].tolist()
-        return cls(title, list(optimum.parameters.names[: optimum.parameters.shown_count]), spelled, seed, numbers)
+        optimum, named = analysis.optimum, analysis.optimum.parameters
+        spelled = {name: "a function" if callable(value) else repr(plain(value)) for name, value in options.items()}
+        for name in ("cluster", "serial"):  # they change the draws, and not the estimates
+            if (codes := getattr(analysis.sampling, name)) is not None:
+                spelled[name] = str(zlib.crc32(codes.astype("<i8").tobytes()))
+        # A thousandth of a standard error, so that neither an estimate of 0 nor a far origin misleads.
+        with np.errstate(all="ignore"):
+            points = named(optimum.theta + np.vstack([0 * optimum.spread, np.diag(1e-3 * optimum.spread)]))
+            shown = named.shown(points)[:, : len(more)]
+            slack = [np.abs(values - values[0]).sum(0) for values in (points, shown)]
+            numbers = np.r_[optimum.value, named(optimum.theta), more]
+            slack = np.nan_to_num(np.hstack([1e-6 * abs(optimum.value), *slack]) + 1e-13 * np.abs(numbers), posinf=0)
+        return cls(title, list(named.names[: named.shown_count]), spelled, seed, numbers.tolist(), slack.tolist())
 
     def differs(self, other: Call) -> str:
-        """How, apart from the seed; or nothing. Another machine may round a fit otherwise."""
-        if (self.title, self.options) != (other.title, other.options):
-            return "another call, or other options"
-        same = (self.names, len(self.numbers)) == (other.names, len(other.numbers))
-        return "" if same and _share_alike(self.numbers, other.numbers) == 1 else "another fit"
-
-
-def _share_alike(first: Any, second: Any) -> float:
-    return float(np.isclose(first, second, rtol=1e-6, atol=0, equal_nan=True).mean())
+        """How, apart from the seed; or nothing."""
+        if self.title != other.title:
+            return "another call"
+        if changed := sorted({name for name, _ in self.options.items() ^ other.options.items()}):
+            return f"a call with other options ({listing(changed)})"
+        if (self.names, len(self.numbers)) != (other.names, len(other.numbers)):
+            return "another fit"
+        slack = np.array(self.slack or other.slack or 1e-6 * np.abs(self.numbers))
+        return "" if np.isclose(self.numbers, other.numbers, 0, slack, equal_nan=True).all() else "another fit"
 
 
 def read(path: PathLike) -> tuple[Call, Batches]:
@@ -105,7 +118,7 @@ class Checkpoint:
                 np.concatenate([np.ravel(array) for array in result])
                 for result in (work(slice(*first[1:])), self.batches[first])
             )
-            if again.shape != kept.shape or _share_alike(again, kept) < 0.9:
+            if again.shape != kept.shape or np.isclose(again, kept, 1e-6, 0, equal_nan=True).mean() < 0.9:
                 raise self._foreign("a run with other results, as from a changed model, simulator or version")
         self.trusted = True
         keys = ((self.step, part.start, part.stop) for part in parts)

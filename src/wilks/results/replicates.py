@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -24,9 +24,11 @@ from wilks.results.checkpoints import Call, Checkpoint, read
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 # In standard errors: less than the Monte Carlo error of a million refits.
 _TOLERANCE = 1e-3
+_MOST_DRAWN = 12
 Generators = Sequence[np.random.Generator]
 
 
@@ -72,6 +74,21 @@ class Replicates:
         """Plain values for JSON."""
         table = plain(self.table().to_dict("index"))
         return {"kind": self.kind, "refits": len(self.values), "failed": self.failed, "table": table}
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """A histogram of the refits for each of the first 12 parameters, with a line at the value they estimate."""
+        from wilks.display.plots import canvas
+
+        names = self.names[:_MOST_DRAWN]
+        panels = canvas.tiles(ax, len(names), 1 + (len(names) > 1) + (len(names) > 4), 2.0)
+        for panel, name, values, centre in zip(panels, names, self.values.T, self.centre):
+            shown = values[np.isfinite(values)]
+            low, high = (shown.min(), shown.max()) if len(shown) else (0.0, 0.0)
+            edges = np.unique(np.linspace(low, high, 2 + min(int(len(shown) ** 0.5), 50)))
+            panel.hist(shown, edges.tolist() if len(edges) > 1 else [low, high], color=canvas.colour(0))
+            panel.axvline(centre, color=canvas.INK, linestyle="--")
+            panel.set(xlabel=canvas.plain(name, 30), ylabel="refits")
+        return panels[0]
 
     def __repr__(self) -> str:
         head = f"{self.kind}: {counted(len(self.values), 'refit')}, {self.failed:,} failed"
@@ -164,14 +181,14 @@ def merge(*runs: Replicates | PathLike) -> Replicates:
     >>> len(wilks.merge(fit.toys(30, seed=1), fit.toys(20, seed=2), fit.toys(10, seed=2)).params)
     50
     """
-    given = runs[0] if len(runs) == 1 and isinstance(runs[0], list | tuple) else runs
+    given = list(runs[0]) if len(runs) == 1 and isinstance(runs[0], list | tuple | Iterator) else runs
     if not (given and all(isinstance(run, Replicates | str | os.PathLike) for run in given)):
         raise WilksError("merge() takes results of toys() or bootstrap(), or the names of their checkpoints.")
     parts = [run if isinstance(run, Replicates) else _recorded(run) for run in given]
     by_seed: dict[int, list[tuple[Array, Array]]] = {}
     for k, part in enumerate(parts):
         if how := part._call.differs(parts[0]._call):
-            raise WilksError(f"Run {k + 1} belongs to {how} than run 1, so they cannot be merged.")
+            raise WilksError(f"Run {k + 1} cannot be merged with run 1, as it belongs to {how}.")
         ends = np.cumsum([len(numbers) for numbers in part._draws.values()])
         for (seed, numbers), values in zip(part._draws.items(), np.split(part.values, ends)):
             by_seed.setdefault(seed, []).append((numbers, values))
@@ -180,6 +197,8 @@ def merge(*runs: Replicates | PathLike) -> Replicates:
         numbers, values = stacked(pieces)
         draws[seed], first = np.unique(numbers, return_index=True)
         rows.append(values[first])
+    if not sum(map(len, rows)):
+        raise WilksError("No batch has been finished yet, so there is nothing to merge.")
     repeated = sum(len(part.values) for part in parts) - sum(map(len, rows))
     text = f"Left out {counted(repeated, 'refit')} that another run also made. Give each run its own seed=."
     notes = [Note("repeated_refits", text)] * bool(repeated)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks.data.equation import has_smooths, is_equation
-from wilks.data.partitions import Partitions
-from wilks.errors import unknown
+from wilks.data.partitions import Partitions, is_lazy
+from wilks.errors import WilksError, unknown
 from wilks.models import typed_sample
 from wilks.models.problem import Problem
 
@@ -24,6 +24,9 @@ IN_MEMORY = 10_000_000
 
 def partitioned(model: Any, source: Partitions, given: Mapping[str, Any]) -> Problem | None:
     """A plain regression on a large table is summed over its parts. Anything else needs the rows in memory."""
+    for name, value in given.items():
+        if is_lazy(value):
+            raise WilksError(f"{name}= cannot be a Dask column or array. Put it in the frame, and give its name.")
     text = (
         isinstance(model, str) and model.count("~") == 1 and not (typed_sample.is_sample(model) or is_equation(model))
     )
@@ -49,7 +52,12 @@ def partitioned(model: Any, source: Partitions, given: Mapping[str, Any]) -> Pro
 
 def collected(model: Any, source: Partitions, given: Mapping[str, Any]) -> pd.DataFrame:
     """The columns that the call mentions. The others are empty, for messages to list."""
+    import pandas as pd
+
     words = " ".join(value for value in (model, *given.values()) if isinstance(value, str))
     everything = not isinstance(model, str) or re.search(r"(?<![\w.])\.(?!\w)", model)
     table = source.collected(lambda name: bool(everything) or name in words)
-    return table.assign(**{name: np.float16("nan") for name in source.names if name not in table})
+    empty = np.broadcast_to(np.nan, len(table))  # it takes no memory
+    whole = pd.DataFrame({name: table.get(name, empty) for name in source.names}, copy=False)
+    whole.attrs = table.attrs
+    return whole

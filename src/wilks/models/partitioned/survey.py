@@ -88,6 +88,7 @@ class _Seen(NamedTuple):
     #: Its rows with repeats, and the sum of their weights.
     totals: Array
     clusters: list[Any]
+    positions: Array
     sample: pd.DataFrame
     learning: pd.DataFrame
 
@@ -107,7 +108,7 @@ def _seen(request: Request, rates: tuple[float, float], frame: pd.DataFrame, fir
     sample, learning = (kept[notable | (turn < rate)] for rate in rates)
     clusters = labels(columns["cluster="]).levels if "cluster=" in columns else []
     totals = np.array([copies.sum(), copies @ weights])
-    rows = frame.iloc[sample].assign(_position=first + sample), frame[taught].iloc[learning if taught else []]
+    rows = first + sample, frame.iloc[sample], frame[taught].iloc[learning if taught else []]
     return _Seen(first, len(kept), tally, checksum, totals, clusters, *rows)
 
 
@@ -133,19 +134,19 @@ class Survey:
         #: For each chunk by its first row, how many rows in use come before it.
         self.firsts: dict[int, int] = {}
         self.n, self.checksum, totals, tally, clusters = 0, 0, np.zeros(2), Tally({}, 0, {}), set[Any]()
-        samples, learning = [], []
+        positions, samples, learning = [], [], []
         for seen in source.map(functools.partial(_seen, request, rates), request.columns, runs.executor()):
             self.firsts[seen.first] = self.n
             self.n, self.checksum = self.n + seen.n, (self.checksum + seen.checksum) % 2**64
             totals, tally = totals + seen.totals, tally.plus(seen.tally)
             clusters.update(seen.clusters)
+            positions.append(seen.positions)
             samples.append(seen.sample)
             learning.append(seen.learning)
         self.notes, self.dropped = [*source.notes, *tally.notes(source.rows)], tally.dropped
         self.rows, self.scale = int(totals[0]), float(totals[1] / totals[0])
         self.clusters = sorted(clusters, key=lambda label: (isinstance(label, str), label))
-        self.sample = joined(samples)
-        self.positions = self.sample.pop("_position").to_numpy()
+        self.positions, self.sample = np.concatenate(positions), joined(samples)
         self.state = self._learnt([one for one in request.expressions if one.learns], learning)
 
     def _learnt(self, expressions: list[Expression], chunks: Iterable[pd.DataFrame]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import resource
 import time
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, signal
 
 import wilks
 from benchmarks.pages import main, markdown, publish
@@ -19,6 +19,7 @@ SIGNALS = {
     "steps of 0.6 to 1.4 sd": ("gaussian", _LEVELS),
     "a wave with a jump": ("gaussian", 2 * np.sin(7 * _T) + 4 * (_T > 0.55)),
     "a smooth bump": ("gaussian", 5 * np.exp(-(((_T - 0.5) / 0.15) ** 2))),
+    "steps of 1.8 to 4.2 sd, AR(1) noise of 0.5": ("serial", 3 * _LEVELS),
     "steps in counts": ("poisson", 5 + 8 * _LEVELS),
     "steps in 0 and 1": ("binomial", 0.05 + 0.45 * (_LEVELS + 0.4)),
     "image, edges of 2 sd": ("gaussian", 2 * _SHAPES),
@@ -29,6 +30,8 @@ SIGNALS = {
 
 
 def noisy(family, truth, rng):
+    if family == "serial":
+        return truth + signal.lfilter([0.75**0.5], [1, -0.5], rng.normal(size=truth.shape))
     if family == "gaussian":
         return truth + rng.normal(size=truth.shape)
     return 1.0 * (rng.poisson(truth) if family == "poisson" else rng.random(truth.shape) < truth)
@@ -38,7 +41,7 @@ def smoothing(family, truth, samples):
     """The mean squared error, that of the Gaussian kernel whose fixed width is best, and the intervals' coverage."""
     rng, widths, found = np.random.default_rng(1), np.geomspace(0.5, len(truth) / 8, 24), []
     for _ in range(samples):
-        smooth = wilks.adaptive_smooth(y := noisy(family, truth, rng), family=family)
+        smooth = wilks.adaptive_smooth(y := noisy(family, truth, rng), family=family.replace("serial", "gaussian"))
         lower, upper = smooth.band()
         fits = [smooth.estimate, *(ndimage.gaussian_filter(y, width) for width in widths)]
         found.append([np.mean((lower <= truth) & (truth <= upper)), *(np.mean((fit - truth) ** 2) for fit in fits)])

@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import signal, sparse
 
 import wilks
 from benchmarks.adaptive import SIGNALS, smoothing
 from wilks.cli import main
 from wilks.structure.adaptive.grid import LAMBDA, Field, steps
-from wilks.structure.adaptive.noise import noise_level
+from wilks.structure.adaptive.noise import correlation, noise_level
 
 STEP = np.repeat([0.0, 8.0], 100)
 NOISY = STEP + np.random.default_rng(1).normal(size=200)
@@ -84,6 +85,21 @@ def test_the_noise_level_ignores_jumps_slopes_padding_and_rounding():
     assert noise_level(rounded := np.round(0.3 * noise)) == pytest.approx(rounded.std(), rel=0.1)
 
 
+def test_correlated_noise_does_not_pass_for_signal():
+    truth = np.repeat([0.0, 5, 1], 400)
+    noise = signal.lfilter([0.75**0.5], [1, -0.5], np.random.default_rng(1).normal(size=1200))
+    smooth = wilks.adaptive_smooth(truth + noise)
+    assert_allclose([smooth.correlation, smooth.sigma], [0.5, 1], atol=0.12)
+    assert np.mean((smooth.estimate - truth) ** 2) < 0.1
+    assert np.mean((smooth.band()[0] < truth) & (truth < smooth.band()[1])) > 0.92
+
+
+def test_a_busy_signal_does_not_pass_for_correlated_noise():
+    rng = np.random.default_rng(1)
+    for truth in (rng.normal(0, 2, 100).repeat(10), 2 * np.sin(np.arange(1000) / 3), np.zeros(1000)):
+        assert correlation(truth + rng.normal(size=1000)) == 0
+
+
 def test_gaps_keep_their_place():
     y = NOISY.copy()
     y[[0, *range(60, 90), 101]] = np.nan
@@ -117,6 +133,8 @@ def test_every_kind_of_column_gives_the_same():
         ([1, 2, None, 3], {}, "at least 5"),
         ([1, 2, 3, 4, np.inf], {}, "row 5"),
         ([[1, 2], [3]], {}, "as many"),
+        (sparse.csr_array(np.eye(9)), {}, "sparse"),
+        (pd.DataFrame(index=range(9)), {}, "at least 5"),
         (np.ones((3, 3, 3)), {}, "each colour"),
         (np.broadcast_to(0.0, (6000, 6000)), {}, "limit"),
         (NOISY, {"family": "poisson"}, "whole number"),

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from sklearn.metrics import adjusted_rand_score
 
@@ -15,7 +16,7 @@ import wilks
 from benchmarks.clustering import DESIGNS, ball, blobs, hdbscan, labelled, rings
 from tests.support import assert_rate, note
 from wilks.cli import main
-from wilks.structure.clustering import gaps
+from wilks.structure.clustering import gaps, links
 from wilks.structure.neighbours import nearest
 
 
@@ -47,6 +48,18 @@ def test_agrees_with_the_truth_as_well_as_hdbscan(rng, name):
     samples = [DESIGNS[name](rng) for _ in range(2)]
     ours = [adjusted_rand_score(truth, wilks.cluster(x).labels) for x, truth in samples]
     assert np.mean(ours) >= np.mean([adjusted_rand_score(truth, hdbscan(x)) for x, truth in samples])
+
+
+def test_interwoven_groups_are_not_tested(rng, monkeypatch):
+    tests = []
+    monkeypatch.setattr(links, "strongest_gap", lambda *given: tests.append(given) or -np.inf)
+    wilks.cluster(ball(rng, 1000, 3))
+    assert len(tests) < 15
+
+
+def test_links_across_a_gap_in_many_dimensions_do_not_hide_it(rng):
+    x, truth = labelled(*(rng.normal(size=(200, 30)) + at * np.eye(30)[0] for at in (0, 6)))
+    assert adjusted_rand_score(truth, wilks.cluster(x * np.r_[1, np.linspace(0.5, 1.5, 29)]).labels) > 0.85
 
 
 def test_evidence_of_an_empty_gap_is_the_binomial_likelihood_ratio():
@@ -126,6 +139,7 @@ def test_what_cannot_be_split_says_why(rng):
         ([1, 2, np.inf], {}, "not finite"),
         ({"a": ["1", "2", "red"]}, {}, "'red' in row 3"),
         (np.zeros((3, 1001)), {}, "1 to 1,000 columns"),
+        (csr_array(np.eye(9)), {}, "sparse"),
         ([1, 2, 3], {"threshold": 0}, "threshold="),
         ([1, 2, 3], {"scale": "yes"}, "scale="),
     ],
@@ -156,3 +170,8 @@ def test_command(three, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["labels"] == [-1, *three[1]]
     assert_array_equal(pd.read_csv(out)["cluster"], [np.nan, *three[1]])
     assert main(["cluster", str(source), "z"]) == 2
+    assert main(["cluster", str(source), "--report", str(page := tmp_path / "out.html")]) == 0
+    assert all(part in page.read_text() for part in ("<h1>3 clusters", "1 of 191 rows dropped", "<img"))
+    source.write_text("a,b\nx,y\nz,w\n")
+    assert main(["cluster", str(source)]) == 2
+    assert "finds none among 'a' and 'b'" in capsys.readouterr().err

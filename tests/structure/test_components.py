@@ -98,6 +98,13 @@ def test_without_a_component_the_plot_says_so():
     assert "Chance" in found.plot(ax=Figure().add_subplot()).get_legend().get_title().get_text()
 
 
+@pytest.mark.parametrize("origin", [1e5, 1e9])
+def test_a_round_origin_is_not_taken_for_rounding(origin):
+    x = X @ (np.ones((4, 4)) + 0.05 * np.eye(4))
+    moved, found = (wilks.non_gaussian(values, dimension=1) for values in (x / 10 + origin, x))
+    assert_allclose(moved.projection, found.projection, atol=1e-2)
+
+
 def test_the_command_exports_the_projection(tmp_path, capsys):
     pd.DataFrame(X, columns=list("abcd")).to_csv(file := tmp_path / "x.csv", index=False)
     files = ["--export", str(tmp_path / "z.csv"), "--plot", str(tmp_path / "z.png")]

@@ -107,6 +107,12 @@ def test_a_solid_cloud_is_not_moved(rng, d):
     assert str(found).startswith("No manifold")
 
 
+def test_unrelated_columns_in_different_units_are_no_curve(rng):
+    with pytest.warns(wilks.WilksWarning, match="scale=False"):
+        found = wilks.manifold_smooth(x := rng.normal(size=(100, 2)) * [1e4, 10])
+    assert_array_equal(found.points, x)
+
+
 def test_given_dimension_and_neighbours(ring, rng):
     assert wilks.manifold_smooth(ring, dimension=1, neighbours=30).neighbours == 30
     with pytest.warns(wilks.WilksWarning, match="removing structure"):

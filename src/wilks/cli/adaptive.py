@@ -1,26 +1,12 @@
 """The commands for adaptive weights and non-Gaussian components. Each imports what it needs only when it runs."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import wilks
 from wilks.cli.options import File, Output, Source
-from wilks.errors import WilksError, listing
+from wilks.errors import Note, WilksError
 
 _NARROWEST_IMAGE = 8
-
-
-def _read(file: str, layout: File, names: Sequence[str], *, others: bool) -> tuple[Any, list[str]]:
-    """The named columns, with all ``others`` of numbers if asked; and the notes on reading them."""
-    from wilks.cli.models import named_columns
-
-    table = named_columns(file, layout, names, others=others)
-    notes = list(table.attrs["notes"])
-    if not others:
-        return table[list(names)], notes
-    labels = [name for name in table if name not in names and table[name].dtype.kind not in "biuf"]
-    return table.drop(columns=labels), notes + [f"Left out, since not numbers: {listing(labels)}."] * bool(labels)
 
 
 def denoise(
@@ -54,20 +40,23 @@ def denoise(
         The level of the heuristic interval at each place.
     """
     from wilks.cli.answer import Answer, give
+    from wilks.cli.clouds import answer, read
     from wilks.display.grid import Grid
 
     def work() -> Answer:
         if len(column) > 1:
             raise WilksError("Name one column to smooth a series, or none to take the whole table as an image.")
-        table, notes = _read(file, layout, column, others=not column)
+        table, notes = read(file, layout, column)
         if 1 < table.shape[1] < _NARROWEST_IMAGE:
             raise WilksError(f"Name the column to smooth, as in: wilks denoise {file} {table.columns[-1]}")
         found = wilks.adaptive_smooth(table, family=family, sigma=sigma, bandwidth=bandwidth, seed=output.seed)
-        return Answer(
-            [replace(found, notes=())],
+        return answer(
+            found,
+            notes,
             found.to_dict(level) if output.json else {},
             Grid(found.table(level), indexed=found.y.ndim == 1),
-            [*notes, *found.notes],
+            method="Each value is averaged over a neighbourhood that grows only where the estimate looks the same.",
+            caption="The data and the estimate.",
             draw=lambda ax: found.plot(level=level, ax=ax),
         )
 
@@ -102,23 +91,33 @@ def classify(
         The level of the error's interval.
     """
     from wilks.cli.answer import Answer, give
+    from wilks.cli.clouds import answer, read
     from wilks.display.grid import Grid
 
     def work() -> Answer:
-        table, notes = _read(file, layout, [label, *column], others=not column)
+        table, notes = read(file, layout, column, label)
         found = wilks.adaptive_classify(table, label, seed=output.seed)
-        shown, values = [replace(found, notes=()), found.error(level)], found.to_dict(level)
+        error, values = found.error(level), found.to_dict(level)
         grid = Grid(found.table())
         if new is not None:
-            rows, more = _read(new, replace(layout, sheet=None, header=None, footer=None), found.names, others=False)
+            rows, more = read(new, replace(layout, sheet=None, header=None, footer=None), found.names)
             predicted = found.predict(rows)
             beside = rows.assign(
                 **{f"{name} (predicted)" if name in rows else name: v for name, v in predicted.items()}
             )
             grid = Grid(beside, "Predictions", indexed=False)
-            shown, values["predictions"] = [*shown, grid], grid.to_dict()["rows"]
-            notes += [f"In {new}: {note}" for note in more]
-        return Answer(shown, values, grid, [*notes, *found.notes], draw=lambda ax: found.plot(ax=ax))
+            values["predictions"] = grid.to_dict()["rows"]
+            notes += [Note(note.kind, f"In {new}: {note}", note.serious) for note in more]
+        whole = answer(
+            found,
+            notes,
+            values,
+            grid,
+            method="A blend of adaptively weighted neighbours. Its error is measured by five-fold cross-validation.",
+            caption="The rows by class.",
+            findings=[str(error).splitlines()[0].capitalize() + ". The interval is heuristic."],
+        )
+        return replace(whole, shown=[*whole.shown, error, *[grid] * (new is not None)])
 
     return give(work, output, file, *([] if new is None else [new]))
 
@@ -148,19 +147,22 @@ def components(
         One less the chance of adding a component that is only noise.
     """
     from wilks.cli.answer import Answer, give
+    from wilks.cli.clouds import answer, read
     from wilks.display.grid import Grid
     from wilks.results.frames import frame
 
     def work() -> Answer:
-        table, notes = _read(file, layout, column, others=not column)
+        table, notes = read(file, layout, column)
         found = wilks.non_gaussian(table, dimension=dimension, level=level, seed=output.seed)
         values = {f"component {k}": one for k, one in enumerate(found.projection.T, 1)}
-        return Answer(
-            [replace(found, notes=())],
+        return answer(
+            found,
+            notes,
             found.to_dict(),
             Grid(frame(values, table.index)),
-            [*notes, *found.notes],
-            draw=lambda ax: found.plot(ax=ax),
+            method="Non-Gaussian component analysis of the whitened rows, which must be independent.",
+            caption="The rows, projected on the least Gaussian directions.",
+            findings=[f"The number of components is {found.dimension}."],
         )
 
     return give(work, output, file)

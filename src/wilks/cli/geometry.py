@@ -1,14 +1,11 @@
 """The commands for clouds of points. They import what they need only when they run."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
 import wilks
 from wilks.cli.options import File, Output, Source
-from wilks.errors import WilksError
 
 Scale = Annotated[bool | None, Parameter(show_default=False)]
 
@@ -31,19 +28,30 @@ def cluster(
     file
         A text, Excel, Parquet or ROOT file, or - for standard input.
     column
-        The columns that place each row.
+        The columns that place each row; by default all that hold numbers.
     scale
         Divide each column by its spread, or take them to share a unit. By default the data decide.
     threshold
         The evidence that a gap needs. A lower one gives more clusters.
     """
+    from wilks.cli.answer import Answer, give
+    from wilks.cli.clouds import answer, read
+    from wilks.display.grid import Grid
 
-    def find(table: Any) -> tuple[Any, Any]:
+    def work() -> Answer:
+        table, notes = read(file, layout, column)
         found = wilks.cluster(table, scale=scale, threshold=threshold)
         rows = found.rows().astype({"cluster": "Int64"})
-        return found, table.rename(columns={name: f"{name} (given)" for name in rows}).join(rows)
+        return answer(
+            found,
+            notes,
+            found.to_dict() if output.json else {},
+            Grid(table.rename(columns={name: f"{name} (given)" for name in rows}).join(rows), indexed=False),
+            method="Neighbours are linked, and a link is cut where a likelihood-ratio test finds a gap in the density.",
+            caption="The rows by cluster.",
+        )
 
-    return _give(find, file, column, output, layout)
+    return give(work, output, file)
 
 
 def manifold(
@@ -65,7 +73,7 @@ def manifold(
     file
         A text, Excel, Parquet or ROOT file, or - for standard input.
     column
-        The columns that place each row.
+        The columns that place each row; by default all that hold numbers.
     dimension
         1 for a curve, 2 for a surface. By default the data decide.
     neighbours
@@ -73,27 +81,21 @@ def manifold(
     scale
         Divide each column by its spread, or take them to share a unit. By default the data decide.
     """
-
-    def find(table: Any) -> tuple[Any, Any]:
-        found = wilks.manifold_smooth(table, dimension=dimension, neighbours=neighbours, scale=scale)
-        return found, found.table().reindex(table.index)
-
-    return _give(find, file, column, output, layout)
-
-
-def _give(find: Callable[[Any], tuple[Any, Any]], file: str, names: Sequence[str], output: Output, layout: File) -> int:
     from wilks.cli.answer import Answer, give
-    from wilks.cli.models import named_columns
+    from wilks.cli.clouds import answer, read
     from wilks.display.grid import Grid
 
     def work() -> Answer:
-        if not names:
-            raise WilksError("Name the columns after the file, as in: data.csv x y")
-        table = named_columns(file, layout, names)
-        found, rows = find(table[list(names)])
-        notes, values = [*table.attrs["notes"], *found.notes], found.to_dict() if output.json else {}
-        shown = [replace(found, notes=())]
-        return Answer(shown, values, Grid(rows, indexed=False), notes, draw=lambda ax: found.plot(ax=ax))
+        table, notes = read(file, layout, column)
+        found = wilks.manifold_smooth(table, dimension=dimension, neighbours=neighbours, scale=scale)
+        return answer(
+            found,
+            notes,
+            found.to_dict() if output.json else {},
+            Grid(found.table().reindex(table.index), indexed=False),
+            method="Each row is moved onto a blend of local quadratics, whose size is cross-validated unless given.",
+            caption="The rows before and after.",
+        )
 
     return give(work, output, file)
 

@@ -60,6 +60,7 @@ def points_of(
 
     ``what`` names the method at the start of a message, as in "Clustering". It needs ``least`` complete rows.
     """
+    refuse_sparse(x)
     table = point_table(x)
     names = tuple(table.names)
     if not 1 <= len(names) <= most_columns:
@@ -78,6 +79,7 @@ def points_of(
 
 def new_points(new: Any, names: tuple[str, ...]) -> Points:
     """New points: a table with the old columns among its own, an array with as many, or the values of one point."""
+    refuse_sparse(new)
     if is_table(new):
         table = Table(new)
     else:
@@ -92,6 +94,12 @@ def new_points(new: Any, names: tuple[str, ...]) -> Points:
         table.row_names = given.row_names
     rows = select({name: table.column(name) for name in names}, table.rows(), table.row_names, drop_missing=True)
     return Points(_stacked(rows.columns, rows.sampling.row_names), names, rows)
+
+
+def refuse_sparse(x: Any) -> None:
+    """Distances and averages take every value, so nothing is saved by leaving out the zeros."""
+    if hasattr(type(x), "toarray"):
+        raise WilksError("This method takes no sparse matrix. Make it dense, with its .toarray().")
 
 
 def _stacked(columns: Mapping[str, Column], row_names: Any) -> Array:

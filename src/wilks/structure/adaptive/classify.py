@@ -12,12 +12,12 @@ from scipy import special
 from wilks.core.arrays import Array, blocks, frozen
 from wilks.core.plain import plain
 from wilks.data.table import Categories, Table, categories, is_table, typed
-from wilks.display import html, text
 from wilks.errors import Note, WilksError, counted, listing, warn
 from wilks.inference.intervals import checked_level
 from wilks.inference.sets import ConfidenceSet, End
 from wilks.inference.trials import checked_seed
 from wilks.results.frames import frame
+from wilks.results.shown import Parts, Shown
 from wilks.structure.adaptive.metric import learnt
 from wilks.structure.adaptive.votes import LADDER, Voters, trained
 from wilks.structure.points import new_points, points_of
@@ -136,7 +136,7 @@ def _tamed(z: Array) -> Array:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AdaptiveClassifier:
+class AdaptiveClassifier(Shown):
     """A rule that gives each class's probability at any point."""
 
     #: The name of the class, those of the columns, the classes, and the number of incomplete rows that were dropped.
@@ -214,7 +214,7 @@ class AdaptiveClassifier:
 
         return regions(self, ax)
 
-    def _parts(self) -> tuple[list[str], list[list[str]], list[str], list[str]]:
+    def _parts(self) -> Parts:
         table = self.table()
         shown = table.nlargest(20, "weight") if len(table) > 20 else table
         cells = [["column", "scale", "weight"], *([name, f"{a:.4g}", f"{b:.2f}"] for name, a, b in shown.itertuples())]
@@ -223,10 +223,4 @@ class AdaptiveClassifier:
             f"{counted(self.n, 'row')}, classes {listing(self.classes)}, about {counted(self.neighbours, 'neighbour')}",
         ]
         footing = [f"{counted(len(table) - len(shown), 'column')} of less weight not shown."] * (len(table) > 20)
-        return heading, cells, footing, list(self.notes)
-
-    def __repr__(self) -> str:
-        return text.render(*self._parts())
-
-    def _repr_html_(self) -> str:
-        return html.render(*self._parts())
+        return heading, cells, footing

@@ -96,14 +96,18 @@ def _weights(penalty: Array, kernel: float, axes: int) -> Array:
     return np.maximum(penalty, 0, out=penalty)
 
 
-def blended(field: Field, variance: Array, rng: np.random.Generator) -> tuple[Step, float]:
+def blended(field: Field, variance: Array, rng: np.random.Generator, rho: float) -> tuple[Step, float]:
     """The steps of every run, averaged with weights that fall exponentially with Stein's estimate of their error.
 
-    That estimate needs each fit's response to its own data, which a second fit to disturbed data measures. Also
+    That estimate needs each fit's response to its own data, which a second fit to disturbed data measures. The
+    disturbance is like the noise: of this long-run ``variance``, and in a series AR(1) with correlation ``rho``. Also
     returns the share of the weight that went to adaptive steps.
     """
     y, present = field.y, field.present
-    probe = (rng.choice([-1.0, 1.0], y.shape) * np.sqrt(variance) * present).astype(y.dtype)
+    signs = rng.choice([-1.0, 1.0], y.shape)
+    if rho:
+        signs = np.convolve(signs, (1 - rho) * rho ** np.arange(40))[: len(y)]
+    probe = (signs * np.sqrt(variance) * present).astype(y.dtype)
     both = field._replace(y=np.array([y, y + _PROBE * probe]))
     unit = _TEMPERATURE * float(np.sum(variance**2 * present) / np.sum(variance * present))
     # The unsmoothed data are the first candidate. Their response to the probe is the probe.

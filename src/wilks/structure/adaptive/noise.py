@@ -51,6 +51,21 @@ def noise_level(y: Array) -> float:
     return math.sqrt(min(undone))
 
 
+def correlation(y: Array) -> float:
+    """The correlation of neighbours in a series' noise, taken as AR(1); 0 unless it is clear.
+
+    The variance of a change over k rows is then 2σ²(1 - ρᵏ), which levels off. A signal's rises as k or faster.
+    """
+    y = _without_flats(y)
+    changes = [change[~np.isnan(change)] for change in (y[k:] - y[:-k] for k in (1, 2, 4, 8))]
+    if (n := min(map(len, changes))) < 50:
+        return 0.0
+    one, two, four, eight = (_spread(change - np.median(change), 0) ** 2 for change in changes)
+    rise = two - one
+    clear = 3.5 / math.sqrt(n) * one < rise < 0.9 * one and four - two < 2 * rise and -rise < eight - four < 2.6 * rise
+    return rise / one if clear else 0.0
+
+
 def _without_flats(y: Array) -> Array:
     """Where neighbours are otherwise seldom equal, a run of equal values is padding or saturation, and has no noise."""
     same = np.diff(y.ravel()) == 0

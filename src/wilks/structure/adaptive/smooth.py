@@ -13,13 +13,14 @@ from scipy import ndimage, special
 from wilks.core.arrays import Array, frozen
 from wilks.core.plain import plain
 from wilks.data.table import Table, is_table, numbers, typed
-from wilks.display import html, text
 from wilks.errors import Note, RowNames, WilksError, counted, unknown, warn
 from wilks.inference.intervals import checked_level
 from wilks.inference.trials import checked_seed
 from wilks.results.frames import frame
+from wilks.results.shown import Parts, Shown
 from wilks.structure.adaptive.grid import Field, Step, blended, steps
-from wilks.structure.adaptive.noise import FAMILIES, dispersion, noise_level
+from wilks.structure.adaptive.noise import FAMILIES, correlation, dispersion, noise_level
+from wilks.structure.points import refuse_sparse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,7 +42,7 @@ def adaptive_smooth(
     """Smooth a series or an image without blurring its steps and edges.
 
     Each value is averaged with a neighbourhood that grows only over places where the estimate looks the same. The
-    values must be equally spaced, with independent noise.
+    values must be equally spaced, with independent noise; in a gaussian series it may be AR(1).
 
     Parameters
     ----------
@@ -50,7 +51,7 @@ def adaptive_smooth(
     family
         gaussian, poisson for counts, or binomial for values of 0 and 1.
     sigma
-        The standard deviation of gaussian noise. Without it, it is estimated.
+        The standard deviation of independent gaussian noise. Without it, it is estimated.
     bandwidth
         The radius, in rows or pixels, at which neighbourhoods stop growing. Without it, the estimated error decides.
     seed
@@ -84,9 +85,14 @@ def adaptive_smooth(
         )
         notes.append(Note("gaps", said, False))
     # An image of one row or column is a series.
-    data, seen, scale = values.squeeze(), present.squeeze(), 1.0
+    data, seen, scale, rho = values.squeeze(), present.squeeze(), 1.0, 0.0
     if family == "gaussian":
         scale = float(sigma or noise_level(data))
+        if sigma is None and data.ndim == 1 and scale and (rho := correlation(data)):
+            # From the sd that differences show to the long-run sd, which is what an average of many rows feels.
+            scale *= math.sqrt(1 + rho) / (1 - rho)
+            said = f"The noise of neighbours has a correlation of about {rho:.2f}. The smooth allows for that."
+            notes.append(Note("serial", f"{said} If that wandering is signal, give the noise's sd as sigma=.", False))
     elif family == "poisson" and (ratio := dispersion(data)) > 1:
         scale = math.sqrt(ratio)
         said = f"The counts vary {ratio:.3g} times as much as Poisson counts do. The smooth allows for that."
@@ -96,13 +102,13 @@ def adaptive_smooth(
         notes.append(Note("no_noise", f"{name!r} shows no noise, so it is returned as it is."))
         found, share, scale = Step(0.0, data, np.ones(data.shape)), 0.0, 0.0
     else:
-        found, share = _smoothed(data, seen, family, scale, bandwidth, rng)
+        found, share = _smoothed(data, seen, family, scale, rho, bandwidth, rng)
     estimate, size = found.estimate, np.where(seen, found.size, np.nan)
     if gaps:
         estimate = estimate[tuple(ndimage.distance_transform_edt(~seen, return_distances=False, return_indices=True))]
     warn(notes)
     shaped = (frozen(array.reshape(values.shape), float) for array in (estimate, size, values))
-    return AdaptiveSmooth(name, family, found.bandwidth, share, gaps, tuple(notes), scale, index, *shaped)
+    return AdaptiveSmooth(name, family, found.bandwidth, share, rho, gaps, tuple(notes), scale, index, *shaped)
 
 
 def _grid(y: Any) -> tuple[Array, str, Any]:
@@ -112,7 +118,8 @@ def _grid(y: Any) -> tuple[Array, str, Any]:
     if is_table(y) and (table := Table(y)).names:
         columns = [numbers(table.column(key), repr(key), table.row_names) for key in table.names]
         return (columns[0], table.names[0], index) if len(columns) == 1 else (np.column_stack(columns), name, None)
-    array = y if hasattr(y, "shape") else np.asarray(y, object)
+    refuse_sparse(y)
+    array = y if hasattr(y, "shape") and not is_table(y) else np.asarray(y, object)
     if len(shape := array.shape) not in (1, 2):
         raise WilksError(
             f"y must be a series or a matrix, but its shape is {shape}. Smooth each colour or slice of an image alone."
@@ -144,7 +151,7 @@ def _check(values: Array, name: str, family: str) -> None:
 
 
 def _smoothed(
-    data: Array, seen: Array, family: str, scale: float, bandwidth: float | None, rng: np.random.Generator
+    data: Array, seen: Array, family: str, scale: float, rho: float, bandwidth: float | None, rng: np.random.Generator
 ) -> tuple[Step, float]:
     noise, origin, unit = FAMILIES[family], 0.0, 1.0
     if family == "gaussian":
@@ -158,7 +165,7 @@ def _smoothed(
     if not np.ptp(y[seen]):
         found, share = Step(float(bandwidth or max(y.shape)), y, np.full(y.shape, float(seen.sum()))), 0.0
     elif bandwidth is None:
-        found, share = blended(field, variance, rng)
+        found, share = blended(field, variance, rng, rho)
     else:
         first = Step(bandwidth, y, np.ones(y.shape))
         found, share = (deque(steps(field, min(bandwidth, 4 * max(y.shape))), 1) or [first])[0], 1.0
@@ -166,7 +173,7 @@ def _smoothed(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AdaptiveSmooth:
+class AdaptiveSmooth(Shown):
     """A series or an image, smoothed with adaptive weights."""
 
     name: str
@@ -175,6 +182,8 @@ class AdaptiveSmooth:
     bandwidth: float
     #: The share of the blend that adapts to edges. The rest is plain kernel smoothing, which suits smooth signals.
     adaptive_share: float
+    #: The correlation of neighbours in a series' noise; 0 unless it is clear.
+    correlation: float
     #: The number of missing values.
     gaps: int
     notes: tuple[Note, ...]
@@ -193,7 +202,8 @@ class AdaptiveSmooth:
     @property
     def sigma(self) -> float | None:
         """The standard deviation of gaussian noise; None for other families."""
-        return self._scale if self.family == "gaussian" else None
+        rho = self.correlation
+        return self._scale * math.sqrt((1 - rho) / (1 + rho)) if self.family == "gaussian" else None
 
     def band(self, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and upper ends of an interval at each place alone, in the shape of the data.
@@ -215,7 +225,18 @@ class AdaptiveSmooth:
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """Plain values for JSON. The estimate and the ends of its band have the shape of the data."""
-        names = ["name", "family", "n", "gaps", "sigma", "bandwidth", "adaptive_share", "estimate", "notes"]
+        names = [
+            "name",
+            "family",
+            "n",
+            "gaps",
+            "sigma",
+            "correlation",
+            "bandwidth",
+            "adaptive_share",
+            "estimate",
+            "notes",
+        ]
         band = dict(zip(("lower", "upper"), self.band(level))) | {"level": level, "guarantee": "heuristic"}
         return dict(plain({name: getattr(self, name) for name in names} | band))
 
@@ -226,17 +247,11 @@ class AdaptiveSmooth:
         checked_level(level)
         return plots.series(self, level, ax) if 1 in (self.y.ndim, *self.y.shape) else plots.image(self, ax)
 
-    def _parts(self) -> tuple[list[str], list[list[str]], list[str], list[str]]:
+    def _parts(self) -> Parts:
         shape = counted(len(self.y), "row") if self.y.ndim == 1 else "{:,} by {:,} pixels".format(*self.y.shape)
         noise = f"{self.family} noise" + ("" if self.sigma is None else f" of sd {self.sigma:.4g}")
         cells = [["", "least", "median", "most"]]
         for label, values, digits in (("estimate", self.estimate, ".4g"), ("values averaged", self.size, ",.0f")):
             cells.append([label, *(format(value, digits) for value in np.nanquantile(values, [0, 0.5, 1]))])
         footing = f"Bandwidth {self.bandwidth:,.1f}, {self.adaptive_share:.0%} adaptive. The intervals are heuristic."
-        return [f"Adaptive smooth of {self.name!r}", f"{shape}, {noise}"], cells, [footing], list(self.notes)
-
-    def __repr__(self) -> str:
-        return text.render(*self._parts())
-
-    def _repr_html_(self) -> str:
-        return html.render(*self._parts())
+        return [f"Adaptive smooth of {self.name!r}", f"{shape}, {noise}"], cells, [footing]

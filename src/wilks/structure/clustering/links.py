@@ -14,6 +14,9 @@ from wilks.structure.neighbours import nearest
 
 _LINKS, _DENSITY, _UPHILL = 15, 10, 5
 _POOL, _WILD = 12, 30
+#: Two groups are interwoven if each sends the other over this share of the smaller one's links, for each of 3 or more
+#: dimensions. In many, noise decides more of the neighbours, and links cross a real gap.
+_WOVEN = 1 / 90
 
 
 class Partition(NamedTuple):
@@ -71,11 +74,7 @@ class Links:
             a, b = (a, b) if size[a] >= size[b] else (b, a)
             if size[b] >= least_points(n):
                 if (key := (i, j, size[a], size[b])) not in self._tested:
-                    meeting = (self.x[i] + self.x[j]) / 2
-                    pool = np.asarray(self.tree.query(meeting, min(n, _POOL * size[b] + 50))[1])
-                    pool = pool[self._tame[pool]]
-                    offsets, groups = self.x[pool] - meeting, owner[self.local[pool]]
-                    self._tested[key] = strongest_gap(offsets, groups, (a, b), self.radius[pool], n)
+                    self._tested[key] = self._gap(i, j, owner, (a, b), size[b])
                 if (evidence := self._tested[key]) > threshold:
                     cuts[a][b] = cuts[b][a] = evidence
                     continue
@@ -89,6 +88,19 @@ class Links:
         roots, labels = np.unique(owner, return_inverse=True)
         gaps = np.array([min(cuts[root].values(), default=np.inf) for root in roots])
         return Partition(labels[self.local], gaps, uncut, threshold)
+
+    def _gap(self, i: int, j: int, owner: Array, pair: tuple[int, int], least: int) -> float:
+        """The evidence for a gap between two groups that meet at points i and j; none if they are interwoven."""
+        n, meeting = len(self.x), (self.x[i] + self.x[j]) / 2
+        pool = np.asarray(self.tree.query(meeting, min(n, _POOL * least + 50))[1])
+        pool = pool[self._tame[pool]]
+        groups, k = owner[self.local[pool]], min(_LINKS, least // 3)
+        # A group's farther links must leave it if it is small, so only the nearer ones count.
+        ends = (owner[self.local[self.index[pool[groups == group], 1 : k + 1]]] for group in pair)
+        woven = _WOVEN * max(self.x.shape[1], 3) * k * least
+        if all(np.count_nonzero(end == other) > woven for end, other in zip(ends, pair[::-1])):
+            return -np.inf
+        return strongest_gap(self.x[pool] - meeting, groups, pair, self.radius[pool], n)
 
     def strays(self, labels: Array) -> Array:
         """Points that are far sparser than their cluster: alone, or in greater numbers than its tails would hold."""

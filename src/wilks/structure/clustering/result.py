@@ -9,10 +9,10 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.plain import plain
-from wilks.display import html, text
 from wilks.display.grid import Grid
 from wilks.errors import Note, counted, listing
 from wilks.results.frames import frame
+from wilks.results.shown import Parts, Shown
 from wilks.structure.points import Points
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _MOST_ROWS, _MOST_COLUMNS = 30, 5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Clusters:
+class Clusters(Shown):
     """Groups of points, numbered from 0 by falling size. The measures of how sure they are, are heuristic."""
 
     #: The cluster of each row that was given; -1 for a stray point, or a row with a missing value.
@@ -92,7 +92,7 @@ class Clusters:
         canvas.legend(ax, *scatter(ax, (points.x - origin) @ page, names, points.used(self.labels), labels))
         return ax
 
-    def _summary(self) -> tuple[list[str], list[list[str]], list[str], list[str]]:
+    def _parts(self) -> Parts:
         names, table = self._points.names, self.table().iloc[:_MOST_ROWS, : 2 + _MOST_COLUMNS].round({"evidence": 1})
         units = f", columns {'scaled by their spreads' if self.scaled else 'in their own units'}" * (len(names) > 1)
         heading = [
@@ -102,10 +102,4 @@ class Clusters:
         footing = [f"The {_MOST_ROWS} largest are shown."] * (self.count > _MOST_ROWS)
         closest = f"the strongest left uncut had {self.uncut:.1f}" if self.uncut > 0 else "no other had any"
         footing.append(f"Heuristic: a gap was cut if its evidence passed {self.threshold:.1f}, and {closest}.")
-        return heading, Grid(table).cells(), footing, list(self.notes)
-
-    def __repr__(self) -> str:
-        return text.render(*self._summary())
-
-    def _repr_html_(self) -> str:
-        return html.render(*self._summary())
+        return heading, Grid(table).cells(), footing

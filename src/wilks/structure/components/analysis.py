@@ -9,11 +9,11 @@ import numpy as np
 
 from wilks.core.arrays import Array, frozen
 from wilks.core.plain import plain
-from wilks.display import html, text
 from wilks.errors import Note, WilksError, counted, warn
 from wilks.inference.intervals import checked_level
 from wilks.inference.trials import checked_seed
 from wilks.results.frames import frame
+from wilks.results.shown import Parts, Shown
 from wilks.structure.components.pursuit import p_value, refined, strongest
 from wilks.structure.points import new_points, points_of
 
@@ -123,10 +123,12 @@ def _without_copies(x: Array) -> tuple[Array, list[Note]]:
 
 def _resolution(column: Array) -> float:
     """The step to which values were rounded, in decimals or in storage."""
-    largest, some = float(np.abs(column).max()), column[:: len(column) // 500 + 1]
-    steps = 10.0 ** (np.floor(np.log10(largest)) - np.arange(11))
+    largest, some = float(np.abs(column).max()), np.unique(column[:: len(column) // 500 + 1])
+    steps = 10.0 ** (np.floor(np.log10(np.ptp(column))) + 1 - np.arange(12))
+    # Values that crowd round one multiple of a step were not rounded to it.
+    steps = steps[steps <= 1.01 * (np.median(np.diff(some)) if len(some) > 1 else np.ptp(column))]
     with np.errstate(all="ignore"):
-        whole = (np.abs((multiples := some / steps[:, None]) - np.rint(multiples)) < 1e-4).all(1)
+        whole = (np.abs((multiples := (some - some[0]) / steps[:, None]) - np.rint(multiples)) < 1e-4).all(1)
         single = (some.astype(np.float32) == some).all()
     return max(steps[whole].max(initial=0), largest * (1e-7 if single else 1e-14))
 
@@ -146,7 +148,7 @@ def _whitening(x: Array, varies: Array) -> Array:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Components:
+class Components(Shown):
     """Non-Gaussian components: ``(x - mean) @ directions.T``. They are uncorrelated, with variance 1."""
 
     #: The columns, the number of rows used, and the number dropped for a missing value.
@@ -209,22 +211,16 @@ class Components:
         canvas.legend(ax, [(bars, "data"), (bell, "Gaussian")], "Chance explains this shape." * (not self.dimension))
         return ax
 
-    def _parts(self) -> tuple[list[str], list[list[str]], list[str], list[str]]:
+    def _parts(self) -> Parts:
         cells, chosen = [["component", "score", "p-value", "mostly"]], self.tests[0].draws > 0
         for k, (score, p, draws) in enumerate(self.tests):
             said = f"{'≤ ' * (p * (draws + 1) < 1.5)}{p:.2g}" if draws else ""
             cells.append([str(k + 1), f"{score:.1f}", said, self._spelled(k) if k < self.dimension else "(not kept)"])
         how = f"chosen at the {100 * (1 - self.level):.6g}% level against Gaussian samples" if chosen else "as given"
         size = f"{counted(self.n, 'row')}, {counted(len(self.names), 'column')}"
-        return ["Non-Gaussian components", f"{size}, dimension {self.dimension}, {how}"], cells, [], list(self.notes)
+        return ["Non-Gaussian components", f"{size}, dimension {self.dimension}, {how}"], cells, []
 
     def _spelled(self, k: int) -> str:
         loadings = self.directions[k] * self._spread
         largest = [j for j in np.argsort(-np.abs(loadings))[:4] if abs(loadings[j]) >= 0.15 * np.abs(loadings).max()]
         return " ".join(f"{loadings[j]:+.2f} {self.names[j]}" for j in largest)
-
-    def __repr__(self) -> str:
-        return text.render(*self._parts())
-
-    def _repr_html_(self) -> str:
-        return html.render(*self._parts())

@@ -9,9 +9,9 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.plain import plain
-from wilks.display import html, text
 from wilks.errors import Note, counted, listing
 from wilks.results.frames import frame
+from wilks.results.shown import Parts, Shown
 from wilks.structure.points import Points
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Manifold:
+class Manifold(Shown):
     """Smoothed points. Lengths are in the columns' own unit, or in their spreads if they were ``scaled``."""
 
     #: For each row that was given: its new place, in the columns' own units, and its distance from the manifold.
@@ -80,7 +80,7 @@ class Manifold:
         canvas.legend(ax, [*before, *after], remark)
         return ax
 
-    def _summary(self) -> tuple[list[str], list[list[str]], list[str], list[str]]:
+    def _parts(self) -> Parts:
         shape = {1: "A curve", 2: "A surface"}.get(self.dimension, f"A manifold of {self.dimension} dimensions")
         units = "scaled by their spreads" if self.scaled else "in their own units"
         heading = [
@@ -88,15 +88,9 @@ class Manifold:
             f"{counted(self.n, 'row')}, columns {units}",
         ]
         if not self.neighbours:
-            return heading, [["thickness"], [f"{self.thickness:.3g}"]], [], list(self.notes)
+            return heading, [["thickness"], [f"{self.thickness:.3g}"]], []
         values = {name: getattr(self, name) for name in ("bandwidth", "noise", "thickness")}
         values["median se"] = np.nanmedian(self.se)
         cells = [["neighbours", *values], [f"{self.neighbours:,}", *(f"{value:.3g}" for value in values.values())]]
         footing = ["Heuristic: the dimension is clear at a thickness under 0.1, and the se leaves out bias."]
-        return heading, cells, footing, list(self.notes)
-
-    def __repr__(self) -> str:
-        return text.render(*self._summary())
-
-    def _repr_html_(self) -> str:
-        return html.render(*self._summary())
+        return heading, cells, footing

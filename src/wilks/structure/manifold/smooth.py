@@ -86,7 +86,7 @@ def manifold_smooth(
     fit = fit or _fit(z, counts, np.ones(d) if scaled else given, dimension, neighbours)
     found, unit, moved = fit.found, 1.0 if scaled else spread.max(), points.x.copy()
     moved[:, varies] += (fit.moves * spread)[place]
-    notes += _findings(fit, d, int(counts[found.stray].sum()))
+    notes += _findings(fit, d, int(counts[found.stray].sum()), doubted=scaled and scale is None)
     warn(everything := (*points.rows.notes, *notes))
     each = unit * found.distance, np.where(found.stray | (fit.dimension == d), np.nan, unit * found.se)
     arrays = [points.spread(moved), *(points.spread(values[place]) for values in each)]
@@ -128,25 +128,26 @@ def _fit(z: Array, counts: Array, stretch: Array, dimension: int | None, neighbo
 
 
 def _closer(scaled: _Fit, given: _Fit) -> bool:
-    """Whether the scaled columns show a manifold that the given units hide.
+    """Whether the given units hide a manifold, or make a false one.
 
     A column of small noise looks like one more dimension once it is scaled. So more dimensions win only if the
     given units did no more than flatten the small columns.
     """
     d = len(given.removed)
-    if d in (scaled.dimension, given.dimension):
-        return scaled.dimension < d
     trivial = (given.removed < 0.5).sum() <= given.dimension
+    if d in (scaled.dimension, given.dimension):
+        return scaled.dimension < d or bool(trivial and given.dimension < d)
     if scaled.dimension < given.dimension:
         return bool(scaled.removed.max() < 0.1 or scaled.removed.sum() < given.removed.sum())
     return bool(scaled.removed.sum() < given.removed.sum() / 3 and (trivial or scaled.dimension == given.dimension))
 
 
-def _findings(fit: _Fit, d: int, strays: int) -> list[Note]:
+def _findings(fit: _Fit, d: int, strays: int, *, doubted: bool) -> list[Note]:
     notes = []
     if fit.dimension == d:
         text = "The points lie near no curve or surface that so many of them can show, and were not moved."
-        notes.append(Note("no_manifold", f"{text} If you know that there is one, give its dimension."))
+        remedy = "If the columns share a unit, give scale=False." if doubted else "If there is one, give its dimension."
+        notes.append(Note("no_manifold", f"{text} {remedy}"))
     elif fit.ratio >= FLAT:
         text = f"No neighbourhoods are flat in {counted(fit.dimension, 'dimension')}, so the smoothing may be"
         notes.append(Note("no_manifold", f"{text} removing structure and not noise."))

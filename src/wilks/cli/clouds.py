@@ -1,0 +1,49 @@
+"""What the commands for adaptive weights and clouds of points share. It is imported only when one of them runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from wilks.cli.answer import Answer
+from wilks.cli.models import named_columns
+from wilks.cli.options import File
+from wilks.display.grid import Grid
+from wilks.display.report import Page, Table
+from wilks.errors import Note, WilksError, listing
+from wilks.results.shown import noted_page
+
+
+def read(file: str, layout: File, names: Sequence[str], label: str | None = None) -> tuple[Any, list[Note]]:
+    """The label's column and the named ones, or else all that hold numbers; and the notes on reading them."""
+    wanted = [*filter(None, [label]), *names]
+    table = named_columns(file, layout, wanted, others=not names)
+    notes = list(table.attrs["notes"])
+    if names:
+        return table[wanted], notes
+    if text := [name for name in table if name != label and table[name].dtype.kind not in "biuf"]:
+        if len(text) + len(wanted) == table.shape[1]:
+            raise WilksError(f"This command needs columns of numbers, but finds none among {listing(text)}.")
+        notes.append(Note("columns", f"Left out, since not numbers: {listing(text)}.", False))
+    return table.drop(columns=text), notes
+
+
+def answer(
+    found: Any,
+    notes: Sequence[Note],
+    values: dict[str, Any],
+    table: Grid,
+    *,
+    method: str,
+    caption: str,
+    draw: Callable[[Any], Any] | None = None,
+    findings: Sequence[str] = (),
+) -> Answer:
+    """A result's printout, table and plot, and a report of them under a sentence on the ``method``."""
+    notes, draw = [*notes, *found.notes], draw or (lambda ax: found.plot(ax=ax))
+
+    def page() -> Page:
+        heading, cells, footing = found._parts()
+        tables = [Table("The result", cells)]
+        return noted_page(heading, None, [*findings, *footing], notes, tables, {caption: draw}, [method], "")
+
+    return Answer([replace(found, notes=())], values, table, notes, draw=draw, page=page)

@@ -11,10 +11,13 @@ from benchmarks.pages import main, markdown, publish
 PAGE = "docs/change-points.md"
 #: The correlation, and the degrees of freedom of the innovations.
 NOISES = {"normal": (0, None), "t(3)": (0, 3), "AR 0.4": (0.4, None), "AR 0.7": (0.7, None), "AR 0.7, t(3)": (0.7, 3)}
+BLURRED = "AR 0.7 + error"
 
 
 def noise(name, n, rng):
-    """A stationary series of variance one."""
+    """A stationary series of variance one. If it is blurred, half of that is independent error."""
+    if name == BLURRED:
+        return (noise("AR 0.7", n, rng) + rng.normal(size=n)) / np.sqrt(2)
     rho, df = NOISES[name]
     shocks = rng.standard_t(df, n + 50) * np.sqrt(1 - 2 / df) if df else rng.normal(size=n + 50)
     return lfilter([np.sqrt(1 - rho**2)], [1, -rho], shocks)[50:]
@@ -44,12 +47,17 @@ def false_alarms(kind, name, n, samples, rng):
 
 
 def coverage(kind, signal, name, samples, rng):
-    """How often the number of changes is right; and then, the intervals' coverage and median width."""
+    """How often the number of changes is right; then, the intervals' coverage and median width; and `held`."""
     truth = np.flatnonzero(np.diff(signal)) + 1
     found = [search(kind, signal, name, rng).intervals for _ in range(samples)]
     pairs = [pair for sets in found if len(sets) == len(truth) for pair in zip(truth, sets)]
     width = np.median([one.upper - one.lower + 1 for _, one in pairs])
-    return len(pairs) / len(truth) / samples, np.mean([at in one for at, one in pairs]), width
+    return len(pairs) / len(truth) / samples, np.mean([at in one for at, one in pairs]), width, held(found, truth)
+
+
+def held(found, truth):
+    """The share of all intervals that hold some true change, whether or not their number is right."""
+    return np.mean([any(at in one for at in truth) for sets in found for one in sets])
 
 
 def peer(y, penalty):
@@ -64,7 +72,7 @@ def _alarm_table(samples, rng):
     jobs += [("mean", 10_000, samples)]
     jobs += [(kind, n, samples) for kind in ("variance", "rate", "distribution", "trend") for n in (100, 500)]
     for kind, n, count in jobs:
-        shares = [f"{false_alarms(kind, name, n, count, rng):.1%}" for name in NOISES]
+        shares = [f"{false_alarms(kind, name, n, count, rng):.1%}" for name in (*NOISES, BLURRED)]
         yield [kind, f"{n:,}", f"{count:,}", *shares]
 
 
@@ -82,7 +90,7 @@ def _coverage_table(samples, rng):
     for label, (kind, signal) in designs.items():
         count = samples * (2 if kind == "mean" else 1)
         found = [coverage(kind, signal, name, count, rng) for name in ("normal", "t(3)", "AR 0.7")]
-        yield [label, *(f"{covered:.1%} ({right:.0%}, {width:.0f})" for right, covered, width in found)]
+        yield [label, *(f"{one:.1%} / {every:.1%} ({right:.0%}, {width:.0f})" for right, one, width, every in found)]
 
 
 def _power_table(samples, rng):
@@ -98,9 +106,11 @@ def _power_table(samples, rng):
         truth = np.flatnonzero(np.diff(signal)) + 1
         for name in ("normal", "t(3)", "AR 0.4", "AR 0.7"):
             series = [signal + noise(name, len(signal), rng) for _ in range(samples // 4)]
-            ours = [wilks.changepoints(y).locations for y in series]
+            found = [wilks.changepoints(y) for y in series]
+            ours = _scored([one.locations for one in found], truth)
+            share = f"{held([one.intervals for one in found], truth):.0%}" if len(truth) else ""
             theirs = [peer(y, 2 * np.log(len(y)) * (np.median(np.abs(np.diff(y))) / 0.9539) ** 2) for y in series]
-            yield [label, name, *_scored(ours, truth), *_scored(theirs, truth)]
+            yield [label, name, *ours, share, *_scored(theirs, truth)]
 
 
 def _scored(answers, truth):
@@ -121,9 +131,9 @@ def accuracy(samples):
     """Rewrite the tables of false alarms, coverage and power."""
     rng = np.random.default_rng(2028)
     scores = [f"{who}: {what}" for who in ("wilks", "ruptures") for what in ("right", "too many", "error")]
-    _published("power", ["Signal", "Noise", *scores], _power_table(samples, rng))
+    _published("power", ["Signal", "Noise", *scores[:3], "wilks: held", *scores[3:]], _power_table(samples, rng))
     _published("coverage", ["Change", "normal", "t(3)", "AR 0.7"], _coverage_table(samples, rng))
-    _published("alarms", ["Kind", "Rows", "Samples", *NOISES], _alarm_table(samples, rng))
+    _published("alarms", ["Kind", "Rows", "Samples", *NOISES, BLURRED], _alarm_table(samples, rng))
 
 
 def _timed(work, *arguments):

@@ -16,10 +16,12 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import wilks
-from benchmarks.changes import coverage, false_alarms, noise, steps
+from benchmarks.changes import BLURRED, coverage, false_alarms, noise, steps
 from tests import hard_cases
 from wilks import WilksError, WilksWarning, changepoints
 from wilks.cli import main
+from wilks.structure.changes.choice import Rule
+from wilks.structure.changes.costs import Levels
 
 ROOT = Path(__file__).parents[2]
 CASES = [c for c in json.loads((ROOT / "tests/r_open.json").read_text())["cases"] if c["kind"] == "breakpoints"]
@@ -93,6 +95,19 @@ def test_false_alarms(kind, name, samples):
     assert share <= 0.05 + 2.5 * np.sqrt(0.05 * 0.95 / samples)
 
 
+def test_scattered_zeros_are_no_change_of_variance():
+    rng = np.random.default_rng(1)
+    found = [changepoints((rng.random(300) < 0.2) * rng.exponential(size=300), kind="variance") for _ in range(40)]
+    assert np.mean([bool(one.locations) for one in found]) <= 0.05 + 2.5 * np.sqrt(0.05 * 0.95 / 40)
+
+
+def test_measurement_error_does_not_hide_a_long_memory():
+    assert false_alarms("mean", BLURRED, 1000, 100, np.random.default_rng(1)) <= 0.05 + 2.5 * np.sqrt(0.05 * 0.95 / 100)
+    e = noise(BLURRED, 100_000, np.random.default_rng(1))
+    long_run = Rule(0.05, 5, True).noise(Levels.of(e), np.array([0, len(e)])).long_run
+    assert long_run == pytest.approx((1 + 1.7 / 0.3) / 2, rel=0.15)  # The spacing of the θ that are tried.
+
+
 @pytest.mark.parametrize(
     ("kind", "levels", "name"),
     [
@@ -106,7 +121,7 @@ def test_false_alarms(kind, name, samples):
     ],
 )
 def test_intervals_cover(kind, levels, name):
-    right, covered, width = coverage(kind, steps(levels, [90, 110]), name, 50, np.random.default_rng(1))
+    right, covered, width, _ = coverage(kind, steps(levels, [90, 110]), name, 50, np.random.default_rng(1))
     assert right > 0.75
     assert covered >= 0.95 - 2.5 * np.sqrt(0.05 * 0.95 / 50)
     assert width < 50
@@ -168,6 +183,22 @@ def test_outliers_and_vast_jumps_hide_nothing():
     for fill in (1e7, -1e10, 1e37):
         found = changepoints(with_values(Y, slice(150, 170), fill))
         assert (found.locations, kinds_of(found)) == ([80, 150, 170], [])
+
+
+@pytest.mark.parametrize(("start", "stop", "least"), [(0, 4, 5), (196, 200, 5), (130, 160, 50)])
+def test_a_short_excursion_is_set_aside_wherever_it_is(start, stop, least):
+    found = changepoints(Y + 40 * ((start <= ROWS) & (stop > ROWS)), min_size=least)
+    assert (found.locations, found.outliers) == ([80], list(range(start, stop)))
+
+
+def test_the_sd_of_a_segment_leaves_out_steps_in_the_mean():
+    found = changepoints(E * steps([1, 4], [80, 120]) + 100 * (ROWS >= 140), kind="variance")
+    assert_allclose(found.segments["sd"], [E[:80].std(), 4 * E[80:].std()], rtol=0.2)
+
+
+def test_dates_out_of_order_are_noted():
+    with pytest.warns(WilksWarning, match="backwards at 199 rows"):
+        changepoints(pd.Series(Y, pd.date_range("2024-01-01", periods=200))[::-1])
 
 
 def test_gaps_keep_the_users_rows_and_labels():

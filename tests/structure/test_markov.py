@@ -209,6 +209,20 @@ def test_a_gap_is_a_step_with_nothing_seen():
     assert_allclose(ahead.iloc[2], fit.states([3.0, 3.0], filtered=True).iloc[1] @ fit.transitions)
 
 
+def test_dates_that_are_not_equal_steps_are_noted():
+    days = pd.date_range("2024-01-01", periods=60)
+    y = pd.Series(np.random.default_rng(1).normal(size=60) + 9 * (np.arange(60) // 5 % 2), days)
+    assert [note.kind for note in wilks.hidden_markov(y.drop(days[20:25]), starts=1).notes] == ["skipped_dates"]
+    assert not wilks.hidden_markov(pd.concat([y, y + 0.1]), sequence=[1] * 60 + [2] * 60, initial=[1, 0]).notes
+    with pytest.warns(wilks.WilksWarning, match="backwards at 59 rows"):
+        wilks.hidden_markov(y[::-1], starts=1)
+
+
+def test_a_ragged_list_is_named():
+    with pytest.raises(wilks.WilksError):
+        wilks.hidden_markov([[[1, 2], [3]], [1, 2, 3]])
+
+
 def test_simulation_follows_the_fit():
     fit = hidden_markov(PLANE, dist.MultivariateNormal())
     new = pickle.loads(pickle.dumps(fit)).simulate(40_000, seed=1)

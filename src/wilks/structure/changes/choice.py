@@ -11,7 +11,7 @@ from scipy.special import chdtri
 
 from wilks.core.arrays import Array
 from wilks.structure.changes.costs import Cost, Levels, Lines
-from wilks.structure.changes.noise import Noise, misfit, roughness
+from wilks.structure.changes.noise import Noise, longer_memory, misfit, roughness, unbiased
 from wilks.structure.changes.partition import gains, pelt, relocated, screened, splits
 
 # Set by simulation: the tests that a search is worth for each unit of log n, and the allowance for a short series.
@@ -67,20 +67,21 @@ class Rule:
     def noise(self, cost: Cost, edges: Array) -> Noise:
         """The variance and correlation allow for what the fit has absorbed."""
         e, (d, n) = cost.residuals(edges), cost.shape
-        used, first, rho = (len(edges) - 1) * d / len(e), e[0], 0.0
+        used, first, raw, rho, saved, memory = (len(edges) - 1) * d / len(e), e[0], 0.0, 0.0, 0.0, 1.0
         if self.correlated and (squares := float(first @ first)) > n * self.floor:
-            rho = float(first[1:] @ first[:-1]) / squares
-        unbiased = rho + self.correlated * (used + (used + 2) * max(rho, 0)) / n
+            raw, (saved, memory) = float(first[1:] @ first[:-1]) / squares, longer_memory(first, used)
+            rho = min(max(float(unbiased(raw, used, n)), 0), 1 - 1 / n)
         variance = max(float(np.vdot(e, e)) / len(e) / max(n - used, 1), self.floor, self.dispersion)
         if isinstance(cost, Lines) and variance > self.floor:
             # The sandwich, in the direction of the coefficients where it is largest, less what chance gives it.
             scores = cost.x * first[:, None]
             variance = max(variance, np.linalg.eigvalsh(scores.T @ scores)[-1] / (1 + 1.5 * math.sqrt(d / n)))
-        decay = unbiased = min(max(unbiased, 0), 1 - 1 / n)
+        decay = rho
         if isinstance(cost, Levels) and cost.power == 1 and variance > 1 + 2 / math.sqrt(n):
             # Counting dilutes the correlation of a wandering rate, but does not shorten its memory.
-            decay = max(decay, min(unbiased * variance / (variance - 1), 0.75))
-        return Noise(edges, e, variance, unbiased, decay, misfit(first, max(rho, 0), self.floor))
+            decay = max(decay, min(rho * variance / (variance - 1), 0.75))
+        long_run = variance * max(1 + 2 * rho / (1 - decay), memory * (1 + rho) / (1 - rho))
+        return Noise(edges, e, variance, rho, decay, long_run, misfit(first, max(raw, 0), self.floor) - saved)
 
     def score(self, cost: Cost, noise: Noise) -> float:
         """The penalised misfit. Many changes pay no more than it takes to say where they are."""
@@ -94,7 +95,7 @@ class Rule:
     def least_squares(self, cost: Cost) -> Noise:
         """Steps and correlation imitate each other, so partitions from fine to coarse compete by their likelihood.
 
-        Each has the AR(1) noise that suits it best. The winner's noise then sets the scale of one more search.
+        Each has the noise that suits it best. The winner's noise then sets the scale of one more search.
         """
         n, scale = cost.shape[1], roughness(cost.y[0])
         best, margin = self.noise(cost, np.array([0, n])), 1 + 6 / math.sqrt(n)
@@ -142,8 +143,9 @@ class Rule:
         for _ in range(3):
             scaled = replace(cost, scale=noise.long_run * (1 + _SHORT / (1 - min(noise.rho, 0.7)) / n))
             # The deviance allows for most of its own family's skewness, but not for that of any further noise.
-            skew, kurtosis = np.array(noise.shape()) * (1 - dispersion / noise.variance)
-            skew = (0.4 + noise.decay + skew) * (1 if cost.power else 0.3)
+            # Scores of ranks have none, unless there are ties.
+            skew, kurtosis = np.array(noise.shape()) * (1 - bool(cost.power) * dispersion / noise.variance)
+            skew += (0.4 + noise.decay) * (1 if cost.power else 0.3)
             tails = self.tails(n, skew, 4 * noise.decay * kurtosis, noise.rho)
             edges = self.partition(scaled, np.union1d(self.candidates(scaled), noise.edges), tails)
             if np.array_equal(edges, noise.edges):
@@ -151,7 +153,7 @@ class Rule:
             last, noise = noise, rule.noise(cost, edges)
             if len(edges) > 3 and noise.long_run > last.long_run:
                 # The pilot saw steps too small for this cost. They are still not noise.
-                noise = noise._replace(variance=last.variance, rho=last.rho, decay=last.decay)
+                noise = last._replace(edges=edges, residuals=noise.residuals)
                 break
         return rule.confirmed(cost, noise)
 

@@ -17,6 +17,7 @@ from wilks.errors import Note, WilksError, counted
 from wilks.inference.sets import ConfidenceSet, End
 from wilks.results.frames import frame
 from wilks.structure.changes.inputs import Series
+from wilks.structure.changes.outliers import local_level
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,7 +102,8 @@ class ChangePoints:
             return {"median": quartiles[0], "iqr": quartiles[2] - quartiles[1]}
         if self.kind == "variance":
             unit = np.abs(y).max() or 1.0
-            return {"sd": np.array([unit * (y[k] / unit).std(ddof=len(k) > 1) for k in self._rows])}
+            squares = (y / unit - local_level(y / unit)) ** 2
+            return {"sd": unit * np.sqrt([squares[k].mean() for k in self._rows])}
         return {self.kind: np.array([y[k].mean() for k in self._rows])}
 
     @property

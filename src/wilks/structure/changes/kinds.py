@@ -12,7 +12,7 @@ from wilks.core.arrays import Array
 from wilks.structure.changes.choice import Rule
 from wilks.structure.changes.costs import Cost, Levels, Lines
 from wilks.structure.changes.noise import Noise
-from wilks.structure.changes.outliers import sizes, tamed, tamed_about_lines
+from wilks.structure.changes.outliers import sizes, tamed, tamed_about_lines, tamed_sizes
 
 
 class Outcome(NamedTuple):
@@ -90,8 +90,9 @@ def _ranks(y: Array) -> Array:
 def variance(y: Array, rule: Rule) -> Outcome:
     """The gamma deviance of the innovations' sizes, which is free of their units in every segment."""
     size, rho = sizes(y, rule.correlated)
-    cost, rule = Levels.of(size / size.mean(), 2), replace(rule, correlated=False)
-    noise = rule.quasi(cost, _pilot(ndtri((1 + _ranks(size)) / 2), rule), np.pi / 2 - 1)
+    rule = replace(rule, correlated=False)
+    size = tamed_sizes(size, pilot := _pilot(ndtri((1 + _ranks(size)) / 2), rule))
+    noise = rule.quasi(cost := Levels.of(size / size.mean(), 2), pilot, np.pi / 2 - 1)
     return Outcome(cost, noise, np.ones(len(y), bool), rho)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.ndimage import median_filter
 
@@ -10,12 +12,21 @@ from wilks.structure.changes.costs import fitted
 
 #: In local standard deviations: a value is pulled in to the first, and set aside beyond the second.
 _CLIP, _GROSS = 2.4, 6.0
+#: The fewest rows that give a local sd. There are more if an excursion could fill an eighth of them.
 _STRETCH = 40
 
 
 def running_median(y: Array, half: int) -> Array:
-    """Of each value and ``half`` on either side."""
-    return np.asarray(median_filter(y, 2 * min(half, (len(y) - 1) // 2) + 1, mode="mirror"))
+    """Of each value and ``half`` on either side. The ends take the nearest whole window, so none counts twice."""
+    half = min(half, (len(y) - 1) // 2)
+    return np.pad(median_filter(y, 2 * half + 1)[half : len(y) - half], half, "edge")
+
+
+def local_level(y: Array) -> Array:
+    """A wide running median. Each end is continued upside down, so that it does not lag behind a trend."""
+    half = min(25, len(y) // 2)
+    padded = np.concatenate([2 * np.median(y[:5]) - y[:half][::-1], y, 2 * np.median(y[-5:]) - y[-half:][::-1]])
+    return running_median(padded, half)[half:-half]
 
 
 def _medians(centred: Array, half: int, rows: Array) -> Array:
@@ -23,9 +34,9 @@ def _medians(centred: Array, half: int, rows: Array) -> Array:
     return centred[np.clip(rows[None] + np.array([[0], [-half], [half]]), 0, len(centred) - 1)]
 
 
-def _local_sd(size: Array) -> Array:
+def _local_sd(size: Array, least: int) -> Array:
     """From upper quartiles of absolute residuals: the greatest of the whole series' and of the nearby stretches'."""
-    n, width = len(size), min(_STRETCH, len(size))
+    n, width = len(size), min(max(_STRETCH, 8 * least), len(size))
     stretches = np.concatenate([size[: (n - 1) // width * width], size[-width:]]).reshape(-1, width)
     local = np.sort(stretches, 1)[:, 3 * width // 4]
     whole = np.median(local)
@@ -40,7 +51,7 @@ def tamed(y: Array, least: int, floor: float = 0.0) -> tuple[Array, Array]:
     """The values, pulled in towards the nearest local level, and which to keep. The sd is at least ``floor``."""
     centre = running_median(y, least - 1)
     size = np.abs(y - centre)
-    sd = np.maximum(_local_sd(size), floor)
+    sd = np.maximum(_local_sd(size, least), floor)
     rows = np.flatnonzero(size > _CLIP * sd)
     levels = _medians(centre, least - 1, rows)
     nearest = levels[np.abs(levels - y[None, rows]).argmin(0), np.arange(len(rows))]
@@ -65,11 +76,8 @@ def tamed_about_lines(x: Array, y: Array, edges: Array, least: int) -> tuple[Arr
 
 
 def sizes(y: Array, correlated: bool) -> tuple[Array, float]:
-    """The absolute innovations about a running median, with lone large ones pulled in; and the autocorrelation."""
-    # Each end is continued upside down, since a mirror image would make the median lag behind a trend.
-    half = min(25, len(y) // 2)
-    padded = np.concatenate([2 * np.median(y[:5]) - y[:half][::-1], y, 2 * np.median(y[-5:]) - y[-half:][::-1]])
-    residuals, rho = y - running_median(padded, half)[half:-half], 0.0
+    """The absolute innovations about a running median, and the autocorrelation."""
+    residuals, rho = y - local_level(y), 0.0
     if correlated:
         # The signs of a normal series give its correlation, whatever its variance does.
         signs = np.sign(residuals)
@@ -78,5 +86,15 @@ def sizes(y: Array, correlated: bool) -> tuple[Array, float]:
     size = np.abs(residuals)
     # Equal values are not free of noise: they hide what is smaller than the step to which they were rounded.
     steps = np.diff(np.unique(y))
-    size = np.maximum(size, max(steps.min() / 4 if len(steps) else 1.0, 1e-9 * float(np.median(size))))
-    return np.minimum(size, 4 * _medians(running_median(size, 7), 7, np.arange(len(y))).max(0)), rho
+    return np.maximum(size, max(steps.min() / 4 if len(steps) else 1.0, 1e-9 * float(np.median(size)))), rho
+
+
+def tamed_sizes(size: Array, edges: Array) -> Array:
+    """With lone large ones pulled in, and the least ones raised, as far as suits each segment."""
+    limits, parts = 4 * _medians(running_median(size, 7), 7, np.arange(len(size))).max(0), []
+    for a, b in pairwise(edges):
+        # Where large ones are common, a limit that followed only their neighbours would gather them into stretches.
+        part = np.minimum(size[a:b], np.maximum(limits[a:b], np.quantile(size[a:b], 0.95, method="lower")))
+        # Where most are all but zero, so are long runs of them, whose logarithm would pass for strong evidence.
+        parts.append(np.maximum(part, part.mean() * np.mean(part < part.mean() / 20)))
+    return np.concatenate(parts)

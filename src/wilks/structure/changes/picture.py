@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from wilks.core.arrays import Array
 from wilks.display.plots import canvas, marks
+from wilks.structure.changes.outliers import local_level
 
 if TYPE_CHECKING:
     from wilks.structure.changes.found import ChangePoints
@@ -63,11 +64,9 @@ def _fits(found: ChangePoints) -> tuple[list[Array], str]:
     x, y = found._series.x, found._series.y
     if x is not None:
         return [(x[k] @ np.linalg.lstsq(x[k], y[k])[0])[None] for k in found._rows], "fit"
-
-    def heights(values: Array) -> Any:
-        if found.kind == "variance":
-            return values.mean() + 2 * values.std() * np.array([-1, 1])
-        return np.quantile(values, [0.1, 0.5, 0.9]) if found.kind == "distribution" else [values.mean()]
-
-    label = {"variance": "mean ± 2 sd", "distribution": "10%, 50%, 90%"}.get(found.kind, found.kind)
-    return [np.outer(heights(y[k]), np.ones(len(k))) for k in found._rows], label
+    if found.kind == "variance":
+        level, sides = local_level(y), np.array([[-2], [2]])
+        return [level[None, k] + sides * sd for k, sd in zip(found._rows, found._estimates["sd"])], "level ± 2 sd"
+    if found.kind == "distribution":
+        return [np.outer(np.quantile(y[k], [0.1, 0.5, 0.9]), np.ones(len(k))) for k in found._rows], "10%, 50%, 90%"
+    return [np.full((1, len(k)), y[k].mean()) for k in found._rows], found.kind

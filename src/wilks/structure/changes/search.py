@@ -17,6 +17,7 @@ from wilks.structure.changes.costs import Levels
 from wilks.structure.changes.found import ChangePoints
 from wilks.structure.changes.inputs import Series, series_of
 from wilks.structure.changes.partition import best_of_each_size, pelt
+from wilks.structure.dates import disorder, spacings
 
 _SEARCHES = {"mean": kinds.mean, "variance": kinds.variance, "rate": kinds.rate, "distribution": kinds.distribution}
 _NOISES = ("ar1", "independent")
@@ -49,7 +50,8 @@ def changepoints(
     level
         That of the intervals. Noise alone gives a change with a chance of about ``1 - level`` or less.
     noise
-        "ar1", the default, allows for correlation between neighbouring rows. "independent" has more power without it.
+        "ar1", the default, allows for AR(1) correlation, also when it is blurred by independent error. "independent"
+        has more power if there is none.
     min_size
         The fewest rows in a segment: by default 5, fewer in a very short series, and more for a regression. A shorter
         excursion counts as outliers.
@@ -109,7 +111,7 @@ def changepoints(
 def _check_options(kind: str, noise: str | None, penalty: Any, max_changes: Any) -> None:
     if not isinstance(kind, str) or kind not in _SEARCHES:
         raise unknown("kind of change", kind, _SEARCHES)
-    if noise is not None and noise not in _NOISES:
+    if noise is not None and not (isinstance(noise, str) and noise in _NOISES):
         raise unknown("kind of noise", noise, _NOISES)
     number = isinstance(penalty, int | float | np.number) and not isinstance(penalty, bool) and 0 < penalty < math.inf
     if not (penalty is None or number or (isinstance(penalty, str) and penalty == "bic")):
@@ -170,7 +172,8 @@ def _exact(
 
 
 def _notes(series: Series, found: kinds.Outcome, path: Path | None, rule: Rule) -> list[Note]:
-    notes, count, strays = [], len(found.noise.edges) - 2, np.flatnonzero(~found.kept)
+    notes = disorder(spacings(series.row_names.labels))
+    count, strays = len(found.noise.edges) - 2, np.flatnonzero(~found.kept)
     if len(strays):
         rows = listing((series.positions[strays[:9]] + 1).tolist()) if len(strays) < 9 else "see .outliers"
         notes.append(Note("outliers", f"{counted(len(strays), 'outlier')} set aside (rows from 1: {rows}).", False))

@@ -16,6 +16,7 @@ from wilks.distributions.sums import MOST_COMPONENTS
 from wilks.errors import Note, RowNames, WilksError, counted, listing
 from wilks.models.rows import option_columns
 from wilks.smoothing.density_input import point_table
+from wilks.structure.dates import disorder, spacings
 from wilks.structure.markov.series import Series
 
 #: The most steps, times the square of the number of states, times the number of columns.
@@ -60,10 +61,10 @@ def emissions(given: Any, states: Any) -> list[Distribution]:
 def observed(y: Any, sequence: Any, parts: Sequence[Distribution], names: Sequence[str] = ()) -> Observed:
     """A row with a missing value stays, as a step at which nothing was seen. A table may have more than ``names``."""
     wide = parts[0].multivariate
-    if is_list := isinstance(y, list | tuple) and len(y) > 0 and (is_table(y[0]) or np.ndim(y[0]) > wide):
+    if is_list := isinstance(y, list | tuple) and len(y) > 0 and (is_table(y[0]) or _depth(y[0]) > wide):
         if sequence is not None:
             raise WilksError("Give either a list of sequences or sequence=, not both.")
-        if not wide and len(y) > 2 and all(np.shape(one) == (1,) for one in y):
+        if not wide and len(y) > 2 and all(_depth(one) == 1 and len(one) == 1 for one in y):
             y, is_list = [np.ravel(one)[0] for one in y], False
     if is_list:
         each = [_columns(one, None, wide, names) for one in y]
@@ -86,7 +87,24 @@ def observed(y: Any, sequence: Any, parts: Sequence[Distribution], names: Sequen
         text += f" That includes {counted(partly, 'row')} with only some values missing." * bool(partly)
         notes.append(Note("gaps", text, False))
     rows, lengths = np.argsort(codes, kind="stable"), np.bincount(codes)
+    if len(steps := spacings(None if row_names.labels is None else row_names.labels[rows])):
+        steps = steps[np.diff(codes[rows]) == 0]
+        notes += disorder(steps) or _skips(steps)
     return Observed(Series(values[rows], lengths[lengths > 0]), tuple(names), rows, row_names, tuple(notes))
+
+
+def _depth(values: Any) -> int:
+    """The number of dimensions, going by the first entry of a list, which may be ragged."""
+    return 1 + _depth(values[0]) if isinstance(values, list | tuple) and values else np.ndim(values)
+
+
+def _skips(steps: Array) -> list[Note]:
+    if not (len(steps) and (usual := np.median(steps)) and (count := int((steps > 1.5 * usual).sum()))):
+        return []
+    text = (
+        f"The dates skip ahead at {counted(count, 'row')}. Each row counts as one step; add rows of NaN to fill gaps."
+    )
+    return [Note("skipped_dates", text, False)]
 
 
 def _columns(y: Any, sequence: Any, wide: bool, names: Sequence[str]) -> tuple[Array, tuple[str, ...], RowNames, Array]:

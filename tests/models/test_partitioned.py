@@ -243,3 +243,9 @@ def test_bad_files(tmp_path):
     (tmp_path / "short.parquet").write_bytes(b"PAR1")
     with pytest.raises(wilks.WilksError, match=r"short.parquet as Parquet"):
         wilks.fit("amount ~ x", tmp_path)
+
+
+def test_other_methods_compute_what_dask_holds():
+    frame = dd.from_pandas(TABLE[:300], npartitions=2)
+    assert wilks.density(frame["amount"]).bandwidth == wilks.density(TABLE["amount"][:300]).bandwidth
+    assert_allclose(*(wilks.learn("amount ~ x", data, "linear").predict(data) for data in (frame, TABLE[:300])))

@@ -171,3 +171,7 @@ def test_coverage_exposes_the_model_based_interval():
         assert found["wald"] < 0.75 < 0.9 < found["auto"]
     exact = fit.coverage(300, methods=["wald"], source="model").loc["x"]
     assert_rate(np.full(300, exact["coverage"].item()), 0.95, 0.95)
+
+
+def test_toys_of_an_exact_line_are_that_line():
+    assert_allclose(quiet("y ~ x", {"x": [0.0, 1, 2, 3], "y": [0.0, 1, 2, 3]}).toys(3).params["x"], 1)

@@ -42,6 +42,11 @@ def is_table(data: Any) -> bool:
     return isinstance(data, Mapping) or bool(named) or hasattr(data, "columns")
 
 
+def computed(data: Any) -> Any:
+    """A frame, column or array of Dask's, in memory. Anything else stays as it is."""
+    return data.compute() if type(data).__module__.startswith("dask.") else data
+
+
 class Table:
     """Columns by name. Nothing is converted until it is asked for."""
 
@@ -50,7 +55,7 @@ class Table:
             raise WilksError(
                 f"Expected a table (pandas, polars, Arrow or a dict of arrays), not {type(data).__name__}."
             )
-        self.row_names = RowNames()
+        self.row_names, data = RowNames(), computed(data)
         pandas = sys.modules.get("pandas")
         if pandas and isinstance(data, pandas.DataFrame):
             keys = list(data.columns)
@@ -81,6 +86,7 @@ class Table:
 
     def checked(self, values: Any, what: str) -> Any:
         """``values``, once they are known to be one for each row."""
+        values = computed(values)
         shape = values.shape if hasattr(values, "shape") else np.shape(np.asarray(values, object))
         if len(shape) != 1:
             raise WilksError(f"{what[0].upper()}{what[1:]} must hold one value a row, but its shape is {shape}.")

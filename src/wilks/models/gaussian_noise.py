@@ -136,7 +136,7 @@ class GaussianNoise:
 
 
 def _squares(optimum: Optimum) -> float:
-    return max(-2 * optimum.value, 0.0)
+    return max(-2 * optimum.value, 0.0) + 0.0  # never minus zero
 
 
 def _covariance_root(given: Any, option: str, rows: Selection) -> Array:

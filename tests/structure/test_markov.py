@@ -154,7 +154,6 @@ def test_a_profile_end_is_where_a_plain_refit_falls_by_the_cutoff():
         (stats.gumbel_r, dist.Scipy(stats.gumbel_r(0, 1)), dist.Scipy(stats.gumbel_r(4, 1))),
         ([dist.Exponential(), dist.Normal()], dist.Exponential(1), dist.Normal(-3, 2)),
     ],
-    ids=str,
 )
 def test_any_distribution_does_at_least_as_well_as_the_truth(emission, first, second):
     y = np.where(STATE, second.sample(240, 1), first.sample(240, 2))

@@ -39,7 +39,8 @@ Column = Array | Categories
 def is_table(data: Any) -> bool:
     """Whether ``data`` has named columns."""
     named = getattr(getattr(data, "dtype", None), "names", None)
-    return isinstance(data, Mapping) or bool(named) or hasattr(data, "columns")
+    # A column of Dask's has the attribute too.
+    return isinstance(data, Mapping) or bool(named) or (hasattr(data, "columns") and getattr(data, "ndim", 2) != 1)
 
 
 def computed(data: Any) -> Any:

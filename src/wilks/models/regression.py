@@ -172,9 +172,8 @@ class Regression(FormulaProblem):
                     lambda part: [part.weighted_sum(explainable(part)), part.weighted_sum(np.ones(len(part.y)))]
                 )
             )
-        explained = (
-            1 + 2 * optimum.value / self.summed(lambda part: [part.weighted_sum((explainable(part) - centre) ** 2)])[0]
-        )
+        (squares,) = self.summed(lambda part: [part.weighted_sum((explainable(part) - centre) ** 2)])
+        explained = 1 + 2 * np.divide(optimum.value, squares)
         return fitted._replace(statistics={**fitted.statistics, "r_squared": explained})
 
     def weighted_sum(self, values: Array) -> float:

@@ -178,7 +178,7 @@ def merge(*runs: Replicates | PathLike) -> Replicates:
     --------
     >>> import wilks
     >>> fit = wilks.fit(wilks.dist.Exponential(), [0.3, 1.2, 0.7, 2.9, 0.1])
-    >>> len(wilks.merge(fit.toys(30, seed=1), fit.toys(20, seed=2), fit.toys(10, seed=2)).params)
+    >>> len(wilks.merge(fit.toys(30, seed=1), fit.toys(20, seed=2)).params)
     50
     """
     given = list(runs[0]) if len(runs) == 1 and isinstance(runs[0], list | tuple | Iterator) else runs

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.data.table import Table, is_table, numbers, require_finite, typed
+from wilks.data.table import Table, computed, is_table, numbers, require_finite, typed
 from wilks.errors import Note, RowNames, WilksError, counted, listing
 from wilks.models.rows import option_columns, select
 
@@ -58,7 +58,7 @@ def sample_of(x: Any, bounds: Any, weights: Any, frequency: Any) -> Sample:
 
 def point_table(x: Any) -> Table:
     """A table, a tuple of columns, one column or an array of (rows, dimensions), as a table."""
-    if is_table(x):
+    if is_table(x := computed(x)):
         return Table(x)
     if isinstance(x, tuple) and x and all(np.ndim(column) == 1 for column in x):
         return Table({f"x{k + 1}": column for k, column in enumerate(x)})

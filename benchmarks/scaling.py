@@ -89,9 +89,12 @@ def speed():
         with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
             return seconds(pool)
 
-    times = {"Dask": [on_dask(1), on_dask(2)], "`ProcessPoolExecutor`": [in_pool(1), in_pool(2)]}
+    # Dask leaves its settings in this process's environment, so it comes last.
+    local, times = seconds(None), {"`ProcessPoolExecutor`": [in_pool(1), in_pool(2)], "Dask": [on_dask(1), on_dask(2)]}
+    os.environ.update(MALLOC_TRIM_THRESHOLD_=str(2**28), MALLOC_MMAP_THRESHOLD_=str(2**25))
+    times["Dask, with those settings"] = [on_dask(1), on_dask(2)]
     rows = [[name, f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}"] for name, (one, two) in times.items()]
-    rows.append(["None", f"{seconds(None):.2f}", "", ""])
+    rows.append(["None", f"{local:.2f}", "", ""])
     publish("docs/scaling.md", "workers", markdown(["Executor", "One worker, s", "Two, s", "Ratio"], rows))
 
 

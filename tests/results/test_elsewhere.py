@@ -56,8 +56,8 @@ CALLS = {
     "limit": lambda **o: peak().limit("signal", draws=30, **o).curve,
     "scan": lambda **o: peak().significance("signal", scan=SCAN, draws=600, **o).to_dict(),
     "check": lambda **o: logit().check(draws=50, **o).to_dict(),
-    "neyman": lambda **o: logit().test("x", "neyman", draws=600, **o).p_value,
-    "multiplier": lambda **o: logit().table(method="multiplier", draws=600, **o).to_numpy()[:, 3:6],
+    "neyman": lambda **o: logit().test("x", "neyman", draws=1010, **o).p_value,
+    "multiplier": lambda **o: logit().table(method="multiplier", draws=1010, **o).to_numpy()[:, 3:6],
     "universal": lambda **o: tuple(own().interval("a", method="universal", draws=4, **o)),
     "compare": compared,
     "folds": lambda **o: wilks.partially_linear("amount ~ count | x", DATA, repeats=1, **o).table().to_numpy(),
@@ -138,7 +138,7 @@ def test_a_closed_pool_or_a_module_that_workers_lack_changes_nothing(client, mon
     (closed := ThreadPoolExecutor()).shutdown()
     for executor, reason in ((closed, "after shutdown"), (client, "No module named 'only_here'")):
         with pytest.warns(wilks.WilksWarning, match=f"The executor failed.*{reason}"):
-            assert_array_equal(fit.toys(600, executor=executor).values, fit.toys(600).values)
+            assert_array_equal(fit.toys(1010, executor=executor).values, fit.toys(1010).values)
     with pytest.raises(ZeroDivisionError):
         list(mapped(lambda k: 1 / k, [1, 0], client))
 
@@ -169,8 +169,8 @@ import os, sys
 from tests.support import quiet, table
 from wilks.results.checkpoints import Checkpoint
 add = Checkpoint.add
-Checkpoint.add = lambda self, part, result: os._exit(9) if part.start == 1000 else add(self, part, result)
-quiet("flag ~ x", table(60), family="binomial").toys(2000, checkpoint=sys.argv[1])
+Checkpoint.add = lambda self, part, result: os._exit(9) if part.start == 2000 else add(self, part, result)
+quiet("flag ~ x", table(60), family="binomial").toys(4000, checkpoint=sys.argv[1])
 """
 
 
@@ -178,11 +178,11 @@ def test_a_killed_run_resumes(tmp_path):
     path = tmp_path / "run.jsonl"
     assert subprocess.run([sys.executable, "-c", KILLED, path]).returncode == 9
     path.write_bytes(path.read_bytes()[:-100])
-    assert len(wilks.merge(path).values) == 500
+    assert len(wilks.merge(path).values) == 1000
     with Counting(1) as pool:
-        assert_array_equal(logit().toys(2000, checkpoint=path, executor=pool).values, logit().toys(2000).values)
+        assert_array_equal(logit().toys(4000, checkpoint=path, executor=pool).values, logit().toys(4000).values)
     assert pool.tasks == 3
-    assert_array_equal(wilks.merge(path).values, logit().toys(2000).values)
+    assert_array_equal(wilks.merge(path).values, logit().toys(4000).values)
 
 
 @pytest.mark.filterwarnings("ignore::wilks.WilksWarning")

@@ -27,6 +27,8 @@ class RowFunction(abc.ABC):
     divisible: bool
     #: Its record, if it has one. Only then is it known to be safe to call from several threads.
     tape: Tape | None = None
+    #: Whether each setting of the parameters takes a call of its own.
+    one_at_a_time = False
 
     @abc.abstractmethod
     def __call__(self, points: Array, moves: Array, rows: slice) -> Array:
@@ -83,6 +85,7 @@ class _Stacked(_Recorded):
 class _Opaque(RowFunction):
     def __init__(self, call: Call, n: int, *, broadcasts: bool = False, divisible: bool = False) -> None:
         self.call, self.n, self.broadcasts, self.divisible = call, n, broadcasts, divisible
+        self.one_at_a_time = not broadcasts
 
     def __call__(self, points: Array, moves: Array, rows: slice) -> Array:
         flat = points.reshape(-1, points.shape[2])

@@ -22,7 +22,7 @@ from wilks.errors import Note
 
 #: A batch holds about this many numbers, so that a draw of this size gets one to itself.
 ALONE = 2_000_000
-_MOST_DRAWS = 500
+_MOST_DRAWS = 1000
 _PATIENCE = 1.0
 Work = Callable[[slice], Sequence[Array]]
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, stacked
 from wilks.core.plain import plain
+from wilks.core.rowwise import RowObjective
 from wilks.data.writing import PathLike
 from wilks.errors import Note, WilksError, counted, quietly, warn
 from wilks.inference.analysis import Analysis
@@ -154,9 +155,14 @@ def _refits(
         fits, good = refitted(analysis, together(rngs), np.tile(start, (len(rngs), 1)), _TOLERANCE)
         return [shown(np.where(good[:, None], fits.theta, np.nan))]
 
+    # A batch saves nothing where each refit calls the function by itself, and small ones share out better.
+    objective = optimum.objective
+    alone = isinstance(objective, RowObjective) and objective.function.one_at_a_time
     call = Call.of(title, analysis, seed, options, shown(theta))
     with running(run.executor, Checkpoint.at(run.checkpoint, call)):
-        values, notes = until_interrupted(batch, run.draws, size if together else ALONE // 10, title, "refits")
+        values, notes = until_interrupted(
+            batch, run.draws, ALONE // 10 if together is None else max(size, alone * ALONE // 50), title, "refits"
+        )
     return _replicates(call, {seed: np.arange(len(values))}, values, notes)
 
 

@@ -84,6 +84,10 @@ class RowNames(NamedTuple):
         position = int(row if self.positions is None else self.positions[row])
         return f"row {position + 1} ({self.word} {position if self.labels is None else self.labels[position]})"
 
+    def how_many(self, count: int) -> str:
+        """Write how many of the user's rows have a fault that was found in ``count`` of these."""
+        return counted(count, "row")
+
 
 def listing(items: Iterable[object], *, most: int = 8, last: str = "and") -> str:
     """Quote items and join them as in a sentence, cutting a long list short."""

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import tracemalloc
 
 import dask.dataframe as dd
@@ -243,6 +244,32 @@ def test_bad_files(tmp_path):
     (tmp_path / "short.parquet").write_bytes(b"PAR1")
     with pytest.raises(wilks.WilksError, match=r"short.parquet as Parquet"):
         wilks.fit("amount ~ x", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("amount ~ log(x)", {}),
+        ("log(x) ~ amount", {}),
+        ("amount ~ I(1 / gap)", {}),
+        ("amount ~ x", {"weights": "vast"}),
+    ],
+    ids=str,
+)
+def test_a_count_of_bad_rows_does_not_pass_for_the_whole_count(tmp_path, formula, options):
+    table = TABLE.assign(gap=np.arange(3000) % 1000 - 501, vast=np.where(TABLE.rare, np.inf, 1))
+    counts = []
+    for data, words in ((written(table, tmp_path), "at least "), (table, "")):
+        with pytest.raises(wilks.WilksError, match=(pattern := rf"not finite in {words}([\d,]+) row")) as caught:
+            wilks.fit(formula, data, **options)
+        counts.append(int(re.search(pattern, str(caught.value))[1].replace(",", "")))
+    assert 0 < counts[0] < counts[1]
+
+
+def test_a_row_that_spoils_the_knots_is_named_by_its_place_in_the_table(tmp_path):
+    table = TABLE.assign(text=np.where(np.arange(3000) == 2500, "n/a", TABLE.many.astype(str)))
+    with pytest.raises(wilks.WilksError, match="'n/a' in row 2501 "):
+        wilks.fit("amount ~ z + scale(text)", written(table, tmp_path))
 
 
 def test_other_methods_compute_what_dask_holds():

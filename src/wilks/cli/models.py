@@ -17,6 +17,7 @@ import wilks
 from wilks.cli import options
 from wilks.data.equation import Equation, is_equation, sides, ticked
 from wilks.data.files.reader import Layout, reading
+from wilks.data.formula import has_dot
 from wilks.data.partitions import ParquetFiles, is_parquet
 from wilks.data.table import Table
 from wilks.errors import Note, UnknownName, WilksError, counted, unknown
@@ -120,7 +121,7 @@ def columns(
     source: str, file: options.File, mentions: Sequence[str], labels: Sequence[str] = ()
 ) -> tuple[pd.DataFrame, str]:
     """The file's table, with each column spelled as it is mentioned. The others are empty, for messages to list."""
-    everything = any(re.search(r"(?<![\w.])\.(?!\w)", sides(text)[1]) for text in mentions if "~" in text)
+    everything = any(has_dot(sides(text)[1]) for text in mentions if "~" in text)
     found = reading(source, Layout(**asdict(file)), lambda name: everything or bool(_spellings(name, mentions)), labels)
     empty, alike = np.broadcast_to(np.nan, len(found.table)), Counter(name.casefold() for name in found.names)
     # In a curve, a short name in another letter case is a parameter, unless the curve would then have no input.

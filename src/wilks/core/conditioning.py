@@ -30,6 +30,8 @@ class Conditioned(NamedTuple):
     basis: Array  # (columns of X, columns of Z); a dropped column has a row of zeros
     #: For each dropped column, the weights of the others that add up to it.
     collinear: dict[int, Array]
+    #: What `condition` took from each dense column, if that was all it did. None if the columns were rotated.
+    centre: Array | None = None
 
 
 def condition(n: int, columns: Sequence[Array], sparse: Any = None) -> Conditioned:
@@ -43,20 +45,19 @@ def condition(n: int, columns: Sequence[Array], sparse: Any = None) -> Condition
     design, d = Design(n, columns, centre, sparse), len(columns)
     # If some of the rows have full rank, so have all.
     if sparse is None and n > 16 * BLOCK and _is_benign(design.subset(spaced_rows(n, BLOCK)).gram(), BLOCK, centre):
-        return Conditioned(design, basis, {})
+        return Conditioned(design, basis, {}, centre)
     gram = design.gram()
     size = np.sqrt(gram.diagonal()[:d])
     collinear: dict[int, Array] = {}
-    if d and not _is_benign(gram[:d, :d], n, centre):
+    centred = not d or _is_benign(gram[:d, :d], n, centre)
+    if not centred:
         rotated, basis, collinear = orthonormal(n, columns)
         design = Design.of(rotated, sparse)
         gram = gram if sparse is None else design.gram()
-    if sparse is None:
-        return Conditioned(design, basis, collinear)
-
-    kept, basis, collinear = with_sparse(gram, basis, collinear, size)
-    design.sparse, design.p = sparse[:, kept], basis.shape[1]
-    return Conditioned(design, basis, collinear)
+    if sparse is not None:
+        kept, basis, collinear = with_sparse(gram, basis, collinear, size)
+        design.sparse, design.p = sparse[:, kept], basis.shape[1]
+    return Conditioned(design, basis, collinear, centre if centred else None)
 
 
 def with_sparse(

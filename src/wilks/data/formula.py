@@ -20,6 +20,7 @@ MOST_NESTING = 50
 _PIECE = re.compile(
     r"""Q\(\s*(?P<quote>["'])(?P<q>.*?)(?P=quote)\s*\)|"[^"]*"|'[^']*'|`(?P<ticked>[^`]+)`|(?<![\w.])(?P<name>[^\W\d][\w.]*+)(?!\s*\()|\^"""
 )
+_DOT = re.compile(r"(?<![\w.])\.(?!\w)")
 _ALIAS = re.compile(r"_wilks\d+_")
 _SIMPLE_TERM = re.compile(r"(?P<calls>(?:[A-Za-z]\w*\()*)[A-Za-z_]\w*(?P<ends>\)*)", re.ASCII)
 
@@ -40,6 +41,11 @@ class Formula(NamedTuple):
         """The columns that the right-hand side uses."""
         expressions = [*(factor for term in self.terms for factor in term), *self.offsets]
         return list(dict.fromkeys(name for expression in expressions for name in expression.columns))
+
+
+def has_dot(text: str) -> bool:
+    """Whether a dot stands alone, for all the other columns, and not in a name or a number."""
+    return bool(_DOT.search(text))
 
 
 def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Formula:
@@ -86,11 +92,7 @@ def parse(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Fo
         raise WilksError(f"A formula reads 'response ~ predictors', such as 'y ~ x + z' or 'y ~ 1'; got {text!r}.")
     response = expression(left.strip())
     others = [name for name in names if name not in response.columns and name not in reserved]
-    dot = (
-        [name if plain(name) else alias(name, f"`{name}`") for name in others]
-        if re.search(r"(?<![\w.])\.(?!\w)", right)
-        else []
-    )
+    dot = [name if plain(name) else alias(name, f"`{name}`") for name in others] if has_dot(right) else []
     try:
         products = _sum(right, dot) or _expanded(right, dot, checked)
     except SyntaxError as error:

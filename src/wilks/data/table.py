@@ -225,6 +225,5 @@ def require_finite(
     rows = np.flatnonzero(bad.any(1))
     value = values.reshape(len(values), -1)[rows[0], bad[rows[0]].argmax()]
     spelled = "NaN" if np.isnan(value) else f"infinite ({value})"
-    raise WilksError(
-        f"{what} is not finite in {counted(len(rows), 'row')}: it is {spelled} in {row_names(rows[0])}. {remedy}"
-    )
+    count = row_names.how_many(len(rows))
+    raise WilksError(f"{what} is not finite in {count}: it is {spelled} in {row_names(rows[0])}. {remedy}")

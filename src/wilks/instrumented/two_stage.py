@@ -11,7 +11,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, nonzero
 from wilks.core.conditioning import Conditioned, condition
-from wilks.data.formula import parse
+from wilks.data.formula import has_dot, parse
 from wilks.data.matrix import Encoder
 from wilks.data.new_rows import RowCoder
 from wilks.data.table import Table
@@ -25,7 +25,6 @@ from wilks.results.least_squares import least_squares
 
 _PART = r"((?:`[^`]*`|\[[^\[\]~]*\]|[^\[\]~`])*)"
 _BRACKET = re.compile(rf"\[{_PART}~{_PART}\]")
-_DOT = re.compile(r"(?<![\w.])\.(?!\w)")
 MOST_ENDOGENOUS, MOST_INSTRUMENTS = 10, 200
 
 
@@ -65,7 +64,7 @@ class TwoStage(FormulaData):
             raise WilksError(
                 f"{counted(rows.sampling.rows, 'row')} are too few for {d + len(instruments)} controls and instruments."
             )
-        self.design, self.basis, collinear = condition(rows.sampling.n, [*controls, *instruments])
+        self.design, self.basis, collinear, _ = condition(rows.sampling.n, [*controls, *instruments])
         if dropped := [self.names[self.controls[j]] for j in collinear if j < d]:
             raise WilksError(f"The control {listing(dropped)} is collinear with the others. Remove it.")
         self.instruments = [d + k for k in range(len(instruments)) if d + k not in collinear]
@@ -74,8 +73,8 @@ class TwoStage(FormulaData):
             spare = f" ({listing(self.redundant)} adds nothing to the other columns)" * bool(self.redundant)
             raise WilksError(
                 f"There are {counted(m, 'endogenous column')} but only "
-                f"{counted(len(self.instruments), 'instrument')}{spare}, "
-                "so the coefficients are not identified. Supply at least one instrument for each."
+                f"{counted(len(self.instruments), 'instrument')}{spare}, so the coefficients are not identified. "
+                "Supply at least one instrument for each."
             )
         self.stages = [least_squares(self.design, v, rows, self.basis) for v in (self.y, *self.x)]
         self._reduced: dict[str, tuple[Reduced, Any]] = {}
@@ -83,8 +82,8 @@ class TwoStage(FormulaData):
     def _second_stage(self, controls: list[Array]) -> None:
         """Least squares on the fitted columns, of a response that leaves the residuals of the real ones."""
         fitted = [self.design.times(stage.optimum.theta) for stage in self.stages[1:]]
-        design, basis, collinear = condition(self.rows.sampling.n, [*controls, *fitted])
-        if collinear or not _varies(Conditioned(design, basis, collinear), self.x, len(controls)):
+        design, basis, collinear, _ = second = condition(self.rows.sampling.n, [*controls, *fitted])
+        if collinear or not _varies(second, self.x, len(controls)):
             raise WilksError(
                 f"The instruments tell nothing of {listing(self.names[k] for k in self.endogenous)} beyond the "
                 "controls, so the coefficients are not identified. Supply an instrument that moves each."
@@ -126,7 +125,7 @@ def split(text: str, names: list[str]) -> tuple[str, Any, Any]:
     if len(brackets := _BRACKET.findall(text)) != 1 or not all(part.strip() for part in brackets[0]):
         raise WilksError("Instruments go in one pair of brackets, as in 'y ~ w + [x1 + x2 ~ z1 + z2 + z3]'.")
     before, after = _BRACKET.sub("\0", text).split("\0", 1)
-    if not (re.search(r"[~+]\s*$", before) and re.match(r"\s*([-+]|$)", after)) or _DOT.search(before + after):
+    if not (re.search(r"[~+]\s*$", before) and re.match(r"\s*([-+]|$)", after)) or has_dot(before + after):
         raise WilksError(
             "The brackets are a term of their own, and the controls are named: 'y ~ w + [x + x:w ~ z + z:w]'."
         )

@@ -46,7 +46,7 @@ class FormulaProblem(FormulaData, ResponseProblem):
         if not self.wide:
             _check_size(named.named(np.ones(len(matrix.order), bool)), self.rows.sampling.rows)
 
-        self.design, basis, aliases = self._conditioned(matrix)
+        self.design, basis, aliases, _ = self._conditioned(matrix)
         self.p = self.design.p
         order = np.r_[matrix.order, len(matrix.order) : named.basis.shape[1]]
         if not self.design.p:

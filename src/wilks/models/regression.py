@@ -29,7 +29,7 @@ from wilks.models.formula_problem import FormulaProblem
 from wilks.models.gaussian_noise import GaussianNoise, NoiseOptions
 from wilks.models.penalties import Firth
 from wilks.models.problem import Divergence, Fitted, least_squares_fit
-from wilks.models.regression_sums import count_sums, explainable, fitted_sums
+from wilks.models.regression_sums import count_sums, explainable, fitted_sums, mean_sums
 from wilks.models.response import coded_response
 from wilks.models.rows import Draw, product
 from wilks.models.scoring import USUAL_STEPS, first_guess, fit_index
@@ -39,6 +39,10 @@ FAMILIES = {family.name: family for family in (Gaussian, Binomial, Poisson, Nega
 _EDGE = (
     "With this link the best fit can put a mean at the edge of its range, where there is no ordinary estimate. "
     "Use the family's usual link, or fewer terms."
+)
+_NO_DISPERSION = Note(
+    "at_bound",
+    "The dispersion is at its lower bound, 0: the counts vary no more than Poisson's, and this is the Poisson fit.",
 )
 
 
@@ -72,18 +76,22 @@ class Regression(FormulaProblem):
         super().__init__(
             f"{family.name.replace('_', ' ').capitalize()} regression{link}", text, data, options, constraints
         )
-        self.y, self.trials, notes = coded_response(self, family)
+        self.notes += tuple(self._observe(noise))
         self.binary = self.trials is None and isinstance(family, Binomial)
-        self.notes += tuple(notes)
-        self.noise = GaussianNoise(self.rows, noise) if isinstance(family, Gaussian) else None
         self.df: float = self.rows.sampling.rows - self.design.p
         if family.dispersed and not (self.noise and self.noise.stated) and self.df <= 0 and not self.wide:
             raise WilksError(
                 f"{counted(self.rows.sampling.rows, 'row')} cannot determine {counted(self.design.p, 'column')} and "
                 "the noise as well. Use fewer terms or more data."
             )
+
+    def _observe(self, noise: NoiseOptions) -> list[Note]:
+        """Code the response of the rows that it holds, and weigh them. The notes are on that coding."""
+        self.y, self.trials, notes = coded_response(self, self.family)
+        self.noise = GaussianNoise(self.rows, noise) if isinstance(self.family, Gaussian) else None
         self.precision = self.noise.precision if self.noise else product(self.rows.relative, self.trials)
         self.weights = product(self.precision, self.rows.sampling.frequency)
+        return notes
 
     def fit(self, resume: Array | None = None) -> Fitted:
         start = None if resume is None else self.parameters.locate(resume[: len(self.parameters.names)])
@@ -101,10 +109,8 @@ class Regression(FormulaProblem):
 
     def with_rows(self, draw: Draw, share: float = 1.0, rng: np.random.Generator | None = None) -> Self:
         other = super().with_rows(draw)
-        other.trials, other.noise = (
-            None if self.trials is None else self.trials[draw.rows],
-            self.noise and self.noise.on(other.rows),
-        )
+        other.trials = None if self.trials is None else self.trials[draw.rows]
+        other.noise = self.noise and self.noise.on(other.rows)
         other.df, other.weights = other.rows.sampling.rows - self.design.p, product(other.precision, draw.frequency)
         return other
 
@@ -142,36 +148,23 @@ class Regression(FormulaProblem):
     def _optimum(self, family: Family, start: Array | None, *, suspect: bool = False) -> Optimum:
         objective = self._objective(family)
         solution = self._solved(objective, family, start)
-        optimum = settled(
-            objective,
-            self.parameters,
-            solution,
-            _EDGE if family.link.name != family.links[0] else "Check for extreme values.",
-        )
+        advice = "Check for extreme values." if family.link.name == family.links[0] else _EDGE
+        optimum = settled(objective, self.parameters, solution, advice)
         if suspect or solution.iterations[0] > USUAL_STEPS or not optimum.found:
             return self._separated(optimum, family)
         return optimum
 
     def _penalised(self, start: Array | None) -> Optimum:
         objective = FirthIndex(self._objective(self.family), self.family, self.parameters)
-        return settled(
-            objective,
-            self.parameters,
-            solve(objective, first_guess(objective.plain, self.family) if start is None else start[None]),
-        )
+        starts = first_guess(objective.plain, self.family) if start is None else start[None]
+        return settled(objective, self.parameters, solve(objective, starts))
 
     def _least_squares(self, noise: GaussianNoise, start: Array | None) -> Fitted:
         optimum = self._optimum(self.family, start)
         fitted = least_squares_fit(noise, optimum, exact=self.family.quadratic)
         if noise.root is not None:
             return fitted
-        centre = 0.0
-        if () in self.formula.terms:
-            centre = np.divide(
-                *self.summed(
-                    lambda part: [part.weighted_sum(explainable(part)), part.weighted_sum(np.ones(len(part.y)))]
-                )
-            )
+        centre = np.divide(*self.summed(mean_sums)) if () in self.formula.terms else 0.0
         (squares,) = self.summed(lambda part: [part.weighted_sum((explainable(part) - centre) ** 2)])
         explained = 1 + 2 * np.divide(optimum.value, squares)
         return fitted._replace(statistics={**fitted.statistics, "r_squared": explained})
@@ -206,8 +199,7 @@ class Regression(FormulaProblem):
             return ()
         text = (
             f"The counts show overdispersion: they vary {pearson / self.df:.3g} times as much as the "
-            f"{self.family.name} model "
-            "allows. Jackknife intervals allow for that; model-based ones, and AIC, do not."
+            f"{self.family.name} model allows. Jackknife intervals allow for that; model-based ones, and AIC, do not."
         )
         return (Note("overdispersion", text, not self.rows.sampling.dependent),)
 
@@ -249,7 +241,7 @@ class Regression(FormulaProblem):
         by_moments = excess / (size or 1.0)
         # In a small sample the Poisson fit can be a local maximum beside a better one.
         others = [0.5, 5.0] if self.rows.sampling.n < 200 * self.p else []
-        joint = self._joint(family, first.theta[0], [float(np.clip(np.nan_to_num(by_moments), 1e-3, 10.0)), *others])
+        joint = self._joint(family, theta, [float(np.clip(np.nan_to_num(by_moments), 1e-3, 10.0)), *others])
         return joint, bool(first.iterations[0] > USUAL_STEPS)
 
     def _negative_binomial(self, family: NegativeBinomial, start: Array | None) -> Fitted:
@@ -260,17 +252,7 @@ class Regression(FormulaProblem):
         counts = self._counts(optimum)
         if not (joint.optimum.found or optimum.limits):
             return counts._replace(analysis=counts.analysis.failed(), notes=joint.optimum.notes)
-        notes = (
-            ()
-            if alpha
-            else (
-                Note(
-                    "at_bound",
-                    "The dispersion is at its lower bound, 0: the counts vary no more than Poisson's, and this is "
-                    "the Poisson fit.",
-                ),
-            )
-        )
+        notes = () if alpha else (_NO_DISPERSION,)
         analysis = replace(counts.analysis, joint=None if optimum.limits else joint)
         statistics = {**counts.statistics, "size": 1 / alpha if alpha else np.inf}
         return Fitted(

@@ -22,6 +22,11 @@ def explainable(part: Regression) -> Array:
     return part.y - part.offset + (0 if part.shift is None else part.shift)
 
 
+def mean_sums(part: Regression) -> list[float]:
+    """The two sums whose ratio is the weighted mean of that."""
+    return [part.weighted_sum(explainable(part)), part.weighted_sum(np.ones(len(part.y)))]
+
+
 def fitted_sums(part: Regression, family: Family, theta: Array) -> list[float]:
     """The log-likelihood less its constants, the deviance, and Pearson's chi-square."""
     y, eta = part.y, part.index_of(theta)
@@ -39,10 +44,10 @@ def count_sums(part: Regression, family: Family, theta: Array | None) -> list[fl
     y, rows, trials = part.y, part.rows, 1.0 if part.trials is None else part.trials
     if not isinstance(family, Binomial):
         terms = -special.gammaln(y + 1)
+    elif part.trials is None:
+        terms = np.zeros(len(y))
     else:
-        terms = (
-            0 * y if part.trials is None else -np.log1p(trials) - special.betaln(trials * y + 1, trials * (1 - y) + 1)
-        )
+        terms = -np.log1p(trials) - special.betaln(trials * y + 1, trials * (1 - y) + 1)
     sums = (
         rows.total(trials * y),
         rows.total(trials * (1 - y)),

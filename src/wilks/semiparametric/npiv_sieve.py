@@ -172,7 +172,7 @@ class Sieve:
         columns, n = found.spline(self.x).T, len(self.x)
         everything = np.vstack([self.known, self.instruments(len(columns) + 1)])
         fitted = columns @ everything.T @ everything
-        design, basis, _ = condition(n, [np.ones(n), *fitted, *self.controls])
+        design, basis, *_ = condition(n, [np.ones(n), *fitted, *self.controls])
         analysis = least_squares(design, self.y - found.coefficients @ (columns - fitted), self.rows, basis)
         source, values = covariance(analysis, "jackknife"), analysis.optimum.estimates
         matrix, size = (

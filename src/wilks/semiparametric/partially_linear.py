@@ -151,7 +151,7 @@ class PartiallyLinearFit(Tabled):
         return panels[0]
 
     def _regression(self, left: Array, names: list[str]) -> Analysis:
-        design, basis, collinear = condition(len(left), list(np.ascontiguousarray(left.T[1:])))
+        design, basis, collinear, _ = condition(len(left), list(np.ascontiguousarray(left.T[1:])))
         if collinear:
             raise _inseparable([names[k] for k in collinear])
         return least_squares(design, np.ascontiguousarray(left[:, 0]), self._rows, basis, names)
@@ -186,7 +186,7 @@ def _require_distinct(data: EffectData) -> None:
     """Raise if a mix of the treatments is linear in the controls. A learner's errors would hide that."""
     n, p = data.controls.shape
     known = [np.ones(n), *(data.controls.T if 2 * p < n and len(data.names) > 1 else ())]
-    collinear = condition(n, [np.ascontiguousarray(column) for column in (*known, *data.responses.T[1:])])[2]
+    collinear = condition(n, [np.ascontiguousarray(column) for column in (*known, *data.responses.T[1:])]).collinear
     if names := [data.names[k - len(known)] for k in collinear if k >= len(known)]:
         raise _inseparable(names)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wilks.data.equation import has_smooths, is_equation
+from wilks.data.formula import has_dot
 from wilks.data.partitions import Partitions, is_lazy
 from wilks.errors import WilksError, unknown
 from wilks.models import typed_sample
@@ -38,10 +38,8 @@ def partitioned(model: Any, source: Partitions, given: Mapping[str, Any]) -> Pro
     from wilks.models.partitioned.regression import PartitionedRegression
     from wilks.models.regression import family_named
 
-    family, formula = (
-        family_named(given.get("family") or "gaussian", given.get("link")),
-        formula_of(model, source.names, options),
-    )
+    family = family_named(given.get("family") or "gaussian", given.get("link"))
+    formula = formula_of(model, source.names, options)
     for name in [*formula.response.columns, *(value for value in options.values() if isinstance(value, str))]:
         if name not in source:
             raise unknown("column", name, source.names)
@@ -55,8 +53,8 @@ def collected(model: Any, source: Partitions, given: Mapping[str, Any]) -> pd.Da
     import pandas as pd
 
     words = " ".join(value for value in (model, *given.values()) if isinstance(value, str))
-    everything = not isinstance(model, str) or re.search(r"(?<![\w.])\.(?!\w)", model)
-    table = source.collected(lambda name: bool(everything) or name in words)
+    everything = not isinstance(model, str) or has_dot(model)
+    table = source.collected(lambda name: everything or name in words)
     empty = np.broadcast_to(np.nan, len(table))  # it takes no memory
     whole = pd.DataFrame({name: table.get(name, empty) for name in source.names}, copy=False)
     whole.attrs = table.attrs

@@ -2,166 +2,88 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
-import pandas as pd
 
 from wilks.core.arrays import Array, added, nonzero, triangular
-from wilks.core.conditioning import Conditioned, binary_units, condition, exact_product, orthonormal, with_sparse
+from wilks.core.conditioning import Conditioned, binary_units, condition, orthonormal, with_sparse
 from wilks.core.design import Design
 from wilks.core.objective import Objective
 from wilks.core.optimum import Optimum
 from wilks.core.parameters import Parameters
 from wilks.core.solver import Solution
 from wilks.core.summed import Held, Summed
-from wilks.data.expression import Factor
 from wilks.data.formula import Formula
 from wilks.data.matrix import Encoder, Matrix
 from wilks.data.partitions import MOST_HELD, Partitions
-from wilks.data.table import Categories, Table, categories
+from wilks.data.table import Table
 from wilks.errors import NotInMemory, WilksError
-from wilks.inference import runs
 from wilks.inference.sampling import Sampling
 from wilks.models.experiments import Estimator, Experiments
 from wilks.models.families import Family
 from wilks.models.gaussian_noise import NoiseOptions
-from wilks.models.partitioned.survey import Request, Survey, labels
+from wilks.models.partitioned.parts import Coding, PartRegression, Parts
+from wilks.models.partitioned.survey import Request, Survey
 from wilks.models.regression import Regression, index_objective
-from wilks.models.response import coded_response
-from wilks.models.rows import Selection, product, require_clusters, select
+from wilks.models.rows import Selection, require_clusters
 from wilks.models.scoring import USUAL_STEPS, finished, first_guess, fit_index
 from wilks.models.separation import with_separation
 
 _BY_ROW = ("design", "y", "offset", "trials", "precision", "weights", "predictors", "response")
-
-
-@dataclass(frozen=True)
-class _Coding:
-    """What turns a chunk into a regression on its own rows, in everyone's coordinates. Each worker gets a copy."""
-
-    request: Request
-    #: A regression with no rows; the levels of a response that is text; and the coefficients, if constrained.
-    blank: Regression
-    levels: Categories | None
-    constrained: Parameters | None
-    firsts: Mapping[int, int]
-    scale: float
-    clusters: pd.Index
-    #: The dense columns are centred, or else turned; and which sparse ones are kept.
-    centre: Array | None = None
-    turn: Array | None = None
-    units: Array = field(default_factory=lambda: np.ones(0))
-    kept: Array | None = None
-
-    def __call__(
-        self, work: Callable[[Regression, int], Any], frame: pd.DataFrame, first: int
-    ) -> tuple[int, list[Any]]:
-        chunk, part = self.request.chunk(frame, first), copy.copy(self.blank)
-        if not (n := len(chunk.kept)):
-            return chunk.checksum, []
-        cluster = chunk.columns.pop("cluster=", None)
-        rows = select(chunk.columns, n, chunk.names, drop_missing=False)
-        if cluster is not None:
-            found = labels(cluster)
-            rows = replace(
-                rows, sampling=replace(rows.sampling, cluster=self.clusters.get_indexer(found.levels)[found.codes])
-            )
-        part.rows = replace(rows, relative=None if rows.relative is None else rows.relative * (rows.scale / self.scale))
-        part.response = part.formula.response.evaluate(rows.columns, part.encoder.state, chunk.names)
-        if self.levels is not None:
-            text = part.response.labels if isinstance(part.response, Factor) else part.response
-            part.response = categories(text.labels(), levels=self.levels.levels, declared=self.levels.declared)
-        part.y, part.trials, _ = coded_response(part, part.family)
-        part.precision = product(part.rows.relative, part.trials)
-        part.weights = product(part.precision, rows.sampling.frequency)
-        matrix = part.encoder(rows.columns, n, chunk.names)
-        part.offset = matrix.offset
-        part.design = self._design(
-            matrix if self.constrained is None else part._constrained(matrix, self.constrained), n
-        )
-        with np.errstate(all="ignore"):
-            return chunk.checksum, [work(part, self.firsts.get(first, 0))]
-
-    def _design(self, matrix: Matrix, n: int) -> Design:
-        sparse = matrix.sparse if self.kept is None else matrix.sparse[:, self.kept]
-        if self.turn is not None:
-            return Design.of(
-                exact_product(self.turn / self.units, np.array(matrix.dense, float) * self.units[:, None]), sparse
-            )
-        return Design(n, matrix.dense, np.zeros(len(matrix.dense)) if self.centre is None else self.centre, sparse)
+_MOST_CLUSTER_SUMS = MOST_HELD // 2
 
 
 class _Pilot(Regression):
     """The regression of the survey's sample. It learns the columns, and gives start values."""
 
-    def __init__(self, source: Partitions, request: Request, survey: Survey, family: Family, constraints: Any) -> None:
-        self._source, self._request, self._survey, self._constraint = source, request, survey, None
+    #: A pass over all the rows, coded as it has learnt.
+    parts: Parts
+
+    def __init__(self, survey: Survey, family: Family, constraints: Any) -> None:
+        self._survey, request = survey, survey.request
+        self._constraint: Parameters | None = None
         options = {name: value for name, value in request.options.items() if name != "cluster"}
         super().__init__(request.formula.text, survey.sample, family, options, NoiseOptions(), None, constraints)
 
     def _select(self, text: str, table: Table, options: Mapping[str, Any]) -> None:
-        table.row_names = table.row_names._replace(positions=self._survey.positions, labels=None)
-        self._take(self._request.formula, table, options, self._survey.state)
+        table.row_names = self._survey.sample_names
+        self._take(self._survey.request.formula, table, options, self._survey.state)
 
     def _encoder(self) -> Encoder:
         return Encoder(self.formula, self._survey.state, plentiful=True)
 
     def _constrained(self, matrix: Matrix, named: Parameters) -> Matrix:
-        self._constraint = named  # type: ignore[assignment]
+        self._constraint = named
         return super()._constrained(matrix, named)
 
     def _conditioned(self, matrix: Matrix) -> Conditioned:
         """The sample settles it if its columns have full rank. Otherwise the rank is that of all the rows."""
         n, d, survey = self.rows.sampling.n, len(matrix.dense), self._survey
-        blank = Regression.__new__(Regression)
-        vars(blank).update(formula=self.formula, encoder=self.encoder, family=self.family)
-        response = self.response.labels if isinstance(self.response, Factor) else self.response
-        two = isinstance(response, Categories) and len(response.levels) == 2
-        levels = response._replace(codes=response.codes[:0]) if two else None
-        coding = _Coding(
-            self._request, blank, levels, self._constraint, survey.firsts, survey.scale, pd.Index(survey.clusters)
-        )
-        self.parts = _Parts(self._source, coding, survey.checksum)
-        _, basis, collinear = condition(n, matrix.dense) if d else (None, np.eye(0), {})
+        coding = Coding.of(survey, self, self._constraint)
+
+        def parts(coding: Coding) -> Parts:
+            return Parts(survey.source, coding, survey.checksum)
+
+        _, basis, collinear, centre = condition(n, matrix.dense) if d else (None, np.eye(0), {}, np.zeros(0))
         if collinear:
-            factors = self.parts(lambda part, _: triangular(part.design.block(slice(0, part.design.n)).dense.T))
+            factors = parts(coding)(lambda part: triangular(part.design.block(slice(0, part.design.n)).dense.T))
             factor = functools.reduce(lambda a, b: triangular(np.vstack([a, b])), factors, np.zeros((d, d)))
             _, basis, collinear = orthonormal(d, list(factor.T))
-        if not collinear and np.array_equal(basis[1:], np.eye(d)[1:]) and (basis[:1, :1] == 1).all():
-            coding = replace(coding, centre=(np.eye(d) - basis).sum(0))
-        else:
+        if centre is None:
             coding = replace(coding, turn=basis.T, units=binary_units(matrix.dense))
+        else:
+            coding = replace(coding, centre=centre)
         if matrix.sparse is not None:
-            gram = sum(replace(self.parts, coding=coding)(lambda part, _: part.design.gram()), np.zeros(()))
+            gram = sum(parts(coding)(lambda part: part.design.gram()), np.zeros(()))
             size = np.array([np.linalg.norm(column) for column in matrix.dense]) * np.sqrt(survey.n / n)
             kept, basis, collinear = with_sparse(gram, basis, collinear, size)
             coding = replace(coding, kept=kept)
-        self.parts = replace(self.parts, coding=coding)
-        return Conditioned(coding._design(matrix, n), basis, collinear)
-
-
-@dataclass(frozen=True)
-class _Parts:
-    """One pass: a function's result for each part that has rows, and how many come before it."""
-
-    source: Partitions
-    coding: _Coding
-    checksum: int
-
-    def __call__(self, work: Callable[[Regression, int], Any]) -> Iterator[Any]:
-        total, coding = 0, self.coding
-        for checksum, results in self.source.map(
-            functools.partial(coding, work), coding.request.columns, runs.executor()
-        ):
-            total += checksum
-            yield from results
-        if total % 2**64 != self.checksum:
-            raise WilksError("The data have changed since the fit began. Fit them again, or fit a copy.")
+        self.parts = parts(coding)
+        return Conditioned(coding.design(matrix, n), basis, collinear, centre)
 
 
 class PartitionedRegression(Regression):
@@ -170,25 +92,19 @@ class PartitionedRegression(Regression):
     def __init__(
         self, formula: Formula, source: Partitions, family: Family, options: Mapping[str, Any], constraints: Any
     ) -> None:
-        survey = Survey(source, request := Request(formula, options))
-        self.pilot = pilot = _Pilot(source, request, survey, family, constraints)
-        vars(self).update({name: value for name, value in vars(pilot).items() if name not in _BY_ROW})
-        sampling = Sampling(survey.n, total=survey.rows)
-        if survey.clusters:
-            require_clusters(survey.clusters)
-            if len(survey.clusters) * (self.p + 1) ** 2 > MOST_HELD // 2:
-                raise WilksError(
-                    f"{len(survey.clusters):,} clusters of {self.p:,} coefficients need over {4 * MOST_HELD / 1e9:g} "
-                    "GB "
-                    "for their sums. Use a coarser grouping, or fewer terms."
-                )
-            sampling = replace(sampling, cluster=np.arange(0), cluster_names=survey.clusters)
+        survey = Survey(source, Request(formula, options))
+        self.pilot = pilot = _Pilot(survey, family, constraints)
+        # The model and its columns are the pilot's. The rows, and all that counts them, are the whole table's.
+        self.kind, self.title, self.formula, self.response_name = pilot.kind, pilot.title, formula, pilot.response_name
+        self.family, self.penalty, self.trials_option, self.binary = family, None, pilot.trials_option, pilot.binary
+        self.encoder, self.coder, self.dates, self.terms = pilot.encoder, pilot.coder, pilot.dates, pilot.terms
+        self.parameters, self.p = pilot.parameters, pilot.p
+        sampling = _sampling(survey, self.p)
         self.rows = Selection({}, source.rows, None, sampling, None, survey.scale, survey.dropped, tuple(survey.notes))
         self.notes, self.df = (*survey.notes, *pilot.notes), survey.rows - self.p
-        if self.noise:
-            self.noise = self.noise.on(self.rows)
-            if pilot.precision is not None:
-                self.noise.log_determinant = self.summed(lambda part: [part.rows.total(np.log(part.precision))])[0]
+        self.noise = pilot.noise and pilot.noise.on(self.rows)
+        if self.noise and pilot.precision is not None:
+            (self.noise.log_determinant,) = self.summed(lambda part: [part.noise.log_determinant])
 
     def __getattr__(self, name: str) -> NoReturn:
         raise NotInMemory if name in _BY_ROW else AttributeError(name)
@@ -197,7 +113,7 @@ class PartitionedRegression(Regression):
         return _NoExperiments(self, estimator)
 
     def summed(self, work: Callable[[Any], list[Any]]) -> list[Any]:
-        return functools.reduce(added, self.pilot.parts(lambda part, _: work(part)))
+        return functools.reduce(added, self.pilot.parts(work))
 
     def _built(self, build: Callable[[Any], Objective]) -> Objective:
         return Summed(
@@ -240,10 +156,22 @@ class PartitionedRegression(Regression):
         return with_separation(optimum, design, np.concatenate([np.zeros(self.p), *escapes]), self.rows.sampling.n)
 
 
-def _on_objectives(parts: _Parts, build: Callable[[Any], Objective], work: Callable[[Held], Any]) -> Iterator[Any]:
-    def on(part: Regression, first: int) -> Any:
+def _sampling(survey: Survey, p: int) -> Sampling:
+    if not survey.clusters:
+        return Sampling(survey.n, total=survey.rows)
+    require_clusters(survey.clusters)
+    if len(survey.clusters) * (p + 1) ** 2 > _MOST_CLUSTER_SUMS:
+        raise WilksError(
+            f"{len(survey.clusters):,} clusters of {p:,} coefficients need over {8 * _MOST_CLUSTER_SUMS / 1e9:g} GB "
+            "for their sums. Use a coarser grouping, or fewer terms."
+        )
+    return Sampling(survey.n, cluster=np.arange(0), cluster_names=survey.clusters, total=survey.rows)
+
+
+def _on_objectives(parts: Parts, build: Callable[[Any], Objective], work: Callable[[Held], Any]) -> Iterator[Any]:
+    def on(part: PartRegression) -> Any:
         sampling = part.rows.sampling
-        return work(Held(build(part), first, replace(sampling, cluster=None).copies(), sampling.cluster))
+        return work(Held(build(part), part.first, replace(sampling, cluster=None).copies(), sampling.cluster))
 
     return parts(on)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -66,10 +66,29 @@ class Request:
         table, n = Table(frame), len(frame)
         columns = {name: table.column(name) for name in self.used} | option_columns(self.options, table)
         checksum = n + sum(map(_checksum, columns.values()))
-        unused, tally = screen(columns, n, RowNames(first + np.arange(n)))
+        unused, tally = screen(columns, n, _SomeRows(first + np.arange(n)))
         kept = np.flatnonzero(~unused)
         columns = {name: take(column, kept) for name, column in columns.items()} if unused.any() else columns
-        return Chunk(columns, kept, RowNames(first + kept), tally, checksum)
+        return Chunk(columns, kept, _SomeRows(first + kept), tally, checksum)
+
+
+class _SomeRows(RowNames):
+    """Those of a chunk or a sample. To count a fault in all the others would take another pass."""
+
+    def how_many(self, count: int) -> str:
+        return f"at least {super().how_many(count)}"
+
+
+class _Rows(NamedTuple):
+    """Some rows, and their places in the whole table."""
+
+    positions: Array
+    frame: pd.DataFrame
+
+
+def _gathered(pieces: Sequence[_Rows]) -> tuple[pd.DataFrame, RowNames]:
+    positions, frames = zip(*pieces)
+    return joined(frames), _SomeRows(np.concatenate(positions))
 
 
 def _checksum(column: Column) -> int:
@@ -88,9 +107,8 @@ class _Seen(NamedTuple):
     #: Its rows with repeats, and the sum of their weights.
     totals: Array
     clusters: list[Any]
-    positions: Array
-    sample: pd.DataFrame
-    learning: pd.DataFrame
+    sample: _Rows
+    learning: _Rows
 
 
 def _seen(request: Request, rates: tuple[float, float], frame: pd.DataFrame, first: int) -> _Seen:
@@ -106,9 +124,10 @@ def _seen(request: Request, rates: tuple[float, float], frame: pd.DataFrame, fir
                 notable[_notable(expression.evaluate(columns, {}, names).labels, names)] = True
     taught = list(dict.fromkeys(name for one in request.expressions if one.learns for name in one.columns))
     sample, learning = (kept[notable | (turn < rate)] for rate in rates)
+    learning = learning if taught else kept[:0]
     clusters = labels(columns["cluster="]).levels if "cluster=" in columns else []
     totals = np.array([copies.sum(), copies @ weights])
-    rows = first + sample, frame.iloc[sample], frame[taught].iloc[learning if taught else []]
+    rows = _Rows(first + sample, frame.iloc[sample]), _Rows(first + learning, frame[taught].iloc[learning])
     return _Seen(first, len(kept), tally, checksum, totals, clusters, *rows)
 
 
@@ -129,33 +148,35 @@ class Survey:
     """What all the chunks hold."""
 
     def __init__(self, source: Partitions, request: Request) -> None:
+        self.source, self.request = source, request
         wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(request.columns))
         rates = wanted / source.rows, LEARNING_ROWS / source.rows
         #: For each chunk by its first row, how many rows in use come before it.
         self.firsts: dict[int, int] = {}
         self.n, self.checksum, totals, tally, clusters = 0, 0, np.zeros(2), Tally({}, 0, {}), set[Any]()
-        positions, samples, learning = [], [], []
+        samples, learning = [], []
         for seen in source.map(functools.partial(_seen, request, rates), request.columns, runs.executor()):
             self.firsts[seen.first] = self.n
             self.n, self.checksum = self.n + seen.n, (self.checksum + seen.checksum) % 2**64
             totals, tally = totals + seen.totals, tally.plus(seen.tally)
             clusters.update(seen.clusters)
-            positions.append(seen.positions)
             samples.append(seen.sample)
             learning.append(seen.learning)
         self.notes, self.dropped = [*source.notes, *tally.notes(source.rows)], tally.dropped
+        #: The rows with their repeats, and their mean weight.
         self.rows, self.scale = int(totals[0]), float(totals[1] / totals[0])
         self.clusters = sorted(clusters, key=lambda label: (isinstance(label, str), label))
-        self.positions, self.sample = np.concatenate(positions), joined(samples)
+        self.sample, self.sample_names = _gathered(samples)
         self.state = self._learnt([one for one in request.expressions if one.learns], learning)
 
-    def _learnt(self, expressions: list[Expression], chunks: Iterable[pd.DataFrame]) -> dict[str, Any]:
+    def _learnt(self, expressions: list[Expression], pieces: Sequence[_Rows]) -> dict[str, Any]:
         state: dict[str, Any] = {}
         if not expressions:
             return state
-        table = Table(joined(chunks))
+        frame, names = _gathered(pieces)
+        table = Table(frame)
         for expression in expressions:
-            expression.evaluate({name: table.column(name) for name in expression.columns}, state, RowNames())
+            expression.evaluate({name: table.column(name) for name in expression.columns}, state, names)
         if table.rows() < self.n:
             text = (
                 f"The knots, centres and scales of {listing(one.label for one in expressions)} come from "

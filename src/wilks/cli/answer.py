@@ -66,6 +66,7 @@ class Answer:
 def give(work: Callable[[], Answer], output: Output, *sources: str) -> int:
     """Do the work. Nothing is written or printed unless all of it succeeds."""
     _check_paths(output, sources)
+    # A command has the process to itself, so it may hear every thread and overrule PYTHONWARNINGS for its own notes.
     with _cluster(output.scheduler) as client, running(client), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", WilksWarning)
         answer = work()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,22 +29,24 @@ class PartSums(RowSums):
         self.lone_units, self.lone_directions = map(np.concatenate, zip(*lone))
         self._meats, self._samples = {1.0: meat}, {True: _joined(drawn)}
 
-    def _each(self, name: str, *arguments: Any, **options: Any) -> Any:
-        whitener = self.whitener
-        return self.parts.map(
-            lambda part: getattr(RowSums(part.units, whitener, part.copies), name)(*arguments, **options)
-        )
+    def _each(self, work: Callable[[RowSums, int], Any]) -> Iterator[Any]:
+        """One pass, with each part's sums and how many rows come before it.
+
+        Leverages are found again each time, since to keep them would take memory for every row.
+        """
+        whitener = self.whitener  # workers are sent this alone, and not the samples
+        return self.parts.map(lambda part: work(RowSums(part.units, whitener, part.copies, meat=False), part.first))
 
     def raw_meat(self, power: float) -> Array:
         if power not in self._meats:
-            self._meats[power] = sum(self._each("raw_meat", power))
+            self._meats[power] = sum(self._each(lambda sums, _: sums.raw_meat(power)), np.zeros(()))
         return self._meats[power]
 
     def cubes(self, directions: Array) -> Array:
-        return sum(self._each("cubes", directions), np.zeros(len(directions)))
+        return sum(self._each(lambda sums, _: sums.cubes(directions)), np.zeros(len(directions)))
 
     def draw(self, first: int = 0, *, thin: bool) -> Drawn:
-        return _joined(list(self._each("draw", thin=False)))
+        return _joined(list(self._each(lambda sums, before: sums.draw(first + before, thin=thin))))
 
 
 def _joined(parts: Sequence[Drawn]) -> Drawn:

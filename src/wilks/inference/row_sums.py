@@ -40,7 +40,8 @@ class Drawn(NamedTuple):
 class RowSums:
     """Sums over rows, in the coordinates that ``whitener`` makes."""
 
-    def __init__(self, units: IndexUnits, whitener: Array, copies: Array) -> None:
+    def __init__(self, units: IndexUnits, whitener: Array, copies: Array, *, meat: bool = True) -> None:
+        """The pass that finds the leverages also makes the jackknife's ``meat``, unless that is not wanted."""
         self.units, self.whitener, self.copies = units, whitener, copies
         self.n, self.p, self._samples = units.design.n, units.design.p, dict[bool, Drawn]()
         self.leverage = np.empty(units.design.n)
@@ -56,9 +57,10 @@ class RowSums:
             self.leverage[rows] = (
                 k * block.quadratic(inverse) if single is None else _leverage(block, k, single, inverse)
             )
-            return [block.gram(self._squares(rows, 1.0))[0]]
+            return [block.gram(self._squares(rows, 1.0))[0]] if meat else []
 
-        self._meats = {1.0: total(first_pass, units.design.blocks)[0]}
+        sums = total(first_pass, units.design.blocks)
+        self._meats = {1.0: sums[0]} if meat else {}
         self.lone_units = np.flatnonzero(self.leverage > LONE)
         lone = units.design.block(self.lone_units).times(whitener).T
         self.lone_directions = lone / np.linalg.norm(lone, axis=1, keepdims=True)

@@ -7,6 +7,7 @@ whether it was read back from a file, changes no result.
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -58,7 +59,7 @@ def executor() -> Any:
 def spread(work: Work, count: int, rows: int, label: str) -> Generator[tuple[slice, Sequence[Array]], None, None]:
     """Each batch of ``count`` draws of about ``rows`` numbers, in order, with its arrays. ``work`` changes nothing."""
     record, parts = _PLACE.get().record, _cut(count, rows)
-    known = {} if record is None else record.next_step(_whole(work), parts)
+    known = {} if record is None else record.next_step(functools.partial(_unshared, work), parts)
     with contextlib.closing(_placed(work, [part for part in parts if part.start not in known])) as fresh:
         for part in _watched(parts, label):
             if (result := known.get(part.start)) is None:
@@ -102,11 +103,7 @@ def _cut(count: int, rows: int) -> list[slice]:
 
 
 def _placed(work: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result, None, None]:
-    return mapped(_whole(work), items, executor())
-
-
-def _whole(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
-    return lambda item: _unshared(work, item)
+    return mapped(functools.partial(_unshared, work), items, executor())
 
 
 def _unshared(work: Callable[[Item], Result], item: Item) -> Result:

@@ -263,3 +263,41 @@ def test_every_command_has_help_with_an_example(command, capsys):
 def test_nothing_heavy_loads_before_it_is_needed(code, heavy):
     check = f"{code}; import sys; assert not set({heavy}) & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "smooth y~x",
+        "density x",
+        "structural y~[x~z]",
+        "learn y~x --learner linear",
+        "contest y~x --learners linear kernel",
+    ],
+)
+def test_methods_that_are_not_fits_count_rows_and_keep_the_notes_of_the_file(run, line):
+    z, u, e = np.random.default_rng(0).normal(size=(3, 60))
+    table = pd.DataFrame({"z": z, "x": np.where(np.arange(60) == 5, np.nan, z + u / 3), "y": z + e})
+    Path("titled.csv").write_text("A title\n\n" + table.to_csv(index=False))
+    command, *rest = line.split()
+    printed = run(command, "titled.csv", *rest, "--report", "page.html")
+    assert (printed["n"], printed["dropped"], bool(printed["table"])) == (59, 1, True)
+    assert "The table starts in line 3" in Path("page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("smooth visits~age --degree 9", "--degree takes"), ("learn visits~age --folds 1", "--folds takes")],
+)
+def test_errors_name_the_commands_own_options(capsys, line, message):
+    command, *rest = line.split()
+    assert main([command, "visits.csv", *rest]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_pointwise_band_of_a_density(run):
+    printed = run("density", "masses.csv", "mass", "--bounds", "90:170", "--pointwise", "--plot", "band.svg")
+    estimate = wilks.density(pd.read_csv("masses.csv")["mass"], bounds=(90, 170))
+    assert printed["uniform"] is False
+    assert pd.DataFrame(printed["table"]).to_numpy() == pytest.approx(estimate.table(uniform=False).to_numpy())
+    assert max(row["upper"] for row in printed["table"]) < estimate.table()["upper"].max()

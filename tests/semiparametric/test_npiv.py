@@ -119,7 +119,7 @@ def test_the_command_gives_the_library_s_answer(tmp_path, capsys):
     app = App(default_command=structural, result_action="return_value")
     assert app([str(file), MODEL, "--at", "0.5", "--json", "--report", str(tmp_path / "r.html")]) == 0
     assert_allclose(
-        [*json.loads(capsys.readouterr().out)["band"][0].values()], nonparametric_iv(MODEL, d).band(0.5).loc[0]
+        [*json.loads(capsys.readouterr().out)["table"][0].values()], nonparametric_iv(MODEL, d).band(0.5).loc[0]
     )
     assert "no constant fits" in (tmp_path / "r.html").read_text()
 

@@ -152,7 +152,7 @@ def test_plots_and_reports_keep_names_as_text(columns):
 def test_the_command(tmp_path, capsys):
     pd.DataFrame({"dose": np.exp(X), "y": Y, "w": 1 + X}).to_csv(path := tmp_path / "a.csv", index=False)
     assert main(["smooth", str(path), "y ~ log(dose)", "--weights", "w", "--at", "0.2", "0.7", "--json"]) == 0
-    found = pd.DataFrame(json.loads(capsys.readouterr().out)["band"])
+    found = pd.DataFrame(json.loads(capsys.readouterr().out)["table"])
     assert_allclose(found, wilks.smooth(X, Y, weights=1 + X).band([0.2, 0.7]), rtol=1e-6)
     assert main(["smooth", str(path), "y ~ dose", "--derivative", "1", "--export", str(tmp_path / "b.csv")]) == 0
     assert "derivative of the true mean" in capsys.readouterr().out

@@ -24,7 +24,7 @@ from wilks.cli import (
     smooth,
     structural,
 )
-from wilks.cli.options import BAD_INPUT, COMMAND, INTERRUPTED, as_options
+from wilks.cli.options import BAD_INPUT, COMMAND, INTERRUPTED, OPTIONS, as_options, options_of
 from wilks.errors import WilksError
 
 _HELP = """Fit any model. Get intervals that hold.
@@ -58,9 +58,10 @@ for _order, _command in enumerate(COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code."""
-    COMMAND.set(tuple(sys.argv[1:] if arguments is None else arguments))
+    COMMAND.set(words := tuple(sys.argv[1:] if arguments is None else arguments))
+    OPTIONS.set([name for command in COMMANDS if (command.__name__,) == words[:1] for name in options_of(command)])
     try:
-        return app(list(COMMAND.get()), exit_on_error=False, print_error=False) or 0
+        return app(list(words), exit_on_error=False, print_error=False) or 0
     except (CycloptsError, WilksError) as error:
         return _failed(str(error), BAD_INPUT)
     except MemoryError:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import wilks
-from wilks.cli.options import File, Output, Several, Source
+from wilks.cli.options import File, Flag, Output, Several, Source
 from wilks.errors import WilksError
 
 
@@ -20,6 +20,7 @@ def density(
     frequency: str | None = None,
     at: Several = (),
     level: float = 0.95,
+    pointwise: Flag = False,
     output: Output = Output(),
     layout: File = File(),
 ) -> int:
@@ -47,6 +48,8 @@ def density(
         Print the estimate and its band at these values of one column.
     level
         The confidence level of the band.
+    pointwise
+        Give a band that holds at each point alone, not along the whole curve.
     """
     from wilks.cli.answer import Answer, give
     from wilks.cli.models import named_columns
@@ -61,17 +64,19 @@ def density(
         estimate = wilks.density(
             table[names], _bandwidth(bandwidth), _bounds(bounds), kernel=kernel, weights=weights, frequency=frequency
         )
-        values = estimate.to_dict(level)
-        if at:
-            grid = Grid(estimate.band(_numbers("at", at), level), f"With a {100 * level:.6g}% uniform band", False)
+        values, uniform = estimate.to_dict(level), not pointwise
+        if at or pointwise:
+            title = f"With a {100 * level:.6g}% {'uniform' if uniform else 'pointwise'} band"
+            grid = Grid(estimate.band(_numbers("at", at) or None, level, uniform=uniform), title, False)
+            values |= {"uniform": uniform, "table": grid.to_dict()["rows"]}
         else:
             grid = Grid(estimate.table(level) if values["table"] or output.export else table[:0], indexed=False)
         return Answer(
             [replace(estimate, notes=()), *[grid] * bool(at)],
-            values | ({"table": grid.to_dict()["rows"]} if at else {}),
+            values,
             grid,
             [*table.attrs["notes"], *estimate.notes],
-            draw=lambda ax: estimate.plot(level=level, ax=ax),
+            draw=lambda ax: estimate.plot(level=level, uniform=uniform, ax=ax),
             page=lambda: page(replace(estimate, notes=(*table.attrs["notes"], *estimate.notes)), level),
         )
 

@@ -1,16 +1,20 @@
 """The groups of options that commands share. Their docstrings are the help."""
 
+import inspect
 import re
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
 BAD_INPUT, NOT_CONVERGED, PROBLEM, INTERRUPTED = 2, 3, 4, 130
 #: The arguments of the running command, for its report.
 COMMAND: ContextVar[tuple[str, ...]] = ContextVar("command")
+#: The names of its options, for messages.
+OPTIONS: ContextVar[Sequence[str]] = ContextVar("options", default=())
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 Several = Annotated[tuple[str, ...], Parameter(negative="", consume_multiple=True, show_default=False)]
@@ -136,9 +140,10 @@ class Intervals:
     level
         The confidence level.
     method
-        auto, jackknife, profile, wald, rank, neyman, universal, relative, multiplier or hulc.
+        auto, jackknife, profile, wald, rank, neyman, universal, relative, multiplier or hulc. With a sparse penalty,
+        debiased or split; with instruments, anderson_rubin.
     cov
-        The covariance of a Wald interval: model, observed, HC0 to HC3, CR0 to CR3 or HAC.
+        The covariance of a Wald interval: model, observed, HC0 to HC3, CR0 to CR3, HAC, jackknife or refit.
     """
 
     level: float = 0.95
@@ -224,9 +229,22 @@ class Model:
     rows: Rows = Rows()
 
 
+def _names(name: str, default: Any) -> list[str]:
+    """An option's name, or those of a group."""
+    if not is_dataclass(default):
+        return [name]
+    return [inner for field in fields(default) for inner in _names(field.name, getattr(default, field.name))]
+
+
+def options_of(command: Callable[..., Any]) -> list[str]:
+    """The names of a command's options, as the library spells them."""
+    given = inspect.signature(command).parameters.values()
+    return [name for one in given if one.kind is one.KEYWORD_ONLY for name in _names(one.name, one.default)]
+
+
 def as_options(message: str) -> str:
     """A message of the library, with its keywords spelled as the command line's options."""
-    names = [field.name for group in (Regression, Curve, Sample, Rows, Intervals) for field in fields(group)]
+    names = [*_names("", Model()), *_names("", Intervals()), *OPTIONS.get()]
 
     def option(found: re.Match[str]) -> str:
         return f"--{found[1].replace('_', '-')}" + (f" {found[2]}" if found[2] else "")

@@ -1,5 +1,6 @@
 """The command that draws a curve through the data without a formula for it."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import wilks
@@ -89,13 +90,14 @@ def smooth(
         band = Grid(fit.band(points, seed=output.seed, **asked), indexed=False)
         cells = band.cells() if at else Grid(fit.table(**asked), indexed=False).cells()
         footing = wording.band_words(fit, level, not pointwise, "derivative of the " * (order != 0))
+        notes = (*job.table.attrs["notes"], *fit.notes)
         return Answer(
             [text.render(wording.heading(fit), cells, [footing], [])],
             wording.plain_values(fit, band.frame, asked),
             band,
-            [*job.table.attrs["notes"], *fit.notes],
+            notes,
             draw=lambda ax: fit.plot(ax=ax, **asked),
-            page=lambda: wording.page(fit, level, None),
+            page=lambda: wording.page(replace(fit, notes=notes), level, None),
         )
 
     return give(work, output, file)

@@ -93,8 +93,8 @@ def compare_learners(
     guess = Means(scoring, [baseline(sample, fold, len(task.classes))], sample, fold).intervals(alpha)[0, 0]
     warn(notes)
     call = spelled_call("compare_learners", formula, given | {"level": None if level == 0.95 else level})
-    about = (task.formula, task.extent(), int(fold.max()) + 1, scoring.name, float(level), float(guess))
-    return Contest(*about, failed, tuple(notes), rows, call)
+    about = (task.formula, task.sampling.n, task.dropped, task.extent(), int(fold.max()) + 1)
+    return Contest(*about, scoring.name, float(level), float(guess), failed, tuple(notes), rows, call)
 
 
 def _named(learners: Any) -> dict[str, Any]:
@@ -111,6 +111,9 @@ class Contest(Shown):
     """Learners from best to worst. It holds no row of the data and no fitted learner."""
 
     formula: str
+    #: The number of rows used, and the number dropped for a missing value.
+    n: int
+    dropped: int
     _extent: str
     folds: int
     #: The name of the loss.
@@ -146,7 +149,7 @@ class Contest(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        names = ("formula", "folds", "loss", "level", "baseline", "best", "contenders", "notes")
+        names = ("formula", "n", "dropped", "folds", "loss", "level", "baseline", "best", "contenders", "notes")
         return plain({name: getattr(self, name) for name in names} | {"table": self.table().to_dict("index")})
 
     def plot(self, *, ax: Axes | None = None) -> Axes:

@@ -115,6 +115,11 @@ class Learned(Shown):
         return self._task.sampling.n
 
     @property
+    def dropped(self) -> int:
+        """The number of rows dropped for a missing value."""
+        return self._task.dropped
+
+    @property
     def classes(self) -> tuple[Any, ...]:
         """The classes; none for a regression."""
         return tuple(self._task.classes)
@@ -215,9 +220,10 @@ class Learned(Shown):
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """Plain values for JSON. They describe the learner, and cannot predict."""
-        about = {"formula": self._task.formula, "learner": self.learner, "n": self.n, "classes": self.classes}
+        about = {name: getattr(self, name) for name in ("learner", "n", "dropped", "classes")}
         table = self.table(level).to_dict("index")
-        return plain(about | {"level": level, "table": table, "guarantee": self.guarantee(level), "notes": self.notes})
+        found = {"level": level, "table": table, "guarantee": self.guarantee(level), "notes": self.notes}
+        return plain({"formula": self._task.formula} | about | found)
 
     def save(self, path: PathLike) -> NoReturn:
         """Refused: a learner has no form that is safe to load."""

@@ -42,6 +42,7 @@ class Task:
         matrix = data.read(formula, given, options, {})
         _check(data)
         self.formula, self.response, self.sampling = formula, data.response_name, data.rows.sampling
+        self.dropped = data.rows.dropped
         self.coder = RowCoder(data.encoder, data.dates, {})
         self.used = np.setdiff1d(np.arange(len(data.encoder.names)), data.encoder.terms.get("Intercept", []))
         self.columns = [data.encoder.names[j] for j in self.used]

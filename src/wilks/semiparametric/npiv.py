@@ -83,10 +83,10 @@ def nonparametric_iv(
     fit, some = sieve.final(chosen, points), spaced_rows(len(read.x), min(len(read.x), _SHOWN))
     adjusted = read.y - fit.values[len(chosen.coefficients) + 1 :] @ read.controls
     return StructuralCurve(
-        len(read.x), read.response_name, read.name, len(chosen.coefficients) + 1, len(wider[-1].coefficients) + 1,
-        1 / float(chosen.correlation), strength, (*arguments.notes, *read.notes, *notes), arguments, read.control_names,
-        float(read.y.mean()), fit, tuple(sieve.final(one, points) for one in wider), points,
-        (read.x[some], adjusted[some]),
+        len(read.x), read.rows.dropped, read.response_name, read.name, len(chosen.coefficients) + 1,
+        len(wider[-1].coefficients) + 1, 1 / float(chosen.correlation), strength,
+        (*arguments.notes, *read.notes, *notes), arguments, read.control_names, float(read.y.mean()), fit,
+        tuple(sieve.final(one, points) for one in wider), points, (read.x[some], adjusted[some]),
     )  # fmt: skip
 
 
@@ -182,8 +182,9 @@ def _fits(
 class StructuralCurve:
     """What y would be on average if x were set to each value, with the controls as they are. Call it for its values."""
 
-    #: The number of rows used.
+    #: The number of rows used, and the number dropped for a missing value.
     n: int
+    dropped: int
     response: str
     column: str
     #: The number of knots of the estimate, and of the largest fit behind the band.

@@ -57,9 +57,9 @@ def printed(
 
 def values(curve: StructuralCurve, band: pd.DataFrame, asked: dict[str, Any]) -> dict[str, Any]:
     """The settings, the controls, and an object for each point of a band that was ``asked`` for with these options."""
-    named = ("n", "response", "column", "size", "band_size", "ill_posedness", "first_stage_f", "notes")
+    named = ("n", "dropped", "response", "column", "size", "band_size", "ill_posedness", "first_stage_f", "notes")
     tables = {
-        "band": Grid(band, indexed=False).to_dict()["rows"],
+        "table": Grid(band, indexed=False).to_dict()["rows"],
         "controls": curve.controls(asked["level"]).to_dict("index"),
     }
     return plain({name: getattr(curve, name) for name in named} | asked | tables)

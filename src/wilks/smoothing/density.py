@@ -211,10 +211,10 @@ class Density(Shown):
         nearest = np.searchsorted((along[1:] + along[:-1]) / 2, even)
         return np.asarray(np.r_[first, (x[nearest] + (even - along[nearest]))[1:-1], last])
 
-    def table(self, level: float = 0.95) -> pd.DataFrame:
+    def table(self, level: float = 0.95, *, uniform: bool = True) -> pd.DataFrame:
         """The estimate on a grid that covers the data: with its band, or in several dimensions with each coordinate."""
         if (d := len(self.names)) == 1:
-            return self.band(level=level)
+            return self.band(level=level, uniform=uniform)
         if d > 4:
             raise WilksError(f"A grid of {d} dimensions is too large. Call the density at the points that you need.")
         axes = np.meshgrid(*(self._grid(axis, {2: 64, 3: 20, 4: 10}[d]) for axis in range(d)), indexing="ij")
@@ -236,15 +236,15 @@ class Density(Shown):
             name: getattr(self, name) for name in ("names", "n", "dropped", "kernel", "bandwidth", "rule", "bounds")
         }
         table = self.table(level).to_dict("records") if len(self.names) <= 4 else None
-        band = {"level": level} if len(self.names) == 1 else {}
+        band = {"level": level, "uniform": True} if len(self.names) == 1 else {}
         return dict(plain(found | {"binned": self.binned} | band | {"table": table, "notes": self.notes}))
 
-    def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
-        """Draw the estimate with its uniform band; in more dimensions, the contours of each pair of columns."""
+    def plot(self, *, level: float = 0.95, uniform: bool = True, ax: Axes | None = None) -> Axes:
+        """Draw the estimate with its band; in more dimensions, the contours of each pair of columns."""
         from wilks.smoothing.density_plot import draw
 
         checked_level(level)
-        return draw(self, level, ax)
+        return draw(self, level, uniform, ax)
 
     def report(self, path: PathLike | None = None, *, level: float = 0.95, title: str | None = None) -> Report:
         """One HTML page with the findings in plain words, the plot and the method. Written if there is a path."""

@@ -21,11 +21,11 @@ _DASHES: tuple[Any, ...] = (":", "--", "-")
 _MOST_COLUMNS = 6
 
 
-def draw(density: Density, level: float, ax: Axes | None) -> Axes:
+def draw(density: Density, level: float, uniform: bool, ax: Axes | None) -> Axes:
     """One panel, or one for each pair of three or more columns."""
     d = len(density.names)
     if d == 1:
-        return _curve(density, level, canvas.axes(ax))
+        return _curve(density, level, uniform, canvas.axes(ax))
     if d > _MOST_COLUMNS:
         raise WilksError(f"A plot shows at most {_MOST_COLUMNS} columns. Estimate the density of fewer.")
     ax = canvas.axes(ax, 4.4 if d == 2 else 6.0)
@@ -49,12 +49,13 @@ def _view(density: Density) -> tuple[float, float, float]:
     return first, last, float(atoms.weight[(x < first) | (x > last)].sum())
 
 
-def _curve(density: Density, level: float, ax: Axes) -> Axes:
+def _curve(density: Density, level: float, uniform: bool, ax: Axes) -> Axes:
     first, last, hidden = _view(density)
     places, rows = density._grid(0, 512), density._atoms.x[:, 0]
     places = np.union1d(np.linspace(first, last, 400), places[(places > first) & (places < last)])
-    x, estimate, lower, upper = density.band(places, level).to_numpy().T
-    label, rows = f"{canvas.percent(level)} uniform band", rows[(rows >= first) & (rows <= last)]
+    x, estimate, lower, upper = density.band(places, level, uniform=uniform).to_numpy().T
+    label = f"{canvas.percent(level)} {'uniform' if uniform else 'pointwise'} band"
+    rows = rows[(rows >= first) & (rows <= last)]
     entries = [
         (marks.line(ax, x, estimate, "estimate"), "estimate"),
         (marks.band(ax, x, lower, upper, label), label),

@@ -88,6 +88,11 @@ class LocalDirections(Shown):
         """The number of rows used."""
         return self._sample.n
 
+    @property
+    def dropped(self) -> int:
+        """The number of rows dropped for a missing value."""
+        return self._sample.rows.dropped
+
     def __call__(self, new: Any = None, *, standardised: bool = False) -> pd.DataFrame:
         """For each row a vector of length 1 that points uphill."""
         points = self._at(new)
@@ -119,7 +124,7 @@ class LocalDirections(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        found = {"model": self._title, "n": self.n, "dropped": self._sample.rows.dropped, "dimension": self.dimension}
+        found = {"model": self._title, "n": self.n, "dropped": self.dropped, "dimension": self.dimension}
         return plain(found | {"table": self.table().to_dict("index"), "notes": [*map(str, self.notes)]})
 
     def plot(self, x: str | None = None, y: str | None = None, *, level: float = 0.95, ax: Axes | None = None) -> Axes:

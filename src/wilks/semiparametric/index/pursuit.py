@@ -134,6 +134,11 @@ class Pursuit(Shown):
         return self._sample.n
 
     @property
+    def dropped(self) -> int:
+        """The number of rows dropped for a missing value."""
+        return self._sample.rows.dropped
+
+    @property
     def directions(self) -> pd.DataFrame:
         """A column for each term, of length 1 in the units of the data."""
         entries = unit(self._directions @ self._sample.whitener)
@@ -158,7 +163,7 @@ class Pursuit(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        found = {"model": self._title, "n": self.n, "dropped": self._sample.rows.dropped, "terms": self.terms}
+        found = {"model": self._title, "n": self.n, "dropped": self.dropped, "terms": self.terms}
         errors = {str(size): error for size, error in self._errors.items()}
         return plain(found | {"table": self.table().to_dict(), "cv_errors": errors, "notes": [*map(str, self.notes)]})
 

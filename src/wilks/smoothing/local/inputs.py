@@ -107,6 +107,7 @@ class Data:
     centre: float
     scale: float
     notes: tuple[Note, ...]
+    dropped: int
 
 
 def read(x: Any, y: Any, family: Family | None, options: dict[str, Any]) -> Data:
@@ -142,7 +143,7 @@ def read(x: Any, y: Any, family: Family | None, options: dict[str, Any]) -> Data
     standard = share - centre
     standard /= scale
     kept = Rows(points, standard, product(rows.relative, trials), trials)
-    return Data(kept, Axes(names, kinds, used, named), response, centre, scale, (*notes, *coding))
+    return Data(kept, Axes(names, kinds, used, named), response, centre, scale, (*notes, *coding), rows.dropped)
 
 
 def _name(values: Any, otherwise: str) -> str:

@@ -93,7 +93,7 @@ def smooth(
     notes = (*distinct.notes, *domain.notes(fit, distinct, given is not None))
     warn(notes)
     return Smooth(
-        len(data.rows.y), data.response, rule, notes, options, data.axes, fit, (data.centre, data.scale),
+        len(data.rows.y), data.dropped, data.response, rule, notes, options, data.axes, fit, (data.centre, data.scale),
         domain.limits(data.rows.x), domain.shown_rows(data),
     )  # fmt: skip
 
@@ -102,8 +102,9 @@ def smooth(
 class Smooth(Shown):
     """A local polynomial fit. Call it for its values."""
 
-    #: The number of rows used.
+    #: The number of rows used, and the number dropped for a missing value.
     n: int
+    dropped: int
     response: str
     #: How the bandwidth came about: "cv", "adaptive" or "given".
     rule: str

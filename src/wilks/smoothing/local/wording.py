@@ -50,7 +50,7 @@ def _size(smooth: Smooth) -> str:
 def settings(smooth: Smooth) -> dict[str, Any]:
     """What was fitted."""
     family = smooth._options.family
-    named = ("n", "response", "degree", "kernel", "bandwidth", "rule", "bin_width", "df", "cv_error")
+    named = ("n", "dropped", "response", "degree", "kernel", "bandwidth", "rule", "bin_width", "df", "cv_error")
     return {name: getattr(smooth, name) for name in named} | {
         "columns": smooth._axes.names,
         "family": family.name if family else None,
@@ -62,7 +62,7 @@ def settings(smooth: Smooth) -> dict[str, Any]:
 def plain_values(smooth: Smooth, band: pd.DataFrame, asked: dict[str, Any]) -> dict[str, Any]:
     """The settings, and an object for each point of a band that was ``asked`` for with these options."""
     rows = Grid(band, indexed=False).to_dict()["rows"]
-    return plain(settings(smooth) | asked | {"band": rows, "notes": smooth.notes})
+    return plain(settings(smooth) | asked | {"table": rows, "notes": smooth.notes})
 
 
 def band_words(smooth: Smooth, level: float, uniform: bool = True, of: str = "") -> str:

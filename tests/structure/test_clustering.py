@@ -63,10 +63,10 @@ def test_links_across_a_gap_in_many_dimensions_do_not_hide_it(rng):
 
 
 def test_evidence_of_an_empty_gap_is_the_binomial_likelihood_ratio():
-    counts = np.zeros((3, 37))
-    counts[1, 13], counts[2, 24] = 20, 30
+    counts = np.zeros((3, 36))
+    counts[1, 12], counts[2, 23] = 20, 30
     # The window of 10 bins is empty, and the one of 2 beside it holds all 20 points of the smaller group.
-    assert gaps._evidence(counts.cumsum(1), 1.0) == pytest.approx(-20 * np.log(2 / 12))
+    assert gaps._evidence(counts, 1.0) == pytest.approx(-20 * np.log(2 / 12))
 
 
 @settings(max_examples=8, deadline=None, derandomize=True)

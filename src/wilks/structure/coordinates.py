@@ -23,7 +23,7 @@ def check_scale(scale: Any) -> None:
 
 def ordinary(x: Array) -> Array:
     """Which values are not wild: within twice the width of their column's middle 90% from it."""
-    low, high = np.quantile(x, [0.05, 0.95], axis=0, method="nearest")
+    low, high = np.sort(x, axis=0)[np.rint(np.array([0.05, 0.95]) * (len(x) - 1)).astype(int)]
     return np.asarray(((x >= low - 2 * (high - low)) & (x <= high + 2 * (high - low))) | (low == high))
 
 
@@ -41,7 +41,8 @@ def standardised(x: Array, spread: Array) -> Array:
 
 def distinct_rows(x: Array) -> tuple[Array, Array, Array]:
     """The distinct rows in sorted order, each row's place among them, and their counts."""
-    order = np.lexsort(x.T[::-1])
+    if not np.diff(x[order := np.argsort(x[:, 0]), 0]).all():
+        order = np.lexsort(x.T[::-1])
     new = np.r_[True, (x[order[1:]] != x[order[:-1]]).any(1)]
     place = np.empty(len(x), np.intp)
     place[order] = np.cumsum(new) - 1
@@ -51,18 +52,17 @@ def distinct_rows(x: Array) -> tuple[Array, Array, Array]:
 def cells(x: Array) -> tuple[Array, Array]:
     """How far below and above each value of these distinct rows it may have lain before it was rounded."""
     below, above = np.zeros((2, *x.shape))
-    for k, column in enumerate(x.T):
-        order = np.argsort(column)
-        steps = np.diff(column[order])
-        rises = steps > 1e-10 * spreads(column[:, None])
+    for k, (column, spread) in enumerate(zip(x.T, spreads(x))):
+        steps = np.diff(values := np.sort(column))
+        rises = steps > 1e-10 * spread
         if len(gaps := steps[rises]) + 1 < LEAST_LEVELS:
             continue
         even = np.mean(gaps < 1.05 * gaps.min()) > 0.5
         if len(gaps) < 0.8 * len(x) or (even and x.shape[1] == 1):
             # The step may drift, as on a log scale. One much wider than those beside it is a real gap.
             beside = np.minimum(np.r_[gaps[1:], np.inf], np.r_[np.inf, gaps[:-1]])
-            half, level = np.where(gaps < 1.8 * beside, gaps, beside) / 2, np.r_[0, np.cumsum(rises)]
-            below[order, k], above[order, k] = np.r_[half[0], half][level], np.r_[half, half[-1]][level]
+            half, level = np.where(gaps < 1.8 * beside, gaps, beside) / 2, values[:-1][rises].searchsorted(column)
+            below[:, k], above[:, k] = np.r_[half[0], half][level], np.r_[half, half[-1]][level]
     return below, above
 
 

@@ -1,6 +1,8 @@
-"""Nearest neighbours, and the coordinates in which to look for them."""
+"""Nearest neighbours: by a tree where few dimensions matter, and otherwise by a scan."""
 
 from __future__ import annotations
+
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -10,6 +12,29 @@ from wilks.core.arrays import Array, blocks
 # A k-d tree is exact, but beyond this many dimensions it looks at most points.
 _TREE_DIMENSIONS = 6
 _LEAF, _TREES = 1024, 4
+# Among more points than this, scikit-learn's scan is worth its import.
+_MANY = 8192
+# A tree spends as long on each neighbour as a scan does on this many points.
+_SCANNED = 20
+
+
+def suits_tree(x: Array) -> bool:
+    """Whether few columns have much of the spread."""
+    spread = x[:: len(x) // 1000 + 1].var(0)
+    return bool((spread > 0.05 * spread.max()).sum() < _TREE_DIMENSIONS)
+
+
+def closest(among: Array, x: Array, k: int) -> tuple[Array, Array]:
+    """The squared distances from each x to its k nearest ``among`` other points, and which those are."""
+    if len(among) > _SCANNED * k and suits_tree(among):
+        distance, index = KDTree(among).query(x, range(1, k + 1))
+    elif len(among) > _MANY:
+        from sklearn.neighbors import NearestNeighbors
+
+        distance, index = NearestNeighbors(algorithm="brute").fit(among).kneighbors(x, k)
+    else:
+        return _scanned(among, x, k)
+    return distance**2, index
 
 
 def nearest(x: Array, k: int) -> tuple[Array, Array]:
@@ -21,19 +46,61 @@ def nearest(x: Array, k: int) -> tuple[Array, Array]:
     if d <= _TREE_DIMENSIONS:
         distance, index = KDTree(x).query(x, range(1, k + 1))
         return distance, index
-    trees, rng = 1 if n <= _LEAF * _TREES else _TREES, np.random.default_rng(0)
-    distance, index = np.empty((n, trees, k)), np.empty((n, trees, k), np.intp)
-    for tree in range(trees):
-        for leaf in _leaves(x, np.arange(n), rng) if trees > 1 else [np.arange(n)]:
-            for part in blocks(len(leaf), 256):
-                squares = squared_distances(x[leaf[part]], x[leaf])
-                best = np.argpartition(squares, k - 1, axis=1)[:, :k]
-                distance[leaf[part], tree], index[leaf[part], tree] = np.take_along_axis(squares, best, 1), leaf[best]
+    squares, index = _scanned(x, x, k) if n <= _LEAF * _TREES else _in_leaves(x, k)
+    return np.sqrt(squares), index
+
+
+def _scanned(among: Array, x: Array, k: int) -> tuple[Array, Array]:
+    squares, index = np.empty((len(x), k)), np.empty((len(x), k), np.intp)
+    for part in blocks(len(x), max(2**18 // len(among), 32)):
+        every = squared_distances(x[part], among)
+        best = np.argpartition(every, k - 1, axis=1)[:, :k]
+        index[part] = np.take_along_axis(best, np.take_along_axis(every, best, 1).argsort(1), 1)
+        squares[part] = np.take_along_axis(every, index[part], 1)
+    return squares, index
+
+
+def _in_leaves(x: Array, k: int) -> tuple[Array, Array]:
+    n, rng = len(x), np.random.default_rng(0)
+    squares, index = np.empty((n, _TREES, k)), np.empty((n, _TREES, k), np.intp)
+    for tree in range(_TREES):
+        for leaf in _leaves(x, np.arange(n), rng):
+            squares[leaf, tree], best = _scanned(x[leaf], x[leaf], k)
+            index[leaf, tree] = leaf[best]
     order = np.argsort(index.reshape(n, -1), axis=1)
-    distance, index = (np.take_along_axis(values.reshape(n, -1), order, 1) for values in (distance, index))
-    distance[:, 1:][index[:, 1:] == index[:, :-1]] = np.inf
-    order = np.argsort(distance, axis=1, kind="stable")[:, :k]
-    return np.sqrt(np.take_along_axis(distance, order, 1)), np.take_along_axis(index, order, 1)
+    squares, index = (np.take_along_axis(values.reshape(n, -1), order, 1) for values in (squares, index))
+    squares[:, 1:][index[:, 1:] == index[:, :-1]] = np.inf
+    order = np.argsort(squares, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(squares, order, 1), np.take_along_axis(index, order, 1)
+
+
+def _leaves(x: Array, rows: Array, rng: np.random.Generator) -> list[Array]:
+    if len(rows) <= _LEAF:
+        return [rows]
+    first, second = x[rng.choice(rows, 2, replace=False)]
+    halves = np.array_split(rows[np.argsort(x[rows] @ (first - second), kind="stable")], 2)
+    return [leaf for half in halves for leaf in _leaves(x, half, rng)]
+
+
+class Surroundings:
+    """Finds the points that are nearest to one place at a time."""
+
+    def __init__(self, x: Array) -> None:
+        self.columns = np.ascontiguousarray(x.T)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.columns.T)
+
+    def __call__(self, place: Array, k: int) -> Array:
+        """The rows of the k nearest, in order."""
+        d, n = self.columns.shape
+        if n > _SCANNED * k * max(d - 1, 1):
+            return np.asarray(self._tree.query(place, k)[1])
+        offsets = self.columns - place[:, None]
+        squares = np.einsum("ij,ij->j", offsets, offsets)
+        rows = squares.argpartition(k - 1)[:k]
+        return rows[squares[rows].argsort()]
 
 
 def squared_distances(a: Array, b: Array) -> Array:
@@ -44,11 +111,3 @@ def squared_distances(a: Array, b: Array) -> Array:
     squares += np.einsum("ij,ij->i", b, b)
     squares += np.einsum("ij,ij->i", a, a)[:, None]
     return np.maximum(squares, 0, out=squares)
-
-
-def _leaves(x: Array, rows: Array, rng: np.random.Generator) -> list[Array]:
-    if len(rows) <= _LEAF:
-        return [rows]
-    first, second = x[rng.choice(rows, 2, replace=False)]
-    halves = np.array_split(rows[np.argsort(x[rows] @ (first - second), kind="stable")], 2)
-    return [leaf for half in halves for leaf in _leaves(x, half, rng)]

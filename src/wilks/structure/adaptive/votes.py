@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from wilks.core.arrays import Array, blocks
 from wilks.structure.adaptive.grid import LAMBDA
-from wilks.structure.neighbours import squared_distances
+from wilks.structure.coordinates import distinct_rows
+from wilks.structure.neighbours import closest, suits_tree
 
 #: The numbers of neighbours at each step. Wider neighbourhoods are made of coarser cells.
 LADDER = (1, 2, 3, 4, 6, 9, 13, 19, 28, 42, 64)
@@ -50,30 +50,6 @@ class Voters(NamedTuple):
             if len(which := np.flatnonzero(self.shares[step])):
                 found = found + np.tensordot(self.shares[step, which], calibrated(p, self.cells, which), 1)
         return np.asarray(found)
-
-
-def _suits_tree(x: Array) -> bool:
-    spread = x[:: len(x) // 1000 + 1].var(0)
-    return bool((spread > 0.05 * spread.max()).sum() <= 5)
-
-
-def closest(among: Array, x: Array, k: int) -> tuple[Array, Array]:
-    """The squared distances from each x to its k nearest ``among`` other points, and which those are."""
-    if len(among) > 20 * k and _suits_tree(among):
-        distance, index = KDTree(among).query(x, range(1, k + 1))
-        return distance**2, index
-    if len(among) > _MANY_CELLS / 4:
-        from sklearn.neighbors import NearestNeighbors
-
-        distance, index = NearestNeighbors(algorithm="brute").fit(among).kneighbors(x, k)
-        return distance**2, index
-    squares, index = np.empty((len(x), k)), np.empty((len(x), k), np.intp)
-    for part in blocks(len(x), max(2**19 // len(among), 32)):
-        every = squared_distances(x[part], among)
-        best = np.argpartition(every, k - 1, axis=1)[:, :k]
-        index[part] = np.take_along_axis(best, np.take_along_axis(every, best, 1).argsort(1), 1)
-        squares[part] = np.take_along_axis(every, index[part], 1)
-    return squares, index
 
 
 def near(cells: Cells, x: Array, k: int = LADDER[-1], own: tuple[Array, Array] | None = None) -> Near:
@@ -150,7 +126,7 @@ def brier(p: Array, y: Array) -> Array:
 
 def _levels(x: Array, y: Array, classes: int) -> Iterator[tuple[Cells, Array]]:
     """The distinct points, then the leaves of a k-d tree with a quarter as many each time; and each row's cell."""
-    points, cell = np.unique(x, axis=0, return_inverse=True)
+    points, cell, _ = distinct_rows(x)
     depth = max(int(np.log2(len(points))) - 1, 0)
     order, starts = np.arange(len(points)), np.zeros(1, np.intp)
     for _ in range(depth):
@@ -186,7 +162,7 @@ def trained(x: Array, y: Array, classes: int) -> list[Voters]:
     # Until the end, a rule's shares hold its losses.
     rules = [Voters(cells, None, losses(cells, codes)) for cells, codes in levels]
     # Adapting needs the neighbours of every cell, so it is done for the best two levels where those are quick to find.
-    quick = [k for k, (cells, _) in enumerate(levels) if len(cells.x) <= _MANY_CELLS or _suits_tree(cells.x)]
+    quick = [k for k, (cells, _) in enumerate(levels) if len(cells.x) <= _MANY_CELLS or suits_tree(cells.x)]
     for best in sorted(quick, key=lambda k: rules[k].shares.min())[:2]:
         history = _history(cells := levels[best][0])
         rules.append(Voters(cells, history, losses(*levels[best], history)))

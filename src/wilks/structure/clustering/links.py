@@ -6,11 +6,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from wilks.core.arrays import TINY, Array
 from wilks.structure.clustering.gaps import least_points, strongest_gap
-from wilks.structure.neighbours import nearest
+from wilks.structure.neighbours import Surroundings, nearest
 
 _LINKS, _DENSITY, _UPHILL = 15, 10, 5
 _POOL, _WILD = 12, 30
@@ -38,11 +37,12 @@ class Links:
         k = min(_DENSITY, max(n // 6, 2))
         close = self.index[:, : min(_UPHILL, k) + 1]
         radius = np.sqrt((distance[:, k // 2 + 1 : k + 1] ** 2).mean(1))
-        self.x, self.tree, self.radius = x, KDTree(x), (radius + radius[close[:, 1:]].mean(1)) / 2 + TINY
-        self._reach = radius + TINY
+        self.x, self.radius = x, (radius + radius[close[:, 1:]].mean(1)) / 2 + TINY
+        self._reach, self._around = radius + TINY, Surroundings(x)
         # Levina and Bickel's estimate of one over the dimension.
         self._growth = np.log((distance[:, -1:] + 1e-12) / (distance[:, 1:-1] + 1e-12)).mean(1) + TINY
         self.local = _local_clusters(close, self.radius)
+        self._linked = self.local[self.index[:, 1:]]
         # A point far from all others is about as near to one cluster as to the next, and must not join them.
         self._tame = radius <= _WILD * np.median(radius[self.index], axis=1)
         i, which = np.nonzero((self.local[self.index] != self.local[:, None]) & self._tame[:, None])
@@ -92,15 +92,15 @@ class Links:
     def _gap(self, i: int, j: int, owner: Array, pair: tuple[int, int], least: int) -> float:
         """The evidence for a gap between two groups that meet at points i and j; none if they are interwoven."""
         n, meeting = len(self.x), (self.x[i] + self.x[j]) / 2
-        pool = np.asarray(self.tree.query(meeting, min(n, _POOL * least + 50))[1])
+        pool = self._around(meeting, min(n, _POOL * least + 50))
         pool = pool[self._tame[pool]]
         groups, k = owner[self.local[pool]], min(_LINKS, least // 3)
         # A group's farther links must leave it if it is small, so only the nearer ones count.
-        ends = (owner[self.local[self.index[pool[groups == group], 1 : k + 1]]] for group in pair)
+        ends = (owner[self._linked.take(pool[groups == group], 0)[:, :k]] for group in pair)
         woven = _WOVEN * max(self.x.shape[1], 3) * k * least
         if all(np.count_nonzero(end == other) > woven for end, other in zip(ends, pair[::-1])):
             return -np.inf
-        return strongest_gap(self.x[pool] - meeting, groups, pair, self.radius[pool], n)
+        return strongest_gap(self._around.columns.take(pool, 1) - meeting[:, None], groups, pair, self.radius[pool], n)
 
     def strays(self, labels: Array) -> Array:
         """Points that are far sparser than their cluster: alone, or in greater numbers than its tails would hold."""

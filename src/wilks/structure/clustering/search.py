@@ -90,10 +90,8 @@ def _untied(rows: Array, counts: Array, names: list[str]) -> tuple[Array, Array,
     """
     below, above = cells(rows)
     rounded, notes = below.any(0), []
-    ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in rows.T])
-    coded = ranks.max(0) + 1 < LEAST_LEVELS
-    crowded = counts.max() > 1 and rounded.any() and (rounded | coded).all()
-    if crowded and np.median(KDTree(ranks).query(ranks[:: len(ranks) // 200 + 1], [2], p=np.inf)[0]) <= 1:
+    coded = np.count_nonzero(np.diff(np.sort(rows, axis=0), axis=0), axis=0) + 1 < LEAST_LEVELS
+    if counts.max() > 1 and rounded.any() and (rounded | coded).all() and _crowded(rows):
         copies = counts // np.gcd.reduce(counts)
     elif len(rows) < _FEW:
         copies, below, above = np.minimum(counts, _HEAP), 0 * below, 0 * above
@@ -107,6 +105,12 @@ def _untied(rows: Array, counts: Array, names: list[str]) -> tuple[Array, Array,
         notes.append(Note("ties", f"{text}, so the clusters may only repeat them. Leave out columns of categories."))
     z = dithered(*(values.repeat(copies, axis=0) for values in (rows, below, above)))
     return z, np.cumsum(copies) - copies, notes
+
+
+def _crowded(rows: Array) -> bool:
+    """Whether most of these distinct rows have another in a neighbouring cell of their grid."""
+    ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in rows.T])
+    return bool(np.median(KDTree(ranks).query(ranks[:: len(ranks) // 200 + 1], [2], p=np.inf)[0]) <= 1)
 
 
 def _clearest(z: Array, spread: Array, scale: bool | None, threshold: float) -> tuple[Links, Partition, bool]:

@@ -15,6 +15,7 @@ from wilks.inference.trials import checked_seed
 from wilks.results.frames import frame
 from wilks.results.shown import Parts, Shown
 from wilks.structure.components.pursuit import p_value, refined, strongest
+from wilks.structure.coordinates import distinct_rows
 from wilks.structure.points import new_points, points_of
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ def _without_copies(x: Array) -> tuple[Array, list[Note]]:
     """Copies of rows would pass for clusters. Equal rows that coarse values explain are kept."""
     if len(np.unique(x[:, -1])) == len(x):
         return x, []
-    distinct, counts = np.unique(x, axis=0, return_counts=True)
+    distinct, _, counts = distinct_rows(x)
     shares = [np.unique(column, return_counts=True)[1] / len(distinct) for column in distinct.T]
     # The chance that two rows match if the columns are independent, or at least that of the finest column alone.
     chance = np.prod(np.sort([share @ share for share in shares])[:2])

@@ -22,6 +22,7 @@ from wilks import WilksError, WilksWarning, changepoints
 from wilks.cli import main
 from wilks.structure.changes.choice import Rule
 from wilks.structure.changes.costs import Levels
+from wilks.structure.changes.partition import pelt
 
 ROOT = Path(__file__).parents[2]
 CASES = [c for c in json.loads((ROOT / "tests/r_open.json").read_text())["cases"] if c["kind"] == "breakpoints"]
@@ -63,9 +64,9 @@ def test_change_off_grid(unit):
     assert changepoints(unit * hard_cases.change_off_grid()["y"]).locations == [43]
 
 
-@given(st.integers(0, 10**6), st.integers(20, 400), st.integers(1, 9), st.floats(0.1, 20), st.booleans())
+@given(st.integers(0, 10**6), st.integers(20, 400), st.integers(1, 90), st.floats(0.1, 20), st.booleans())
 def test_pelt_equals_the_unpruned_programme(seed, n, least, penalty, rounded):
-    rng = np.random.default_rng(seed)
+    rng, least = np.random.default_rng(seed), 1 + (least - 1) % (n // 2)
     y = rng.normal(size=n) + np.cumsum(rng.normal(0, 2, n) * (rng.random(n) < rng.choice([0, 0.02, 0.2])))
     y = y.round() if rounded else y
     sums, squares, best = np.r_[0, y.cumsum()], np.r_[0, (y * y).cumsum()], np.r_[0, np.full(n, np.inf)]
@@ -75,6 +76,21 @@ def test_pelt_equals_the_unpruned_programme(seed, n, least, penalty, rounded):
     parts = np.split(y, changepoints(y, penalty=penalty, min_size=least).locations)
     assert min(map(len, parts)) >= least
     assert_allclose(sum(len(part) * part.var() + penalty for part in parts), best[n], rtol=1e-9)
+
+
+@pytest.mark.parametrize("least", [1, 5, 300])
+def test_pelt_prunes_for_any_least_length(least):
+    n, cells = 6000, []
+    cost = Levels.of(np.random.default_rng(1).normal(size=n) + (np.arange(n) >= 4000))
+
+    def counting(a, b):
+        cells.append((costs := cost(a, b)).size)
+        return costs
+
+    edges = pelt(counting, np.arange(n + 1), 60.0, least, sums=cost.sums[0])
+    at = np.arange(1, n)
+    assert edges.tolist() == [0, at[(cost(0 * at, at) + cost(at, 0 * at + n)).argmin()], n]
+    assert sum(cells) < 250 * n
 
 
 def test_a_penalised_regression_is_the_best_of_its_path():

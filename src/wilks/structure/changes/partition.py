@@ -10,6 +10,8 @@ from wilks.core.arrays import Array, blocks
 
 Price = Callable[[Array, Array], Array]
 _BLOCK = 64
+# Starts are tested at every mean once there are so many new ones, against one in so many of those.
+_CROWD, _STRIDE = 64, 8
 
 
 def pelt(
@@ -25,48 +27,68 @@ def pelt(
     """The edges among ``points`` with the least total cost and penalty, in segments of ``least`` rows or more.
 
     This is PELT (Killick, Fearnhead and Eckley 2012), a block of ends at a time. It is exact if no split raises a cost
-    by more than ``slack``. For the squared error of a mean, the running ``sums`` let it also drop a start that others
-    beat at every mean (Maidstone et al. 2017), which prunes even where nothing changes. A ``beam`` bounds the work
-    for any cost, by keeping only so many of the best starts; that is no longer exact.
+    by more than ``slack``. For the squared error of a mean, with every row as a point, the running ``sums`` let it also
+    drop a start that others beat at every mean (Maidstone et al. 2017), which prunes even where nothing changes. A
+    ``beam`` bounds the work for any cost, by keeping only so many of the best starts; that is no longer exact.
     """
-    count = len(points)
+    count, admitted, settled = len(points), 1, 0
     best, previous, alive = np.zeros(count), np.zeros(count, int), np.zeros(1, int)
-    # For each start: the means at which no later one beats it, and some at which an earlier one does.
-    ranges = np.tile([[-np.inf], [np.inf], [np.inf], [-np.inf]], count if sums is not None else 0)
+    #: For each end, how many of the points are far enough back to start its segment.
+    usable = points.searchsorted(points - least, "right")
     for block in blocks(count - 1, _BLOCK):
-        ends = np.arange(block.start + 1, block.stop + 1)
-        starts = np.concatenate([alive, ends])
-        a, b = points[starts, None], points[None, ends]
-        costs = np.where(b - a >= least, cost(a, b), np.inf)
-        now, inner = (best[alive, None] + costs[: len(alive)]).min(0) + penalty, costs[len(alive) :] + penalty
-        # Each turn allows one more change inside the block.
-        while ((further := (now[:, None] + inner).min(0)) < now).any():
-            now = np.minimum(now, further)
-        best[ends] = now
-        totals = best[starts, None] + costs
-        previous[ends] = starts[winners := totals.argmin(0)]
-        room = np.subtract(now[None] + slack, totals, out=np.full(totals.shape, np.inf), where=totals < np.inf)
-        # An end can only stand in for a start once it is far enough back to begin a segment itself.
-        judges = np.searchsorted(b[0], points[min(block.stop + 1, count - 1)] - least, "right")
-        margin = room[:, :judges].min(1, initial=np.inf)
-        kept = (margin >= 0) & (best[starts] < np.inf)
-        if sums is not None:
-            length = np.maximum(b - a, 1.0)
-            mean, reach = (sums[b] - sums[a]) / length, np.sqrt(np.maximum(room, 0) / length)
-            low, high, centre = mean - reach, mean + reach, mean[winners, np.arange(len(ends))][None]
-            joined = (low < centre) & (centre < high) & (room < np.inf)
-            ranges[2:, ends] = low.min(0, where=joined, initial=np.inf), high.max(0, where=joined, initial=-np.inf)
-            ranges[0, starts] = np.maximum(ranges[0, starts], low[:, :judges].max(1, initial=-np.inf))
-            ranges[1, starts] = np.minimum(ranges[1, starts], high[:, :judges].min(1, initial=np.inf))
-            first, last, lost_from, lost_to = ranges[:, starts]
-            kept &= (first <= last) & ((first <= lost_from) | (last >= lost_to))
-        if beam and kept.sum() > beam:
-            kept &= margin >= np.partition(margin[kept], -beam)[-beam]
-        alive = starts[kept]
-    chain = [count - 1]
+        ends = slice(block.start + 1, block.stop + 1)
+        starts = np.concatenate([alive, np.arange(admitted, usable[block.stop])])
+        admitted = max(usable[block.stop], 1)
+        costs = cost(points[None, starts], points[ends, None])
+        np.copyto(costs, np.inf, where=starts[None] >= usable[ends, None])
+        previous[ends] = _cheapest(costs, starts, ends, best, penalty)
+        # The last start can stand in for others, since it is far enough back from every end that is to come.
+        alive = starts[best[starts] < np.inf]
+        room = best[judge := alive[-1]] + slack - best[alive] - cost(points[alive], points[judge, None])
+        room[alive >= usable[judge]] = np.inf
+        alive = alive[room >= (max(np.partition(room, -beam)[-beam], 0) if beam and len(room) > beam else 0)]
+        if sums is not None and len(alive) > 1.5 * settled + _CROWD:
+            witnesses = np.concatenate([alive[: settled : settled // 32 + 1], alive[:settled:-_STRIDE]])
+            settled = len(alive := alive[~_beaten(sums, best, alive, previous[alive], witnesses, slack)])
+    chain, before = [count - 1], previous.tolist()
     while chain[-1]:
-        chain.append(previous[chain[-1]])
+        chain.append(before[chain[-1]])
     return points[chain[::-1]]
+
+
+def _cheapest(costs: Array, starts: Array, ends: slice, best: Array, penalty: float) -> Array:
+    """Each end's best start, with its total put in ``best``. The last starts may be among these ends.
+
+    Each turn gives every end its best start at the present totals, and then adds up the chains that this makes.
+    """
+    known, rows = int(starts.searchsorted(ends.start)), np.arange(len(costs))
+    winners = (costs[:, :known] + best[None, starts[:known]]).argmin(1)
+    best[ends] = best[starts[winners]] + costs[rows, winners] + penalty
+    while known < len(starts) and ((better := (costs + best[None, starts]).argmin(1)) != winners).any():
+        winners, totals = better, best[starts[:known]].tolist()
+        for start, paid in zip(winners.tolist(), costs[rows, winners].tolist()):
+            totals.append(totals[start] + paid + penalty)
+        best[ends] = totals[known:]
+    return np.asarray(starts[winners])
+
+
+def _beaten(sums: Array, best: Array, starts: Array, parents: Array, witnesses: Array, slack: float) -> Array:
+    """Which starts lose at every mean to a later witness, an earlier one, or the start of their own last segment."""
+
+    def ranges(others: Array) -> tuple[Array, Array, Array]:
+        """The rows to the other start; and the means at which the earlier of the two is better, NaN if none."""
+        rows = others - starts[None]
+        inverse = 1 / rows
+        mean = (sums[others] - sums[None, starts]) * inverse
+        reach = np.sqrt((best[others] + slack - best[None, starts]) * inverse + mean * mean)
+        return rows, mean - reach, mean + reach
+
+    with np.errstate(all="ignore"):
+        (rows, low, high), (_, own_low, own_high) = ranges(witnesses[:, None]), ranges(parents[None])
+    later, joined = rows > 0, (rows < 0) & (low < own_high) & (high > own_low)
+    first, last = np.where(later, low, -np.inf).max(0), np.where(later, high, np.inf).min(0)
+    lost_from, lost_to = np.where(joined, low, own_low).min(0), np.where(joined, high, own_high).max(0)
+    return np.asarray(~(first <= last) | ((lost_from < first) & (last < lost_to)))
 
 
 def best_of_each_size(cost: Price, n: int, least: int, most: int) -> list[Array]:

@@ -208,6 +208,30 @@ def test_shared_parameters():
     assert pooled.distribution["b"].cdf(b.mean()) == pytest.approx(0.5)
 
 
+@pytest.mark.parametrize(("count", "size"), [(3, 40), (6, 900), (45, 30)])
+def test_many_samples_act_as_one_likelihood_of_all_rows(count, size):
+    rng, shape = np.random.default_rng(count), Parameter("shape")
+    data = {f"lot{k}": (1 + k / count) * rng.weibull(1.7, size) for k in range(count)}
+    models = {key: dist.Weibull(shape=shape) for key in data} | {"lot1": dist.Exponential()}
+    fit, x, lot = wilks.fit(models, data), np.concatenate(list(data.values())), np.arange(count).repeat(size)
+    assert fit.se("HC3")["lot1.scale"] == pytest.approx(
+        wilks.fit(dist.Exponential(), data["lot1"]).se("HC3")["scale"], rel=1e-3
+    )
+
+    # The sandwich of the other lots, from the scores and curvature of shape k and scales s written out.
+    k, s = fit.params["shape"], fit.params[[f"lot{j}.scale" for j in range(count)]].to_numpy()[lot]
+    logs, mine = np.log(x / s), np.delete(lot[:, None] == np.arange(count), 1, 1)
+    z, kept = np.exp(k * logs), lot != 1
+    scores = np.c_[(1 / k + logs * (1 - z)) * kept, mine * (k * (z - 1) / s)[:, None]]
+    information = np.diag(np.r_[(1 / k**2 + z * logs**2) @ kept, (k * (z * (k + 1) - 1) / s**2) @ mine])
+    information[0, 1:] = information[1:, 0] = (1 - z - k * z * logs) / s @ mine
+    moves = np.linalg.solve(information, scores.T)
+    assert_allclose(moves.sum(1), 0, atol=1e-6)
+    assert_allclose(fit.se("HC0").drop("lot1.scale"), np.linalg.norm(moves, axis=1), rtol=1e-4)
+    if size * count < 200:
+        assert_allclose(fit.se(), fit.se("refit") * np.sqrt(len(x) / (len(x) - 1)), rtol=1e-4)
+
+
 def test_comparisons():
     small, large = wilks.fit(dist.Gamma(shape=5), X), wilks.fit(dist.Gamma(), X)
     assert wilks.compare(small, large).p_value == pytest.approx(large.test({"shape": 5}).p_value)

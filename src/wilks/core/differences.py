@@ -53,6 +53,10 @@ class Stencil(NamedTuple):
         """The stencils of some of the problems."""
         return Stencil(self.levels[:, problems], self.a[problems], self.b[problems])
 
+    def along(self, coordinates: Array) -> Stencil:
+        """The stencils in some of the coordinates."""
+        return Stencil(*(field[..., coordinates] for field in self))
+
     def points(self, order: int) -> Array:
         """Every point, as (S, B, p)."""
         p = self.a.shape[1]

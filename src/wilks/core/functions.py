@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -119,8 +121,16 @@ class _Opaque(RowFunction):
         return _Opaque(call, len(rows), broadcasts=self.broadcasts, divisible=True)
 
 
+class Narrow(NamedTuple):
+    """Some rows, as a function of just the parameters that they depend on."""
+
+    function: RowFunction
+    used: Array
+    rows: slice
+
+
 class Joined(RowFunction):
-    """The rows of several functions, one after another. No block spans two of them."""
+    """The rows of several recorded functions, one after another. No block spans two of them."""
 
     divisible = True
 
@@ -128,15 +138,26 @@ class Joined(RowFunction):
         self.parts, self.firsts = parts, np.cumsum([0, *(part.n for part in parts)])
         self.n = int(self.firsts[-1])
 
-    def _part(self, rows: Any) -> Any:
+    @functools.cached_property
+    def narrow(self) -> list[Narrow]:
+        """Each part. Its cost then does not grow with the parameters of the others."""
+        found = []
+        for part, first in zip(cast(Sequence[_Recorded], self.parts), self.firsts.tolist()):
+            tape, used = part.tape.narrowed()
+            found.append(Narrow(type(part)(tape, part.n), used, slice(first, first + part.n)))
+        return found
+
+    def part_of(self, rows: Any) -> Any:
+        """The number of the part that each row is in."""
         return np.searchsorted(self.firsts, rows, "right") - 1
 
     def __call__(self, points: Array, moves: Array, rows: slice) -> Array:
-        first = self.firsts[k := self._part(rows.start)]
-        return self.parts[k](points, moves, slice(rows.start - first, rows.stop - first))
+        function, used, own = self.narrow[self.part_of(rows.start)]
+        return function(points[..., used], moves[used], slice(rows.start - own.start, rows.stop - own.start))
 
     def of(self, problems: Array | slice) -> RowFunction:
-        return Joined([part.of(problems) for part in self.parts])
+        parts = [part.of(problems) for part in self.parts]
+        return self if all(map(operator.is_, parts, self.parts)) else Joined(parts)
 
     def blocks(self, size: int) -> list[slice]:
         pairs = zip(self.parts, self.firsts.tolist())
@@ -147,7 +168,7 @@ class Joined(RowFunction):
         return Joined([part.subset(some - first) for part, some, first in zip(self.parts, pieces, self.firsts)])
 
     def paired(self, points: Array, rows: Array) -> Array:
-        values, which = np.empty(len(rows)), self._part(rows)
+        values, which = np.empty(len(rows)), self.part_of(rows)
         for k, part in enumerate(self.parts):
             values[which == k] = part.paired(points[which == k], rows[which == k] - self.firsts[k])
         return values

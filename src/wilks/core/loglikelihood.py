@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+from typing import NamedTuple, cast
+
 import numpy as np
 
 from wilks.core.arrays import EPS, Array, diagonal
 from wilks.core.differences import Stencil, retuned
-from wilks.core.functions import RowFunction
+from wilks.core.functions import Joined, Narrow, RowFunction
 from wilks.core.objective import Expansion, combined, weighted
 from wilks.core.rowwise import RowObjective
 from wilks.core.units import GeneralUnits, Units
@@ -15,18 +18,33 @@ from wilks.core.units import GeneralUnits, Units
 _WIDE = 2.0
 
 
+class _Sums(NamedTuple):
+    """Sums over the rows, for each problem: of ℓ, its size, its slopes, its squared first differences, and minus its
+    second derivatives, either all or the pure ones."""
+
+    value: Array
+    magnitude: Array
+    gradient: Array
+    squares: Array
+    bends: Array
+
+
 class LogLikelihood(RowObjective):
     """``Σ wᵢ ℓᵢ(θ)`` for any ℓ, and perhaps a global term."""
 
-    #: A function of one row that belongs to no unit and takes no weight: minus the yields, outside measurements.
+    #: Rows that belong to no unit and take no weight: minus the yields, outside measurements.
     term: RowFunction | None = None
 
     def value(self, theta: Array, weights: Array | None = None) -> Array:
         centres = self._centres(theta)
         (value,) = self._sweep(lambda values, _, w, __: [weighted(values[0], w).sum(1)], *centres, weights)
-        return value if self.term is None else value + self.term(*centres, slice(0, 1))[0, :, 0]
+        return value if self.term is None else value + self._term(*centres)[0]
 
-    def _expand(self, stencil: Stencil, weights: Array | None, curvature: bool) -> Expansion:
+    def _term(self, points: Array, moves: Array) -> Array:
+        assert self.term is not None
+        return np.add.reduce([self.term(points, moves, row)[..., 0] for row in self.term.blocks(1)])
+
+    def _sums(self, stencil: Stencil, weights: Array | None, curvature: bool) -> _Sums:
         p = self.p
 
         def sums(values: Array, rows: slice, w: Array | None, problems: slice) -> list[Array]:
@@ -39,18 +57,43 @@ class LogLikelihood(RowObjective):
         points = self._points(stencil, 2 if curvature else 1)
         totals, magnitude, squares = self._sweep(sums, *points, weights)
         if self.term is not None:
-            term = self.term(*points, slice(0, 1))[..., 0]
+            term = self._term(*points)
             term[1:] -= term[0]
             totals, magnitude = totals + term.T, magnitude + np.abs(term[0])
-        changes = totals.T[1:, :, None]
-        if curvature:
-            gradient, second = stencil.derivatives(changes)
-            hessian = -second[..., 0].transpose(2, 0, 1)
-            pure = diagonal(hessian)
-        else:
-            gradient, second = stencil.slopes(changes)
-            hessian, pure = np.zeros((len(totals), 0, 0)), second[..., 0].T
+        gradient, second = (stencil.derivatives if curvature else stencil.slopes)(totals.T[1:, :, None])
+        return _Sums(totals[:, 0], magnitude, gradient[..., 0].T, squares, -second[..., 0].T)
 
+    def _alone(self, part: Narrow, own: Array | None) -> tuple[LogLikelihood, Array]:
+        """One of several samples as an objective in the coordinates that it depends on, and which those are."""
+        parameters, used = self.parameters.some(part.used)
+        rows = {"function": part.function, "n": part.function.n, "weights": None if own is None else own[part.rows]}
+        return self.changed(**rows, parameters=parameters, p=len(used), term=None, digest=None), used
+
+    def _sums_by_sample(self, stencil: Stencil, weights: Array | None, curvature: bool) -> _Sums:
+        """A stencil in every coordinate would cost each sample the square of the number of samples."""
+        (function, own), shape = self._rows(weights), stencil.a.shape
+        found = _Sums(*map(np.zeros, (shape[0], shape[0], shape, shape, shape + (self.p,) * curvature)))
+
+        def add(part: Narrow, own: Array | None, weights: Array | None) -> tuple[Array, Array]:
+            alone, used = self._alone(part, own)
+            sums = alone._sums(stencil.along(used), None if weights is None else weights[:, part.rows], curvature)
+            found.value[:] += sums.value
+            found.magnitude[:] += sums.magnitude
+            found.gradient[:, used] += sums.gradient
+            found.bends[np.s_[:, used[:, None], used] if curvature else np.s_[:, used]] += sums.bends
+            return used, sums.squares
+
+        for part in cast(Joined, function).narrow:
+            used, squares = add(part, own, weights)
+            found.squares[:, used] += squares
+        for part in cast(Joined, self.term).narrow if self.term else ():
+            add(part, None, None)
+        return found
+
+    def _expand(self, stencil: Stencil, weights: Array | None, curvature: bool) -> Expansion:
+        sums = self._sums_by_sample if isinstance(self.function, Joined) else self._sums
+        value, magnitude, gradient, squares, bends = sums(stencil, weights, curvature)
+        hessian, pure = (bends, diagonal(bends)) if curvature else (np.zeros((len(value), 0, 0)), bends)
         steps = np.abs(stencil.a)
         size, slope = np.maximum(magnitude / self.mass, 1.0), np.sqrt(squares / self.mass) / steps
         rounding = self._rounding(size, slope)
@@ -61,18 +104,32 @@ class LogLikelihood(RowObjective):
         tuned[~np.isfinite(pure + hessian.sum(2) if curvature else pure)] = np.nan
         # No step can be finer than the last digit of a coordinate.
         floor = self.mass * (rounding + np.vecdot(bend, (EPS * stencil.levels[0]) ** 2))
-        return Expansion(totals[:, 0], gradient[..., 0].T, hessian, floor, np.ones(len(totals)), tuned)
+        return Expansion(value, gradient, hessian, floor, np.ones(len(value)), tuned)
+
+    def _by_row(self, stencil: Stencil, fine: Stencil, rows: slice) -> tuple[Array, Array]:
+        scores, second = stencil.derivatives(self._changes(stencil, 2, rows)[1])
+        if not self.smooth:
+            scores = fine.slopes(self._changes(fine, 1, rows)[1])[0]
+        w = combined(self.weights, None, rows)
+        return weighted(scores, w)[:, 0].T, -weighted(second, w)[:, :, 0].transpose(2, 0, 1)
 
     def units(self, theta: Array, at: Expansion, *, expected: bool = False) -> Units:
         # One row's curvature has no others to average out its rounding, so it needs longer steps than a sum.
         stencil = Stencil.around(theta[None], at.steps * (4 if self.smooth else 1), self.lower, self.upper)
-        narrow = Stencil.around(theta[None], 1e-3 * at.steps, self.lower, self.upper)
+        fine, function = Stencil.around(theta[None], 1e-3 * at.steps, self.lower, self.upper), self.function
+        if not isinstance(function, Joined):
+            return GeneralUnits(self._blocks(), functools.partial(self._by_row, stencil, fine), bool(function.tape))
+
+        def narrow(rows: slice) -> tuple[Array, Array, Array]:
+            part = function.narrow[function.part_of(rows.start)]
+            (alone, used), first = self._alone(part, self.weights), part.rows.start
+            own = slice(rows.start - first, rows.stop - first)
+            return *alone._by_row(stencil.along(used), fine.along(used), own), used
 
         def derivatives(rows: slice) -> tuple[Array, Array]:
-            scores, second = stencil.derivatives(self._changes(stencil, 2, rows)[1])
-            if not self.smooth:
-                scores = narrow.slopes(self._changes(narrow, 1, rows)[1])[0]
-            w = combined(self.weights, None, rows)
-            return weighted(scores, w)[:, 0].T, -weighted(second, w)[:, :, 0].transpose(2, 0, 1)
+            *found, used = narrow(rows)
+            scores, curvature = np.zeros((len(found[0]), self.p)), np.zeros((len(found[0]), self.p, self.p))
+            scores[:, used], curvature[:, used[:, None], used] = found
+            return scores, curvature
 
-        return GeneralUnits(self._blocks(), derivatives, self.function.tape is not None)
+        return GeneralUnits(self._blocks(), derivatives, narrow=narrow)

@@ -94,6 +94,10 @@ class Objective(abc.ABC):
         """Where each problem of a batch has data of its own, the objective of some of them."""
         return self
 
+    def head(self, count: int) -> Objective:
+        """The same on just its first ``count`` rows, if they can be evaluated alone; otherwise on all."""
+        return self
+
     def within(self, lower: Array, upper: Array) -> Self:
         """The same objective with other bounds."""
         other = copy.copy(self)

@@ -82,6 +82,13 @@ class Parameters:
         """The same parameters in coordinates z, where ``θ = shift + basis @ z``."""
         return replace(self, origin=self(shift), basis=self.basis @ basis)
 
+    def some(self, used: Array) -> tuple[Parameters, Array]:
+        """Some of them, in just the coordinates that move those (at least one); and which coordinates these are."""
+        moving = np.asarray(self.basis[used].any(0))
+        moving[0] |= not moving.any()
+        names, basis = tuple(self.names[k] for k in used), self.basis[used][:, moving]
+        return Parameters(names, self.origin[used], basis, self.lower[used], self.upper[used]), np.flatnonzero(moving)
+
     def extended(self, name: str, lower: float, upper: float) -> Parameters:
         """These and a hidden parameter, which has the last coordinate to itself."""
         basis = np.pad(self.basis, ((0, 1), (0, 1)))

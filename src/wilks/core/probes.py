@@ -45,8 +45,11 @@ def _level(objective: Objective, at: Expansion, tolerance: float) -> Array:
 
 
 def quick(solution: Solution) -> bool:
-    """Whether it ended as Newton's method does at a finite optimum. A run towards infinity is long and steady."""
-    return bool(not solution.iterations[0] or (solution.rate[0] < 0.3 and solution.iterations[0] <= 18))
+    """Whether it ended as Newton's method does at a finite optimum. A run towards infinity is long and steady.
+
+    A search that begins at the optimum may take one step, whose rate is only that of the rounding.
+    """
+    return bool(solution.iterations[0] <= 1 or (solution.rate[0] < 0.3 and solution.iterations[0] <= 18))
 
 
 def interior(objective: Objective, solution: Solution) -> Array:

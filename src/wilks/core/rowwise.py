@@ -17,14 +17,15 @@ from wilks.core.objective import Expansion, Objective, combined
 from wilks.core.parameters import Parameters
 
 _TILE_CELLS = 150_000
+_CURVATURE_CELLS = 8_000_000
 _RETRIES = 8
 
 
 @functools.lru_cache(maxsize=256)
 def _moves(p: int, order: int, depends: bytes) -> Array:
     """For each named parameter, a label for each distinct value it takes on a stencil."""
-    masks = np.frombuffer(depends, bool).reshape(-1, p)
-    return np.array([np.unique(pattern(p, order) * mask, axis=0, return_inverse=True)[1].ravel() for mask in masks])
+    moved = (pattern(p, order)[:, mask] for mask in np.frombuffer(depends, bool).reshape(-1, p))
+    return np.array([np.unique(steps, axis=0, return_inverse=True)[1].ravel() for steps in moved])
 
 
 def _mass(n: int, weights: Array | None) -> float:
@@ -91,7 +92,7 @@ class RowObjective(Objective):
         return np.hstack([stencil.slopes(self._changes(stencil, 1, rows)[1])[0][:, 0] for rows in self._blocks()])
 
     def _blocks(self) -> list[slice]:
-        return self.function.blocks(BLOCK)
+        return self.function.blocks(min(BLOCK, _CURVATURE_CELLS // self.p**2))
 
     def _named(self, theta: Array) -> Array:
         named, values = self.parameters, self.parameters(theta)
@@ -105,6 +106,10 @@ class RowObjective(Objective):
         values = self.function(*self._points(stencil, order), rows)
         return values[0], values[1:] - values[0]
 
+    def _rows(self, weights: Array | None) -> tuple[RowFunction, Array | None]:
+        """The rows to sum under a method's weights, and their own weights."""
+        return self.digest if self.digest and weights is None else (self.function, self.weights)
+
     def _sweep(
         self,
         work: Callable[[Array, slice, Array | None, slice], Sequence[Any]],
@@ -114,8 +119,7 @@ class RowObjective(Objective):
         merge: Merge = added,
     ) -> list[Any]:
         """Sum ``work(values, rows, weights, problems)`` over tiles; its results lead with the batch axis."""
-        function, own = self.digest if self.digest and weights is None else (self.function, self.weights)
-
+        function, own = self._rows(weights)
         parts, recorded = function.blocks(BLOCK * (4 if points[..., 0].size == 1 else 1)), function.tape is not None
 
         def block(rows: slice) -> Sequence[Any]:
@@ -149,6 +153,9 @@ class RowObjective(Objective):
         """The same objective on some of the rows."""
         weights = None if self.weights is None else self.weights[rows]
         return self.on(self.function.subset(rows), weights)
+
+    def head(self, count: int) -> Self:
+        return self.subset(np.arange(count)) if self.function.divisible else self
 
     def on(self, function: RowFunction, weights: Array | None) -> Self:
         """The same objective on other rows."""

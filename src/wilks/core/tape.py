@@ -61,6 +61,14 @@ class Tape:
         """The constants for some of the rows."""
         return [value[..., rows] if by_row else value for value, by_row in zip(self.constants, self.program.by_row)]
 
+    def narrowed(self) -> tuple[Tape, Array]:
+        """The same as a function of just the parameters that it uses, and their numbers."""
+        count, by_row, operations = self.program
+        used = sorted({k for _, slots in operations for k in slots if k < count})
+        place, fewer = {k: new for new, k in enumerate(used)}, count - len(used)
+        moved = tuple((work, tuple(place.get(k, k - fewer) for k in slots)) for work, slots in operations)
+        return Tape(Program(len(used), by_row, moved), self.constants), np.array(used)
+
 
 class _Unrecordable(TypeError):
     pass

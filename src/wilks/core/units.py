@@ -59,7 +59,7 @@ class PartUnits:
         """No method can walk through the rows itself."""
         raise NotInMemory
 
-    derivatives = threads = compiled = blocks
+    derivatives = threads = compiled = narrow = blocks
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,8 @@ class GeneralUnits:
     #: If that pays: compiles a function of a block's derivatives and of a whitener, and runs it on every block. The
     #: function returns a mask of rows and some sums, and this the numbers of those rows and the totals.
     compiled: Callable[[Callable[..., Any], Array], list[Array]] | None = None
+    #: If a block depends on few coordinates: its derivatives in just those, and which they are.
+    narrow: Callable[[slice], tuple[Array, Array, Array]] | None = None
 
 
 Units = IndexUnits | PartUnits | GeneralUnits

@@ -250,11 +250,16 @@ class Layout:
             raise unknown("parameter", name, labels)
         return models, width
 
-    def constraint(self, named: Sequence[Any] | Array) -> Any:
-        """The log-likelihood of the outside measurements."""
+    @functools.cached_property
+    def _first_users(self) -> dict[int, str]:
+        return {k: key for key in reversed(self.inputs) for k in self.used(self.inputs[key])}
+
+    def constraint(self, key: str, named: Sequence[Any] | Array) -> Any:
+        """The log-likelihood of the outside measurements of the parameters that one distribution is first to use."""
         return sum(
             -0.5 * ((named[k] - self.measured[k]) * self.outside[k]) ** 2 + np.log(self.outside[k] / np.sqrt(2 * np.pi))
             for k in np.flatnonzero(self.outside).tolist()
+            if self._first_users[k] == key
         )
 
     def never_zero(self) -> dict[str, str]:

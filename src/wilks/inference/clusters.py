@@ -32,6 +32,17 @@ def joined(parts: Iterable[Spectra]) -> list[Spectra]:
     return [Spectra(*map(np.concatenate, zip(*same))) for same in alike.values()]
 
 
+def padded(parts: Sequence[Spectra]) -> Spectra:
+    """The same units in one part, with eigenpairs of zeros for those that have fewer."""
+    width = max(part.values.shape[1] for part in parts)
+
+    def widened(part: Spectra) -> Spectra:
+        more = ((0, 0), (0, 0), (0, width - part.values.shape[1]))
+        return part._replace(values=np.pad(part.values, more[1:]), vectors=np.pad(part.vectors, more))
+
+    return joined(part if part.values.shape[1] == width else widened(part) for part in parts)[0]
+
+
 def cluster_spectra(units: IndexUnits, whitener: Array, cluster: Array) -> Iterator[Spectra]:
     """Clusters of equal size are decomposed together, each on the shorter side of its block of rows."""
     sizes, (r, p) = np.bincount(cluster), whitener.shape
@@ -44,7 +55,7 @@ def cluster_spectra(units: IndexUnits, whitener: Array, cluster: Array) -> Itera
             yield _from_grams(these, x.mT @ x, whitener)
         else:
             z = (x[..., :-1].reshape(-1, p) @ whitener.T).reshape(-1, size, r).mT
-            yield _from_factors(these, (z @ x[..., -1:])[..., 0], z)
+            yield from_factors(these, (z @ x[..., -1:])[..., 0], z)
 
 
 def gathered_spectra(parts: PartUnits, whitener: Array, count: int) -> Spectra:
@@ -112,10 +123,10 @@ def _sparse_cluster(units: IndexUnits, whitener: Array, unit: int, rows: Array) 
     values, axes = np.linalg.eigh(gram[np.ix_(used, used)] / size / size[:, None])
     real = values > 1e-13
     factor = (whitener[:, used] * size) @ (axes[:, real] * np.sqrt(values[real]))
-    return _from_factors(np.array([unit]), block.back(units.residual[None, rows]) @ whitener.T, factor[None])
+    return from_factors(np.array([unit]), block.back(units.residual[None, rows]) @ whitener.T, factor[None])
 
 
-def _from_factors(units: Array, scores: Array, factors: Array) -> Spectra:
+def from_factors(units: Array, scores: Array, factors: Array) -> Spectra:
     """The eigenpairs of ``z z'`` from those of the smaller ``z'z``."""
     values, turns = np.linalg.eigh(factors.mT @ factors)
     real = values > 1e-14

@@ -14,7 +14,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, blocks, outer_rows, total
 from wilks.core.units import GeneralUnits, IndexUnits, PartUnits, Units
-from wilks.inference.clusters import Spectra, cluster_spectra, gathered_spectra, joined
+from wilks.inference.clusters import Spectra, cluster_spectra, from_factors, gathered_spectra, joined, padded
 from wilks.inference.row_sums import LONE
 from wilks.inference.sampling import Sampling
 
@@ -79,21 +79,26 @@ class SpectralSums:
     def _decompose(self, units: GeneralUnits, whitener: Array, sampling: Sampling) -> Spectra:
         r, thinned = len(whitener), len(self.copies) > _MANY and len(whitener) <= 40
 
-        def sort(index: Array, scores: Array, curvature: Array) -> list[object]:
-            copies = self.copies[index, None]
-            scores, flat = (values / copies for values in _whitened(scores, curvature, whitener))
+        def sort(index: Array, scores: Array, curvature: Array, used: Array | None = None) -> list[object]:
+            # Rows that depend on few coordinates are decomposed in the space that those span.
+            frame, local = (None, whitener) if used is None else np.linalg.qr(whitener[:, used])
+            copies, q = self.copies[index, None], len(local)
+            scores, flat = (values / copies for values in _whitened(scores, curvature, local))
             heavy, *light = _light_sums(scores, flat, copies) if thinned else (slice(None), *self._light)
-            return [[Spectra(index[heavy], scores[heavy], *np.linalg.eigh(flat[heavy].reshape(-1, r, r)))], *light]
+            found = Spectra(index[heavy], scores[heavy], *np.linalg.eigh(flat[heavy].reshape(-1, q, q)))
+            if frame is not None:
+                found = found._replace(scores=found.scores @ frame.T, vectors=frame @ found.vectors)
+                if thinned:
+                    light = [f @ sums @ f.T for f, sums in zip((frame, frame, np.kron(frame, frame)), light)]
+            return [[found], *light]
 
         if thinned and units.compiled and sampling.cluster is None and sampling.frequency is None:
             index, *light = units.compiled(_sorted_block, whitener)
             scores, flat = _whitened(*units.derivatives(index), whitener)
             heavy = [Spectra(index, scores, *np.linalg.eigh(flat.reshape(-1, r, r)))]
         elif (cluster := sampling.cluster) is None:
-            index = np.arange(sampling.n)
-            heavy, *light = total(
-                lambda rows: sort(index[rows], *units.derivatives(rows)), units.blocks, threads=units.threads
-            )
+            index, each = np.arange(sampling.n), units.narrow or units.derivatives
+            heavy, *light = total(lambda rows: sort(index[rows], *each(rows)), units.blocks, threads=units.threads)
         else:
             p = whitener.shape[1]
             scores, curvature = np.zeros((sampling.units, p)), np.zeros((sampling.units, p, p))
@@ -102,22 +107,15 @@ class SpectralSums:
                     np.add.at(sums, cluster[rows], terms)
             heavy, *light = total(lambda index: sort(index, scores, curvature), [np.arange(sampling.units)])
         self._light = (light[0], light[1], light[2])
-        return joined(heavy)[0]
+        return padded(heavy)
 
     def _positive(self, observed: Spectra) -> Spectra:
         """Drop negative eigenvalues, then rescale so that the curvatures again sum to the identity."""
-
-        def assembled(values: Array) -> Array:
-            return (observed.vectors * values[:, None, :]) @ observed.vectors.mT
-
-        dropped = np.tensordot(self.copies[observed.units], assembled(np.maximum(-observed.values, 0)), 1)
-        sizes, axes = np.linalg.eigh(np.eye(len(dropped)) + dropped)
-        shrink = axes / np.sqrt(sizes) @ axes.T
-        return Spectra(
-            observed.units,
-            observed.scores,
-            *np.linalg.eigh(shrink @ assembled(np.maximum(observed.values, 0)) @ shrink),
-        )
+        roots = np.sqrt(np.maximum(-observed.values, 0) * self.copies[observed.units, None])
+        dropped = (observed.vectors.mT * roots[..., None]).reshape(-1, observed.scores.shape[1])
+        sizes, axes = np.linalg.eigh(np.eye(dropped.shape[1]) + dropped.T @ dropped)
+        kept = observed.vectors * np.sqrt(np.maximum(observed.values, 0))[:, None]
+        return from_factors(observed.units, observed.scores, axes / np.sqrt(sizes) @ axes.T @ kept)
 
     def _gap(self, part: Spectra) -> Array:
         return np.where(part.values > self._threshold, np.inf, 1 - part.values)

@@ -70,7 +70,7 @@ class _Shifted(NamedTuple):
         """The rows' values, the index's own derivatives, and its coefficients' places among all; -1 if fixed."""
         function = self.function
         if isinstance(function, Joined):
-            start = function.firsts[k := np.searchsorted(function.firsts, rows.start, "right") - 1]
+            start = function.firsts[k := function.part_of(rows.start)]
             function, rows = function.parts[k], slice(rows.start - start, rows.stop - start)
         (uses,), tape = _uses(function, self.first), function.tape
         if not uses or tape is None:

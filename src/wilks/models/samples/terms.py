@@ -44,7 +44,8 @@ class Terms:
         objective.rugged = any(channel.rugged for channel in channels)
         objective.stable = all(channel.model.stable() for channel in channels)
         if layout.outside.any() or any(channel.extended for channel in channels):
-            objective.term = recorded(self._global, k, 1)
+            terms = [recorded(functools.partial(self._global, key), k, 1) for key in self.channels]
+            objective.term = terms[0] if len(terms) == 1 else Joined(terms)
         # A narrow bin's probability is a difference of two nearly equal numbers.
         objective.noise = max([1.0, *(len(channel.events.low) / 4 for channel in channels if channel.histogram)])
         return objective
@@ -54,9 +55,9 @@ class Terms:
         v = self.layout.values(key, named)
         return self.loss(key, events, v) if self.loss else self.channels[key].log_likelihood(events, v)
 
-    def _global(self, named: Sequence[Any]) -> Any:
-        expected = sum(c.expected(self.layout.values(key, named)) for key, c in self.channels.items() if c.extended)
-        return self.layout.constraint(named) - expected + np.zeros(1)
+    def _global(self, key: str, named: Sequence[Any]) -> Any:
+        expected = self.channels[key].expected(self.layout.values(key, named))
+        return self.layout.constraint(key, named) - expected + np.zeros(1)
 
     def condensed(self, groups: int, named: Array) -> list[Events]:
         """Events that stand for each channel's, near these rows of parameters."""

@@ -63,6 +63,14 @@ def test_ties_meet_the_floor_and_are_named():
     assert (fit.params["mean2"], fit.params["weight2"]) == (pytest.approx(3), pytest.approx(0.2, abs=1e-3))
 
 
+@pytest.mark.parametrize("seed", [5, 53, 62, 117])
+def test_a_needless_component_is_found_alike_in_any_units(seed):
+    x = dist.Normal(0, 1).sample(60, seed)
+    fits = {unit: quiet(dist.Mixture(dist.Normal(), 2), unit * (x + 3)) for unit in (1, 3.7, 0.013)}
+    assert np.ptp([fit.loglik + 60 * np.log(unit) for unit, fit in fits.items()]) < 1e-6
+    assert len({tuple(note.kind for note in fit._state.notes) for fit in fits.values()}) == 1
+
+
 def test_chance_clusters_are_passed_over_but_a_real_one_is_found():
     for seed in range(10):
         fit = quiet(dist.Mixture(dist.Normal(), 2), dist.Normal(0, 1).sample(60, seed))

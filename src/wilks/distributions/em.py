@@ -93,7 +93,16 @@ def _by_em(model: Distribution, sample: Sample, known: Sequence[Any], responsibi
         within_reach = steps < _STEPS or model.multivariate or merit[k] > merit.max() - 15 - 0.01 * sample.count
         if not kept or (len(kept) < _KEPT and within_reach and (apart > max(0.2 / sample.count, 2e-4)).all()):
             kept.append(k)
-    return best[kept]
+    return _with_empty_parts_widened(model, known, best[kept])
+
+
+def _with_empty_parts_widened(model: Distribution, known: Sequence[Any], rows: Array) -> Array:
+    """A part that took no values copies the whole sample. That is a saddle, which rounding alone would leave."""
+    shares, columns = rows[:, : len(model.own)], np.arange(len(known))
+    for share, (part, places) in zip(shares.T, model.split(columns)):  # type: ignore[arg-type]
+        widths = [k for k, slot in zip(places, part.slots.values()) if slot.role is Role.WIDTH and known[k] is None]
+        rows[np.ix_(share < 1e-5 * shares.sum(1), widths)] *= 3
+    return rows
 
 
 def partitions(sample: Sample, count: int, batch: int, seed: int = 0) -> Array:

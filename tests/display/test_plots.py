@@ -301,18 +301,31 @@ def test_coverage(ax):
 def test_scans(ax):
     fit, scan = quiet(PEAK, EVENTS), {"signal.mean": np.linspace(3, 7, 5)}
     found = fit.significance("signal", scan=scan, draws=20)
-    assert_allclose(lines(found.plot(ax), "observed")[0].T, list(found.scan.items()))
+    assert_allclose(lines(found.plot(ax=ax), "observed")[0].T, list(found.scan.items()))
+    assert_allclose(found.table()["local_p"], stats.norm.sf(list(found.scan.values())))
     limit = fit.limit("signal", 0.95, "asymptotic", scan=scan)
-    other, rows = limit.plot(Figure().add_subplot()), limit.table()
+    other, rows = limit.plot(ax=Figure().add_subplot()), limit.table()
     assert_allclose(lines(other, "observed")[0], [rows.index, rows["upper"]])
     assert_allclose(band(other, "68% expected").T, rows[["-1 sd", "+1 sd"]])
     assert other.get_xlabel() == ax.get_xlabel() == "signal.mean"
 
 
+def test_a_sequential_test_and_a_posterior(ax):
+    fit = quiet(dist.Normal(), np.random.default_rng(0).normal(1, 1, 80))
+    watch = wilks.sequential(fit, {"mean": 0}, every=20)
+    assert_allclose(band(watch.plot(ax=ax), "confidence sequence"), [watch.lower, watch.upper])
+    assert lines(ax, "rejected")[0][0, 0] == watch.rejected_at
+    both = wilks.sequential(fit, {"mean": 0, "sd": 1}, every=20)
+    assert_allclose(10 ** lines(both.plot(ax=Figure().add_subplot()), "e-value")[0][1], both.e_values)
+    posterior = fit.posterior()
+    first = posterior.plot(level=0.8, ax=Figure().add_subplot())
+    assert_allclose([line.get_xdata()[0] for line in first.lines], list(posterior.interval("mean", 0.8)))
+
+
 @pytest.mark.parametrize(("model", "data"), [(PEAK, EVENTS), (dist.Counting(background=3), 4)])
 def test_cls_falls_to_its_level_at_each_limit(ax, model, data):
     limit = quiet(model, data).limit("signal")
-    ((x, observed),), ((_, expected),) = lines(limit.plot(ax), "observed"), lines(ax, "expected")
+    ((x, observed),), ((_, expected),) = lines(limit.plot(ax=ax), "observed"), lines(ax, "expected")
     curves = [observed, expected, *band(ax, "95% expected")]
     limits = [limit.upper, limit.expected, limit.bands[-2], limit.bands[2]]
     assert_allclose([np.interp(value, x, curve) for value, curve in zip(limits, curves)], 0.05, rtol=1e-3)
@@ -361,7 +374,7 @@ def test_bad_requests(ax):
         (lambda: fit.plot(level=95, ax=ax), "between 0 and 1"),
         (lambda: fit.plot_contour("x", "z", levels=(), ax=ax), "between 0 and 1"),
         (lambda: fit.plot_coverage(fit.table(), ax=ax), "coverage"),
-        (lambda: fit.significance("x").plot(ax), "no scan"),
+        (lambda: fit.significance("x").plot(ax=ax), "no scan"),
         (lambda: quiet("y ~ x", TABLE, quantile=0.5).plot_profile(ax=ax), "no profile"),
     ):
         with pytest.raises(wilks.WilksError, match=message):

@@ -141,3 +141,17 @@ def test_bad_input():
     }.items():
         with pytest.raises(WilksError, match=words):
             call()
+
+
+@pytest.mark.parametrize("model", ["y ~ 1", "y ~ Normal()", "y = mean + 0 * t"])
+def test_many_rows_are_looked_at_as_they_grow(model):
+    table = {"y": np.random.default_rng(2).normal(0.05, 1, 3000), "t": np.arange(3000.0)}
+    fit = wilks.fit(model, table)
+    null = {fit.params.index[0]: 0}
+    found = wilks.sequential(fit, null)
+    assert found.rows[:1000].tolist() == list(range(1, 1001))
+    assert np.r_[found.rows[1000:], 3000] / found.rows[999:] == pytest.approx(1.006, abs=0.006)
+    once = wilks.sequential(fit, null, every=int(found.rows[-20]))
+    assert found.log_e_values[-20] == pytest.approx(once.log_e_values[0], abs=1e-6)
+    earlier = wilks.sequential(wilks.fit(model, {name: column[:2000] for name, column in table.items()}), null)
+    assert earlier.log_e_values == pytest.approx(found.log_e_values[: len(earlier.rows)], abs=1e-4)

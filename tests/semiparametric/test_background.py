@@ -171,7 +171,7 @@ def test_sizes_of_background(smooth):
     ratio = wilks.fit(known, X).se()["signal"] / smooth.se()["signal"]
     assert_allclose(table.loc[found.knots, "information"], ratio**2, rtol=1e-3)
     assert table["information"].is_monotonic_decreasing
-    assert found.plot(Figure().add_subplot()).get_ylabel() == "signal"
+    assert found.plot(ax=Figure().add_subplot()).get_ylabel() == "signal"
     assert json.loads(json.dumps(found.to_dict()))["sizes"][0]["knots"] == 2
 
 

@@ -51,7 +51,8 @@ def fit(
         sets = [found.interval(q, intervals.level, intervals.method, cov=intervals.cov, seed=output.seed) for q in also]
         values = answer.values | ({"also": {one.name: one.to_dict() for one in sets}} if sets else {})
         if ratios:
-            sets.append(grid := Grid(found.ratios(intervals.level, intervals.method, cov=intervals.cov), "Ratios"))
+            table = found.ratios(intervals.level, intervals.method, cov=intervals.cov, seed=output.seed)
+            sets.append(grid := Grid(table, "Ratios"))
             values["ratios"] = grid.to_dict()["rows"]
         return replace(answer, shown=[*answer.shown, *sets], values=values, include=sets)
 

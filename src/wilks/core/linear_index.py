@@ -143,6 +143,9 @@ class LinearIndex(Objective):
             return at.curvature[0]
         return self.design.gram(weighted(self._expected(self.index(theta)), self.weights))
 
+    def head(self, count: int) -> LinearIndex:
+        return self.subset(np.arange(count)).within(self.lower, self.upper)
+
     def subset(self, rows: Array) -> LinearIndex:
         """The same objective on some of the rows."""
         offset, weights = (None if values is None else values[rows] for values in (self.offset, self.weights))

@@ -203,6 +203,9 @@ class Traced(Objective):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_sums": None}  # another process may have another device
 
+    def head(self, count: int) -> Objective:
+        return self.plain.head(count).within(self.lower, self.upper)
+
     def value(self, theta: Array, weights: Array | None = None) -> Array:
         return self.expand(theta, weights).value
 

@@ -17,19 +17,17 @@ from wilks.errors import RowNames, WilksError, listing, unknown
 MOST_DEPTH = 100
 MOST_BASIS = 200
 
+_INVERTED = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     name: getattr(np, name)
     for name in (
         *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "cbrt", "square", "power", "abs", "sign"),
-        *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arctanh"),
+        *("sin", "cos", "tan", "sinh", "cosh", "tanh"),
         *("floor", "ceil", "minimum", "maximum", "where", "clip"),
     )
 } | {
     "ln": np.log,
-    "asin": np.arcsin,
-    "acos": np.arccos,
-    "atan": np.arctan,
-    "arctan2": np.arctan2,
+    **{start + name: getattr(np, f"arc{name}") for name in _INVERTED for start in ("a", "arc")},
     **{name: getattr(special, name) for name in ("erf", "erfc", "expit", "logit", "ndtr", "gammaln", "j0", "j1")},
     "exp10": lambda x: 10.0**x,
     "I": lambda x: x,

@@ -19,12 +19,20 @@ from wilks.inference.trials import Trials
 
 #: The estimate is renewed whenever the rows have grown by this factor.
 _GROWTH = 1.15
+_EVERY_ROW, _LOOK_GROWTH = 1000, 1.01
 _LOOKS_AT_ONCE = 64
 
 
-def _between(analysis: Analysis, first: Array | int, stops: Array) -> Array:
-    """Weights of one on the rows from ``first`` up to each stop."""
-    rows = np.arange(analysis.sampling.n)
+def usual_looks(n: int) -> Array:
+    """Every row at first, and then whenever the rows have grown by 1%. None depends on how many rows follow."""
+    later = _EVERY_ROW * _LOOK_GROWTH ** np.arange(1 + np.log(n / _EVERY_ROW) / np.log(_LOOK_GROWTH))
+    looks = np.r_[1:_EVERY_ROW, later.astype(int)]
+    return looks[looks <= n]
+
+
+def _between(n: int, first: Array | int, stops: Array) -> Array:
+    """For n rows, weights of one from ``first`` up to each stop."""
+    rows = np.arange(n)
     return ((rows >= np.reshape(first, (-1, 1))) & (rows < stops[:, None])) * 1.0
 
 
@@ -32,7 +40,7 @@ def forecasts(analysis: Analysis, warmup: int) -> tuple[Array, Array]:
     """Numbers of rows, and the estimate from just so many. The numbers do not depend on how many rows follow."""
     objective, times, estimates, time = analysis.optimum.objective, [], [], warmup
     while time < analysis.sampling.n:
-        past = _between(analysis, 0, np.array([time]))
+        past = _between(analysis.sampling.n, 0, np.array([time]))
         theta = analysis.origin().estimate(analysis, past[0])
         # An estimate on a bound, such as a rate of zero, may call a later row impossible, and E would stay at 0.
         if np.all((theta > objective.lower) & (theta < objective.upper)):
@@ -60,19 +68,21 @@ class Running:
 
     def _predicted(self, which: Array, stops: Array) -> Array:
         """The log-likelihood under each of these estimates of the rows from its own time up to a stop."""
-        analysis, objective, values = self.analysis, self.analysis.optimum.objective, np.zeros(len(which))
+        analysis, values = self.analysis, np.zeros(len(which))
         for some in batches(len(which), analysis.sampling.n, "Predictions"):
+            objective = analysis.optimum.objective.head(stops[some].max())
             theta, times = self.estimates[which[some]], self.times[which[some]]
-            values[some] = objective.value(theta, _between(analysis, times, stops[some]))
+            values[some] = objective.value(theta, _between(objective.n, times, stops[some]))
             if np.isfinite(analysis.dispersion.df):
-                squares = -2 * objective.value(theta, _between(analysis, 0, times))
+                squares = -2 * objective.value(theta, _between(objective.n, 0, times))
                 variance = squares / np.maximum(times - objective.p, 1)
                 values[some] = values[some] / variance - (stops[some] - times) / 2 * np.log(variance)
         return np.where(np.isfinite(values), values, -np.inf)
 
     def _trials(self, which: Array) -> Trials:
         # The real rows, since a condensed sample would carry traces of later ones.
-        return Trials(self.analysis.optimum.objective, _between(self.analysis, self.first, self.looks[which]))
+        objective = self.analysis.optimum.objective.head(self.looks[which].max())
+        return Trials(objective, _between(objective.n, self.first, self.looks[which]))
 
     def _denominator(self, which: Array, values: Array) -> Array:
         """The null's greatest log-likelihood at these looks. One that is not found counts as infinite."""
@@ -93,7 +103,7 @@ class Running:
 
     def _log_e(self, which: Array, values: Array) -> Array:
         found = np.empty(len(which))
-        for some in batches(len(which), self.analysis.sampling.n, "Looks"):
+        for some in batches(len(which), self.looks[which].max(initial=1), "Looks"):
             found[some] = self.numerator[which[some]] - self._denominator(which[some], values[some])
         return np.where(np.isnan(found), -np.inf, found)
 

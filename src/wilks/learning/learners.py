@@ -15,6 +15,7 @@ from wilks.errors import Note, WilksError, quietly, unknown
 from wilks.inference.folds import assign
 from wilks.inference.runs import each
 from wilks.learning import named
+from wilks.models.classifier import seeded_copy
 
 # Tuning uses this many folds, or only as many of them as hold out this many rows, and stops after so many losers.
 _TUNING_FOLDS, _TUNING_ROWS, _PATIENCE = 4, 1000, 3
@@ -96,11 +97,7 @@ class Learner:
         return models, predictions
 
     def _fitted(self, estimator: Any, sample: Sample) -> Model:
-        from sklearn.base import clone
-
-        estimator = clone(estimator if np.ptp(sample.y) else named.constant(bool(self.classes)))
-        unseeded = [key for key, v in estimator.get_params().items() if key.endswith("random_state") and v is None]
-        estimator.set_params(**dict.fromkeys(unseeded, self.seed % 2**32))
+        estimator = seeded_copy(estimator if np.ptp(sample.y) else named.constant(bool(self.classes)), self.seed)
         estimator.fit(sample.x, sample.y, **({} if sample.weights is None else {_weights(estimator): sample.weights}))
         if self.estimator is None and self.name == "forest":
             estimator.n_jobs = None  # threads would add the trees' predictions in no fixed order

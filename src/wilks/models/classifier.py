@@ -47,7 +47,7 @@ class Scorer:
     """A trained copy of a classifier. The default is a logistic regression on ``Features``."""
 
     def __init__(self, samples: list[Array], classifier: Any, seed: int) -> None:
-        self.model, self.sizes = _seeded_copy(classifier, seed), np.array([len(sample) for sample in samples])
+        self.model, self.sizes = seeded_copy(_checked(classifier), seed), np.array([len(sample) for sample in samples])
         # Some learners hold out the last rows, or take them in order.
         order = np.random.default_rng(seed).permutation(self.sizes.sum())
         x, labels = np.vstack(samples)[order], np.arange(len(samples)).repeat(self.sizes)[order]
@@ -79,12 +79,9 @@ class Scorer:
         return np.log(np.maximum(chances, 1 / self.sizes.sum())) - np.log(self.sizes)
 
 
-def _seeded_copy(classifier: Any, seed: int) -> Any:
-    try:
-        from sklearn.base import clone
-        from sklearn.linear_model import LogisticRegression
-    except ImportError:
-        raise WilksError("learn_ratio() needs scikit-learn. Install it with: pip install scikit-learn") from None
+def _checked(classifier: Any) -> Any:
+    from sklearn.linear_model import LogisticRegression
+
     if classifier is None:
         return LogisticRegression(tol=1e-6, max_iter=2000)
     scores = hasattr(classifier, "predict_proba") or hasattr(classifier, "decision_function")
@@ -93,6 +90,13 @@ def _seeded_copy(classifier: Any, seed: int) -> Any:
             "classifier= takes a scikit-learn classifier with predict_proba or decision_function, such as "
             f"LogisticRegression(); got {classifier!r}."
         )
-    model = clone(classifier)
-    unseeded = [name for name, v in model.get_params().items() if name.endswith("random_state") and v is None]
-    return model.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+    return classifier
+
+
+def seeded_copy(estimator: Any, seed: int) -> Any:
+    """An unfitted copy of a scikit-learn estimator, with this seed wherever the user gave none."""
+    from sklearn.base import clone
+
+    copy = clone(estimator)
+    unseeded = [name for name, v in copy.get_params().items() if name.endswith("random_state") and v is None]
+    return copy.set_params(**dict.fromkeys(unseeded, seed % 2**32))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from wilks.core.arrays import Array, Rows
+from wilks.core.arrays import Array, Rows, blocks, total
 from wilks.distributions.stable import between
 from wilks.errors import WilksError
 from wilks.inference.goodness import TERMS, Discrepancy, from_rows, smooth_features
@@ -40,11 +40,15 @@ def response_discrepancy(problem: ResponseProblem, fitted: Fitted) -> Discrepanc
         scores = np.nan_to_num(stencil.slopes(logs[1:] - logs[0])[0][::-1], posinf=0, neginf=0).transpose(1, 2, 0)
         return np.concatenate([smooth_features(*places) / np.sqrt(weights.sum()), scores], -1), logs[0]
 
-    terms = described(slice(None), None)[0][:, 0]
-    terms = np.hstack([terms[:, :-1], terms[:, -1:] * x])
-    if sampling.dependent or (problem.rows.relative is not None and not problem.noise):
-        return Discrepancy("Anderson-Darling", TERMS, weights @ terms, *from_rows(terms, TERMS, law.weights, sampling))
+    def terms(rows: slice) -> Array:
+        found = described(rows, None)[0][:, 0]
+        return np.hstack([found[:, :-1], found[:, -1:] * x[rows]])
 
+    if sampling.dependent or (problem.rows.relative is not None and not problem.noise):
+        each = np.vstack([terms(rows) for rows in blocks(len(eta))])
+        return Discrepancy("Anderson-Darling", TERMS, weights @ each, *from_rows(each, TERMS, law.weights, sampling))
+
+    (observed,) = total(lambda rows: [weights[rows] @ terms(rows)], blocks(len(eta)))
     rows, shares = np.arange(len(eta)), weights
     if len(rows) > (most := max(_MOST_ROWS, 10 * x.shape[1])):
         order = np.lexsort([law.size, eta])
@@ -54,4 +58,4 @@ def response_discrepancy(problem: ResponseProblem, fitted: Fitted) -> Discrepanc
     each, x = (cells.mT * (np.exp(logs) * shares[:, None])[:, None]) @ cells, x[rows]
     mixed = each[:, :-1, -1].T @ x
     products = np.block([[each.sum(0)[:-1, :-1], mixed], [mixed.T, (x.T * each[:, -1, -1]) @ x]])
-    return Discrepancy("Anderson-Darling", TERMS, weights @ terms, products, products)
+    return Discrepancy("Anderson-Darling", TERMS, observed, products, products)

@@ -80,6 +80,10 @@ class Estimates(abc.ABC):
         """Write the table as CSV, Markdown or LaTeX, by the file's suffix: .csv, .md or .tex."""
         self.summary(level, method).export(path)
 
+    def to_dict(self, level: float = 0.95, method: str = "auto") -> dict[str, Any]:
+        """The summary as plain values for JSON."""
+        return self.summary(level, method).to_dict()
+
     def __repr__(self) -> str:
         return repr(self.summary())
 

@@ -269,14 +269,16 @@ class Fit(RowCalls, RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCal
             raise WilksError("A region needs at least one quantity.")
         return self._state.run(how, [name for key in wanted for name in self._expanded(key)], build)
 
-    def ratios(self, level: float = 0.95, method: str = "auto", *, cov: str | None = None) -> pd.DataFrame:
+    def ratios(
+        self, level: float = 0.95, method: str = "auto", *, cov: str | None = None, seed: int | None = None
+    ) -> pd.DataFrame:
         """Odds ratios for a logit link, and rate or mean ratios for a log link: the table, exponentiated."""
         family = self._state.response("ratios").family
         if family is None or family.link.name not in ("logit", "log", "cloglog"):
             raise WilksError(
                 "Ratios need a logit, log or cloglog link. Otherwise the coefficients are differences; see table()."
             )
-        found = self.table(level, method, cov=cov).drop(columns=["se", "df"])
+        found = self.table(level, method, cov=cov, seed=seed).drop(columns=["se", "df"])
         with np.errstate(over="ignore"):
             return found.assign(**{name: np.exp(found[name]) for name in ("estimate", "lower", "upper")})
 
@@ -327,7 +329,7 @@ class Fit(RowCalls, RefitCalls, CheckCalls, PosteriorCalls, PlotCalls, ShrunkCal
                 level=summary.level, ax=ax
             )
         }
-        knots = {found.caption: found.plot for found in self._sensitivity(summary.level)}
+        knots = {one.caption: lambda ax, one=one: one.plot(ax=ax) for one in self._sensitivity(summary.level)}
         return {**(curves if summary.smooths else {}), **usual_plots(self, summary, method), **knots}
 
     def _checks(self, seed: int | None) -> Checks:

@@ -67,7 +67,7 @@ class Flexibility:
         """Plain values for JSON."""
         return plain(vars(self) | {"sizes": [size._asdict() for size in self.sizes]})
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """The intervals against the number of knots, and below them the share of information left."""
         from wilks.results.plots.samples import flexibility
 
@@ -86,7 +86,7 @@ class Flexibility:
             [finding, *(note for note in self.notes if not note.serious)],
             [note for note in self.notes if note.serious],
             [Table("Each size of background", self._cells(), below=[_LEGEND])],
-            pictures({self.caption: self.plot}),
+            pictures({self.caption: lambda ax: self.plot(ax=ax)}),
             None,
             ["The log of the background's density is a cubic spline. The model was fitted again for each size."],
             [("In Python, with the same fit:", f"print(fit.flexibility({self.name!r}, {self.level:g}))")],

@@ -12,24 +12,26 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.plain import plain
-from wilks.errors import WilksError, counted
+from wilks.errors import Note, WilksError, counted
 from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import Method, checked_level
-from wilks.inference.running import Running
+from wilks.inference.running import Running, usual_looks
 from wilks.inference.sets import ConfidenceSet, End
 from wilks.inference.universal import Universal, require_likelihood
+from wilks.results import frames
 from wilks.results.answers import free_targets
 from wilks.results.fit import Fit
 from wilks.results.quantities import Quantity, What
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 
 def sequential(
-    fit: Fit, null: Mapping[What, float], level: float = 0.95, *, every: int = 1, warmup: int | None = None
+    fit: Fit, null: Mapping[What, float], level: float = 0.95, *, every: int | None = None, warmup: int | None = None
 ) -> Sequential:
-    """Test after each row, in the order given, with an error rate that holds whenever you choose to stop.
+    """Test as the rows arrive, in the order given, with an error rate that holds whenever you choose to stop.
 
     It needs a true likelihood of independent rows, and a model that is right.
 
@@ -38,7 +40,8 @@ def sequential(
     null
         Values to test, as in ``{"mean": 0}``. With one quantity there is also a confidence sequence for it.
     every
-        Look after every so many rows. The time taken grows as the rows times the looks.
+        Look after every so many rows; the time taken grows as the rows times the looks. By default it looks after
+        each of the first 1,000, and then whenever the rows have grown by 1%.
     warmup
         The rows that only give the first estimate; by default 5 for each parameter, and at least 10.
 
@@ -62,8 +65,8 @@ def sequential(
         values = np.zeros(0)
     if not len(values):
         raise WilksError(f"Give one number for each quantity to test, as in {{'mean': 0}}; got {null!r}.")
-    for option, count in (("every", every), ("warmup", 1 if warmup is None else warmup)):
-        if not (isinstance(count, int | np.integer) and count >= 1):
+    for option, count in (("every", every), ("warmup", warmup)):
+        if not (count is None or (isinstance(count, int | np.integer) and count >= 1)):
             raise WilksError(f"{option}= takes a whole number of rows, from 1; got {count!r}.")
     state, how = fit._state, Method.of("universal")
     state.require_found("sequential test")
@@ -74,10 +77,11 @@ def sequential(
         for q, value, low, high in zip(asked, values, judge.targets.lower, judge.targets.upper):
             if not (low <= value <= high and np.isfinite(value)):
                 raise WilksError(f"{q.name!r} cannot be {value:g}. Test a finite value within ({low:g}, {high:g}).")
-        if every > n:
+        if every and every > n:
             raise WilksError(f"every={every} leaves no look at {counted(n, 'row')}. Lower it.")
         parameters = analysis.optimum.objective.p + math.isfinite(analysis.dispersion.df)
-        running = Running(judge, np.arange(every, n + 1, every), warmup or max(10, 5 * parameters))
+        looks = np.arange(every, n + 1, every) if every else usual_looks(n)
+        running = Running(judge, looks, warmup or max(10, 5 * parameters))
         kept, tested = state.problem.rows.kept, {q.name: float(value) for q, value in zip(asked, values)}
         rows = running.looks if kept is None else kept[running.looks - 1] + 1
         promise = judge.guarantee.replace("at every sample size", "at all times at once")
@@ -172,7 +176,7 @@ class Sequential:
             End.OPEN if math.isinf(end) else End.AT_BOUND if end == bound[0] else End.FOUND
             for end, bound in ((low, inquiry.targets.lower), (high, inquiry.targets.upper))
         )
-        pieces, notes = ((low, high),), self._notes()
+        pieces, notes = ((low, high),), self.notes
         empty = "Every value was rejected at some look. The model may be wrong, or may change along the rows."
         return ConfidenceSet(
             next(iter(self.null)),
@@ -185,12 +189,16 @@ class Sequential:
             notes=(empty,) if math.isnan(low) else notes,
         )
 
-    def _notes(self) -> tuple[str, ...]:
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """Why there is no evidence, if there can be none."""
         if not len(self._running.live):
-            return ("There is no evidence yet: no look came after an estimate that is finite and inside its bounds.",)
-        if self._running.numerator[-1] == -np.inf:
-            return ("An early estimate made a later row impossible, so the e-value stays at 0 from there on.",)
-        return ()
+            text = "There is no evidence yet: no look came after an estimate that is finite and inside its bounds."
+        elif self._running.numerator[-1] == -np.inf:
+            text = "An early estimate made a later row impossible, so the e-value stays at 0 from there on."
+        else:
+            return ()
+        return (Note("no_evidence", text, False),)
 
     def _columns(self) -> dict[str, Array]:
         ends = {"lower": self.lower, "upper": self.upper} if len(self.null) == 1 else {}
@@ -198,15 +206,19 @@ class Sequential:
 
     def table(self) -> pd.DataFrame:
         """Each look's e-value, p-value and, for one quantity, interval."""
-        import pandas as pd
+        return frames.frame(self._columns(), None).set_index("row")
 
-        return pd.DataFrame(self._columns()).set_index("row")
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """The confidence sequence against the rows, or for several quantities the e-value."""
+        from wilks.results.plots.looks import looks
+
+        return looks(self, ax)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with None for a number that is not finite."""
         looks = plain(self._columns())
         head = {"null": dict(self.null), "level": self.level, "rejected_at": self.rejected_at}
-        return head | {"guarantee": self.guarantee, "notes": list(self._notes()), "looks": looks}
+        return head | {"guarantee": self.guarantee, "notes": plain(self.notes), "looks": looks}
 
     def __repr__(self) -> str:
         hypothesis = ", ".join(f"{name} = {value:g}" for name, value in self.null.items())
@@ -216,4 +228,4 @@ class Sequential:
             f"  at row {self.rows[-1]:,}: p = {self.p_value:.3g}, e-value = {self.e_value:.3g}",
             f"  guarantee: {self.guarantee}",
         ]
-        return "\n".join([*lines, *(f"  note: {note}" for note in self._notes())])
+        return "\n".join([*lines, *(f"  note: {note}" for note in self.notes)])

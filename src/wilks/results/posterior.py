@@ -24,6 +24,7 @@ from wilks.results.state import State
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
     from wilks.results.posterior_density import PosteriorDensity
     from wilks.results.priors import Prior
@@ -132,6 +133,12 @@ class Posterior:
             notes=self.notes,
         )
 
+    def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+        """A histogram of the draws for each of the first 12 parameters, with lines at the ends of its interval."""
+        from wilks.results.plots.draws import draws
+
+        return draws(self.names, self._pooled, _quantiles(self._pooled, level)[::2], "draws", ax)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, without the draws."""
         limit = self.bernstein_von_mises
@@ -143,7 +150,7 @@ class Posterior:
             "mode": plain(self.mode.to_dict()),
             "evidence": plain(self.evidence._asdict()),
             "bernstein_von_mises": plain({**vars(limit), "shift": limit.shift}),
-            "notes": [{"kind": note.kind, "text": str(note)} for note in self.notes],
+            "notes": plain(self.notes),
         }
 
     def __repr__(self) -> str:

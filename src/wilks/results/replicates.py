@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 # In standard errors: less than the Monte Carlo error of a million refits.
 _TOLERANCE = 1e-3
-_MOST_DRAWN = 12
 Generators = Sequence[np.random.Generator]
 
 
@@ -73,23 +72,14 @@ class Replicates:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
-        table = plain(self.table().to_dict("index"))
-        return {"kind": self.kind, "refits": len(self.values), "failed": self.failed, "table": table}
+        counts = {"kind": self.kind, "refits": len(self.values), "failed": self.failed}
+        return plain(counts | {"table": self.table().to_dict("index"), "notes": self.notes})
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """A histogram of the refits for each of the first 12 parameters, with a line at the value they estimate."""
-        from wilks.display.plots import canvas
+        from wilks.results.plots.draws import draws
 
-        names = self.names[:_MOST_DRAWN]
-        panels = canvas.tiles(ax, len(names), 1 + (len(names) > 1) + (len(names) > 4), 2.0)
-        for panel, name, values, centre in zip(panels, names, self.values.T, self.centre):
-            shown = values[np.isfinite(values)]
-            low, high = (shown.min(), shown.max()) if len(shown) else (0.0, 0.0)
-            edges = np.unique(np.linspace(low, high, 2 + min(int(len(shown) ** 0.5), 50)))
-            panel.hist(shown, edges.tolist() if len(edges) > 1 else [low, high], color=canvas.colour(0))
-            panel.axvline(centre, color=canvas.INK, linestyle="--")
-            panel.set(xlabel=canvas.plain(name, 30), ylabel="refits")
-        return panels[0]
+        return draws(self.names, self.values, self.centre[None], "refits", ax)
 
     def __repr__(self) -> str:
         head = f"{self.kind}: {counted(len(self.values), 'refit')}, {self.failed:,} failed"

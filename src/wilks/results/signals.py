@@ -67,7 +67,7 @@ class Limit:
         rows = self.scan and [{"place": place, **one._row()} for place, one in self.scan.items()]
         return plain({key: value for key, value in vars(self).items() if key != "curve"} | {"scan": rows})
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """The observed and expected limits along the scan, or without one, CLs against the signal."""
         from wilks.results.plots import searches
 
@@ -113,11 +113,17 @@ class Significance:
         """``global_p`` in standard deviations."""
         return float(-special.ndtri(self.global_p))
 
+    def table(self) -> pd.DataFrame:
+        """A row for each place of the scan, or else one: local_z and local_p. A scan's are asymptotic."""
+        z = np.array(list(self.scan.values()) if self.scan else [self.local_z])
+        columns = {"local_z": z, "local_p": special.ndtr(-z) if self.scan else [self.local_p]}
+        return frames.frame(columns, list(self.scan or [self.name])).rename_axis(self.scanned or None)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
         return plain(asdict(self) | {"global_z": self.global_z})
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """The local significance along the scan."""
         from wilks.results.plots import searches
 

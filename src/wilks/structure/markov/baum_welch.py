@@ -17,11 +17,12 @@ _HASTENED = 10
 
 
 class Runs(NamedTuple):
-    """Rows of parameters, their log-likelihoods, and the states' shares of the time."""
+    """Rows of parameters, their log-likelihoods, the states' shares of the time, and each cell's term."""
 
     named: Array
     value: Array
     time: Array
+    logs: Array
 
 
 def started(chain: Chain, series: Series, shares: Array, floors: Array) -> Array:
@@ -49,9 +50,9 @@ def step(chain: Chain, series: Series, named: Array, floors: Array) -> tuple[Run
         run = chain.run(series, named[some])
         counts, shares = run.slopes() * run.moves, run.smoothed.reshape(len(run.value), chain.states, -1).take(cells, 2)
         after = _maximised(chain, series, np.fmax(shares, 0.0, out=shares).transpose(1, 0, 2), counts, floors, free)
-        parts.append((run.value, counts.sum(1) / len(series), after))
-    value, time, after = stacked(parts)
-    return Runs(named, value, time), after
+        parts.append((after, run.value, counts.sum(1) / len(series), run.logs.reshape(len(after), -1)))
+    after, *rest = stacked(parts)
+    return Runs(named, *rest), after
 
 
 def baum_welch(chain: Chain, series: Series, named: Array, floors: Array, steps: int, rival: float = -np.inf) -> Runs:
@@ -59,8 +60,8 @@ def baum_welch(chain: Chain, series: Series, named: Array, floors: Array, steps:
 
     ``rival`` is a log-likelihood that is known already.
     """
-    best = Runs(named.copy(), np.full(len(named), -np.inf), np.ones((len(named), chain.states)))
-    going = np.arange(len(named))
+    going, logs = np.arange(len(named)), np.zeros((len(named), len(series.grid)))
+    best = Runs(named.copy(), np.full(len(named), -np.inf), np.ones((len(named), chain.states)), logs)
     for count in range(steps + 1):
         runs, named = step(chain, series, named, floors)
         gains = runs.value - best.value[going]

@@ -48,15 +48,15 @@ def best(chain: Chain, series: Series, count: int | None, seed: int, *, rough: b
     for size in _SCOUTED:
         few = series.thinned(size * chain.states)
         runs, merit = _scouted(chain, few, count, seed, floors)
-        rows = _distinct(chain, few, runs.named, merit)
+        rows = _distinct(chain, few, runs, merit)
         # Part of a series will do if it leaves no doubt: there is no rival, and no state is rare in it.
         if few is series or (len(rows) == 1 and runs.time[merit.argmax()].min() * few.sample.count >= _MANY):
             break
     else:
-        rows = _distinct(chain, few, runs.named, merit, np.inf)
+        rows = _distinct(chain, few, runs, merit, np.inf)
     if few is not series and len(rows) > 1:
         runs = baum_welch(chain, series, rows, floors, 3)
-        rows = _distinct(chain, series, runs.named, _merits(chain, series, runs))
+        rows = _distinct(chain, series, runs, _merits(chain, series, *runs[:3]))
     summits = [
         newton(chain, series, few, _in_order(chain, few, row), floors, rough) for row in rows[: 1 if rough else None]
     ]
@@ -89,38 +89,35 @@ def _scouted(chain: Chain, series: Series, count: int, seed: int, floors: Array)
     shares = starts.partitions(series, chain.states, count, seed)
     shares = shares if chain.alike else starts.relabelled(shares, seed)
     runs = baum_welch(chain, series, started(chain, series, shares, floors), floors, _STEPS)
-    merit = _merits(chain, series, runs)
+    merit = _merits(chain, series, *runs[:3])
     for _ in range(chain.states if chain.states > 2 and count > 1 and np.isfinite(merit.max()) else 0):
         top, leader = merit.max(), runs.named[merit.argmax(), None]
         cells = chain.run(series, leader).smoothed[0], chain.logs(series, leader)[0]
         shares = starts.regrouped(series, *(series.in_time(each)[:, series.order] for each in cells))
         more = baum_welch(chain, series, started(chain, series, shares, floors), floors, _STEPS, top)
-        runs, merit = Runs(*stacked([runs, more])), np.r_[merit, _merits(chain, series, more)]
+        runs, merit = Runs(*stacked([runs, more])), np.r_[merit, _merits(chain, series, *more[:3])]
         if merit.max() < top + 2:
             break
     return runs, merit
 
 
-def _merits(chain: Chain, series: Series, runs: Runs) -> Array:
+def _merits(chain: Chain, series: Series, named: Array, value: Array, time: Array) -> Array:
     """The log-likelihoods, less what a narrow state on a few values may owe to chance."""
-    merit = np.where(np.isfinite(runs.value), runs.value, -np.inf)
-    if len(rare := np.flatnonzero((runs.time.min(1) * series.sample.count < _MANY) & np.isfinite(merit))):
-        values = [value for k in range(chain.states) for value in chain.values(k, runs.named[rare])]
-        mixtures = np.hstack([runs.time[rare] + 1e-12, *values])
-        merit[rare] -= np.nan_to_num(em.doubts(chain.mixture, series.sample, mixtures))
+    merit = np.where(np.isfinite(value), value, -np.inf)
+    if len(rare := np.flatnonzero((time.min(1) * series.sample.count < _MANY) & np.isfinite(merit))):
+        values = [one for k in range(chain.states) for one in chain.values(k, named[rare])]
+        merit[rare] -= np.nan_to_num(em.doubts(chain.mixture, series.sample, np.hstack([time[rare] + 1e-12, *values])))
     return merit
 
 
-def _distinct(chain: Chain, series: Series, named: Array, merit: Array, reach: float = 10) -> Array:
+def _distinct(chain: Chain, series: Series, runs: Runs, merit: Array, reach: float = 10) -> Array:
     """The best few rows that predict the steps differently. Where EM is inexact, they are less surely the best."""
     most, reach = (_KEPT, reach) if chain.closed_form else (2 * _KEPT, reach + 0.02 * len(series))
-    ranked, kept = np.argsort(-merit, kind="stable")[: min(4 * most, (merit > merit.max() - reach).sum())], [0]
-    if len(ranked) < 2:
-        return named[ranked]
-    logs = np.concatenate([chain.run(series, named[ranked[some]]).logs for some in chain.batches(series, len(ranked))])
-    for k in range(1, len(ranked)):
-        kept += [k] * bool(len(kept) < most and (((logs[kept] - logs[k]) ** 2).sum((1, 2, 3)) > 1).all())
-    return named[ranked[kept]]
+    kept = list[int]()
+    for k in np.argsort(-merit, kind="stable")[: min(4 * most, (merit > merit.max() - reach).sum())]:
+        if len(kept) < most and (((runs.logs[kept] - runs.logs[k, None]) ** 2).sum(1) > 1).all():
+            kept.append(k)
+    return runs.named[kept]
 
 
 def newton(chain: Chain, series: Series, few: Series, named: Array, floors: Array, rough: bool) -> Summit:
@@ -139,5 +136,5 @@ def newton(chain: Chain, series: Series, few: Series, named: Array, floors: Arra
             break
     lazy = (chain.moves(named[None])[:, :-1] + np.eye(chain.states)) / 2
     time = np.linalg.matrix_power(lazy, 2 * len(series)).mean(1)
-    merit = _merits(chain, series, Runs(named[None], solution.at.value, time))
+    merit = _merits(chain, series, named[None], solution.at.value, time)
     return Summit(objective, solution, float(merit[0]))

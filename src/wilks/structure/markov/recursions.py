@@ -27,12 +27,12 @@ class Pass:
         matrices = _transfers(heights, transitions)
         if len(ends := series.closing[:-1]):
             matrices[ends] = matrices[ends].sum(-1, keepdims=True) * self.moves[:, -1:]
-        self._leaving = _entering(matrices[::-1].mT, np.ones_like(moves[:, -1:]))[::-1]
-        self._leaving[series.closing] = 1.0
+        tree = _tree(matrices)
         if best_first:
-            best = np.vecdot(matrices[0], self._leaving[0]).argmax(1)
+            best = tree[-1][0].sum(-1).argmax(1)
             self.moves[:, -1] = np.maximum(np.eye(moves.shape[2])[best], LEAST)
-        ahead = _entering(matrices, self.moves[:, -1:])[:, :, 0].transpose(1, 2, 0)
+        ahead, self._leaving = _passing(tree, self.moves[:, -1])
+        self._leaving[..., series.closing] = 1.0
         #: The states' chances given the steps before, and given this one too.
         self.predicted, self.filtered = np.empty(logs.shape), np.empty(logs.shape)
         totals = np.empty(top.shape)
@@ -49,8 +49,7 @@ class Pass:
     @cached_property
     def backward(self) -> Array:
         """The density of the steps after each one, given its state, over their density given the past."""
-        found, later = np.empty(self.ratios.shape), self._leaving[:, :, 0].transpose(1, 2, 0)
-        later = later / (later * self._ahead).sum(1, keepdims=True)
+        found, later = np.empty(self.ratios.shape), self._leaving / (self._leaving * self._ahead).sum(1, keepdims=True)
         for step in reversed(range(self.series.steps)):
             found[:, :, step] = later = self.moves[:, :-1] @ later
             later *= self.ratios[:, :, step]
@@ -90,19 +89,24 @@ def _transfers(heights: Array, transitions: Array) -> Array:
     return np.ascontiguousarray(found.transpose(3, 0, 2, 1))
 
 
-def _entering(matrices: Array, first: Array) -> Array:
-    """A row times each run of the matrices that begins with the first, from none of them up. Pairs halve the work."""
-    found = np.empty((len(matrices), *first.shape))
-    if len(matrices) <= 3:
-        found[0] = first
-        for k in range(1, len(matrices)):
-            found[k] = _unit(found[k - 1] @ matrices[k - 1])
-        return found
-    pairs = matrices[::2].copy()
-    pairs[: len(matrices) // 2] = _unit(matrices[:-1:2] @ matrices[1::2])
-    found[::2] = _entering(pairs, first)
-    found[1::2] = _unit(found[:-1:2] @ matrices[:-1:2])
-    return found
+def _tree(matrices: Array) -> list[Array]:
+    """The matrices, the products of their pairs, and so on up to the product of them all."""
+    tree = [matrices]
+    while len(last := tree[-1]) > 1:
+        pairs = _unit(last[:-1:2] @ last[1::2])
+        tree.append(np.concatenate([pairs, last[-1:]]) if len(last) % 2 else pairs)
+    return tree
+
+
+def _passing(tree: list[Array], first: Array) -> Array:
+    """(2, B, K, C): ``first`` times all the matrices before each one, and all those after it times a column of ones."""
+    found = np.array([first, np.ones(first.shape)])[None, :, :, None]
+    for level in tree[-2::-1]:
+        pairs, found = found[: len(level) // 2], found.repeat(2, 0)[: len(level)]
+        np.matmul(pairs[:, 0], level[:-1:2], out=found[1::2, 0])
+        np.matmul(pairs[:, 1], level[1::2].mT, out=found[:-1:2, 1])
+        _unit(found)
+    return np.ascontiguousarray(found[:, :, :, 0].transpose(1, 2, 3, 0))
 
 
 def _unit(matrices: Array) -> Array:

@@ -24,7 +24,7 @@ class Series:
         self.cut = cut
         self.values, self.lengths, n = values, lengths, len(values)
         self.firsts = np.cumsum(lengths) - lengths
-        self.steps = steps = int(min(np.ceil(0.6 * np.sqrt(n)), max(40, np.sqrt(n) / 4), np.ceil(lengths.mean())))
+        self.steps = steps = int(min(np.sqrt(n) / 4 + 2, np.ceil(lengths.mean())))
         counts = -(-lengths // steps)
         #: The first and last block of each sequence.
         self.opening, self.closing = np.cumsum(counts) - counts, np.cumsum(counts) - 1

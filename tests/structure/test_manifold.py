@@ -126,7 +126,7 @@ def test_given_dimension_and_neighbours(ring, rng):
         (np.arange(20), {}, "two columns that vary"),
         (np.eye(3).repeat(9, axis=0), {}, "10 distinct points"),
         (np.eye(12), {"dimension": 12}, "from 1 to 11"),
-        (np.eye(12), {"neighbours": 3}, "from 8 to the 12"),
+        (np.eye(12), {"neighbours": 3}, "from 8 to 12"),
     ],
 )
 def test_bad_input(x, options, message):

@@ -46,7 +46,7 @@ def denoise(
     def work() -> Answer:
         if len(column) > 1:
             raise WilksError("Name one column to smooth a series, or none to take the whole table as an image.")
-        table, notes = read(file, layout, column)
+        table, notes = read(file, layout, column, steps=True)
         if 1 < table.shape[1] < _NARROWEST_IMAGE:
             raise WilksError(f"Name the column to smooth, as in: wilks denoise {file} {table.columns[-1]}")
         found = wilks.adaptive_smooth(table, family=family, sigma=sigma, bandwidth=bandwidth, seed=output.seed)

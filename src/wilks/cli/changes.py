@@ -47,6 +47,7 @@ def changepoints(
         The most changes that bic tries; by default 20.
     """
     from wilks.cli.answer import Answer, give
+    from wilks.cli.clouds import answer, with_gaps
     from wilks.cli.models import Job, number_or_text
     from wilks.data.table import Table
     from wilks.display.grid import Grid
@@ -54,19 +55,22 @@ def changepoints(
     def work() -> Answer:
         job = Job.of(file, layout, Model(), column, *filter(None, [label]))
         with job:
-            table = job.table.set_index(Table(job.table).raw(label)) if label else job.table
+            table = job.table.set_index(Table(job.table).raw(label)) if label else with_gaps(job.table)
             found = wilks.changepoints(
                 column, table, kind=kind, level=level, noise=noise, min_size=min_size,
                 penalty=penalty and number_or_text(penalty), max_changes=max_changes,
             )  # fmt: skip
-        shown = [replace(found, notes=()), *[Grid(found.segments, indexed=False)] * (found.kind == "regression")]
-        return Answer(
-            shown if found.locations else shown[:1],
+        whole = answer(
+            found,
+            job.table.attrs["notes"],
             found.to_dict(),
             Grid(found.table(), indexed=False),
-            [*job.table.attrs["notes"], *found.notes],
-            draw=lambda ax: found.plot(ax=ax),
+            method="The series is cut where that gains more likelihood than a penalty. Intervals are from the profile.",
+            caption="The series, each segment's fit, and each change with its interval.",
         )
+        if found.kind == "regression" and found.locations:
+            return replace(whole, shown=[*whole.shown, Grid(found.segments, indexed=False)])
+        return whole
 
     return give(work, output, file)
 

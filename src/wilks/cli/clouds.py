@@ -1,4 +1,4 @@
-"""What the commands for adaptive weights and clouds of points share. It is imported only when one of them runs."""
+"""What the commands for hidden structure share. It is imported only when one of them runs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,11 +13,23 @@ from wilks.errors import Note, WilksError, listing
 from wilks.results.shown import noted_page
 
 
-def read(file: str, layout: File, names: Sequence[str], label: str | None = None) -> tuple[Any, list[Note]]:
-    """The label's column and the named ones, or else all that hold numbers; and the notes on reading them."""
+def with_gaps(table: Any) -> Any:
+    """In a file of one column, a missing step is a blank line, which the reader passes over."""
+    if len(table.columns) == 1 and table.index.name == "line" and (table.index.diff() == 1).any():
+        return table.reindex(range(table.index[0], table.index[-1] + 1))
+    return table
+
+
+def read(
+    file: str, layout: File, names: Sequence[str], label: str | None = None, *, steps: bool = False
+) -> tuple[Any, list[Note]]:
+    """The label's column and the named ones, or else all that hold numbers; and the notes on reading them.
+
+    With ``steps``, the rows are those of a series, so a gap keeps its place.
+    """
     wanted = [*filter(None, [label]), *names]
     table = named_columns(file, layout, wanted, others=not names)
-    notes = list(table.attrs["notes"])
+    table, notes = with_gaps(table) if steps else table, list(table.attrs["notes"])
     if names:
         return table[wanted], notes
     if text := [name for name in table if name != label and table[name].dtype.kind not in "biuf"]:

@@ -50,6 +50,7 @@ def markov(
         The level of the intervals.
     """
     from wilks.cli.answer import Answer, give
+    from wilks.cli.clouds import with_gaps
     from wilks.cli.models import named_columns
     from wilks.display.grid import Grid
     from wilks.distributions.spelling import parsed
@@ -61,10 +62,7 @@ def markov(
         if not column:
             raise WilksError("Name one or more columns after the file, as in: wilks markov data.csv count")
         model = parsed(emission or ("Normal" if len(column) == 1 else "MultivariateNormal"))
-        table = named_columns(file, layout, names := [*column, *labels], labels)
-        if len(table.columns) == 1 and table.index.name == "line" and (table.index.diff() == 1).any():
-            # In a file of one column, a missing value is a blank line, which the reader passes over.
-            table = table.reindex(range(table.index[0], table.index[-1] + 1))
+        table = with_gaps(named_columns(file, layout, names := [*column, *labels], labels))
         fit = wilks.hidden_markov(
             table[names], model, states=states, sequence=sequence, starts=starts, seed=output.seed
         )

@@ -7,18 +7,9 @@ from typing import Any
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.errors import WilksError
 
 #: A column with fewer values than this holds categories, and not rounded measurements.
 LEAST_LEVELS = 4
-
-
-def check_scale(scale: Any) -> None:
-    """The option that says whether columns share a unit."""
-    if not (scale is None or isinstance(scale, bool | np.bool_)):
-        raise WilksError(
-            f"scale= is True to divide each column by its spread, False to keep the units, or None; got {scale!r:.60}."
-        )
 
 
 def ordinary(x: Array) -> Array:

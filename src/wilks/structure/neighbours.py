@@ -62,13 +62,13 @@ def _scanned(among: Array, x: Array, k: int) -> tuple[Array, Array]:
 
 def _in_leaves(x: Array, k: int) -> tuple[Array, Array]:
     n, rng = len(x), np.random.default_rng(0)
-    squares, index = np.empty((n, _TREES, k)), np.empty((n, _TREES, k), np.intp)
-    for tree in range(_TREES):
+    squares, index = np.empty((n, _TREES * k)), np.empty((n, _TREES * k), np.intp)
+    for tree in blocks(_TREES * k, k):
         for leaf in _leaves(x, np.arange(n), rng):
             squares[leaf, tree], best = _scanned(x[leaf], x[leaf], k)
             index[leaf, tree] = leaf[best]
-    order = np.argsort(index.reshape(n, -1), axis=1)
-    squares, index = (np.take_along_axis(values.reshape(n, -1), order, 1) for values in (squares, index))
+    order = np.argsort(index, axis=1)
+    squares, index = np.take_along_axis(squares, order, 1), np.take_along_axis(index, order, 1)
     squares[:, 1:][index[:, 1:] == index[:, :-1]] = np.inf
     order = np.argsort(squares, axis=1, kind="stable")[:, :k]
     return np.take_along_axis(squares, order, 1), np.take_along_axis(index, order, 1)

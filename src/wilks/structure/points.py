@@ -9,14 +9,14 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.data.table import Column, Table, is_table, numbers, require_finite
-from wilks.errors import Note, WilksError, counted, listing
+from wilks.errors import Note, RowNames, WilksError, counted, listing
 from wilks.models.rows import Selection, select
 from wilks.results.frames import by_row
 from wilks.smoothing.density_input import point_table
 
 MOST_COLUMNS = 1000
 # Beyond this, the square of a distance overflows.
-_LARGEST = 1e150
+LARGEST = 1e150
 
 
 class Points(NamedTuple):
@@ -48,9 +48,8 @@ class Points(NamedTuple):
         """Which columns have more than one value, and a note of any others."""
         varies = np.ptp(self.x, axis=0) > 0
         constant = [name for name, flag in zip(self.names, varies) if not flag]
-        return varies, [Note("constant", f"Nothing can be learnt from {listing(constant)}: one value.")][
-            : len(constant)
-        ]
+        note = Note("constant", f"Nothing can be learnt from {listing(constant)}: one value.")
+        return varies, [note] if constant else []
 
 
 def points_of(
@@ -102,10 +101,20 @@ def refuse_sparse(x: Any) -> None:
         raise WilksError("This method takes no sparse matrix. Make it dense, with its .toarray().")
 
 
-def _stacked(columns: Mapping[str, Column], row_names: Any) -> Array:
+def moderate(
+    columns: Mapping[str, Column], row_names: RowNames, remedy: str = "Correct or remove those rows."
+) -> list[Array]:
+    """The columns as numbers, of which some may be missing but none infinite or vast."""
     values = [numbers(column, repr(name), row_names) for name, column in columns.items()]
     for name, column in zip(columns, values):
+        if (np.abs(column) > LARGEST).any():
+            require_finite(np.where(np.isnan(column), 0.0, column), repr(name), row_names, remedy)
+            raise WilksError(f"{name!r} has values beyond {LARGEST:g}, too large to work with. Rescale them.")
+    return values
+
+
+def _stacked(columns: Mapping[str, Column], row_names: RowNames) -> Array:
+    values = moderate(columns, row_names)
+    for name, column in zip(columns, values):
         require_finite(column, repr(name), row_names)
-        if np.abs(column).max() > _LARGEST:
-            raise WilksError(f"{name!r} has values beyond {_LARGEST:g}, too large to work with. Rescale them.")
     return np.column_stack(values)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
-from wilks.core.arrays import Array, blocks, frozen
+from wilks.core.arrays import Array, frozen
 from wilks.core.plain import plain
 from wilks.data.table import Categories, Table, categories, is_table, typed
 from wilks.errors import Note, WilksError, counted, listing, warn
@@ -18,15 +18,15 @@ from wilks.inference.sets import ConfidenceSet, End
 from wilks.inference.trials import checked_seed
 from wilks.results.frames import frame
 from wilks.results.shown import Parts, Shown
-from wilks.structure.adaptive.metric import learnt
-from wilks.structure.adaptive.votes import LADDER, Voters, trained
+from wilks.structure.adaptive.rule import Rule
+from wilks.structure.adaptive.votes import LADDER
 from wilks.structure.points import new_points, points_of
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-MOST_COLUMNS, MOST_CLASSES = 1000, 100
+MOST_CLASSES = 100
 _FOLDS, _ENOUGH_TESTED = 5, 10_000
 
 
@@ -67,7 +67,7 @@ def adaptive_classify(x: Any, y: Any, *, seed: int | None = None) -> AdaptiveCla
     if is_table(x) and name in Table(x).names and getattr(y, "name", None) == name:
         raise WilksError(f"{name!r} is both the class and a column of x. Pass its name as y, or leave it out of x.")
     labels = labels if isinstance(labels, Categories) else categories(labels)
-    points = points_of(x, "Classification", least=4, most_columns=MOST_COLUMNS, beside={"the class": labels})
+    points = points_of(x, "Classification", least=4, beside={"the class": labels})
     codes, classes, _ = labels.take(np.arange(len(points.x)) if points.rows.kept is None else points.rows.kept)
     if len(classes) == 1:
         raise WilksError(f"{name!r} is {classes[0]!r} in every complete row. Classification needs two classes or more.")
@@ -83,56 +83,12 @@ def adaptive_classify(x: Any, y: Any, *, seed: int | None = None) -> AdaptiveCla
     order = np.lexsort((codes, *points.x.T))[rng.permutation(len(codes))]
     rows, codes = frozen(points.x[order]), frozen(codes[order])
     warn(notes := (*points.rows.notes, *constant))
-    rule = _Rule.of(rows, codes, len(classes))
+    rule = Rule.of(rows, codes, len(classes))
     return AdaptiveClassifier(name, points.names, tuple(classes), points.rows.dropped, notes, rule, rows, codes)
 
 
 def _without(table: Table, name: str) -> dict[str, Any]:
     return {other: table.raw(other) for other in table.names if other != name}
-
-
-class _Rule(NamedTuple):
-    """Distances are measured between values of ``((x - origin) / units) @ stretch``, in the columns that vary."""
-
-    varies: Array
-    origin: Array
-    units: Array
-    stretch: Array
-    voters: list[Voters]
-    shares: Array
-
-    @classmethod
-    def of(cls, x: Array, y: Array, classes: int) -> _Rule:
-        x = x[:, (varies := np.ptp(x, axis=0) > 0)]
-        shares, origin = np.bincount(y, minlength=classes) / len(y), np.median(x, axis=0)
-        if not varies.any():
-            return cls(varies, origin, origin, np.eye(0), [], shares)
-        units = _units(x := x - origin)
-        stretch = learnt(x := _tamed(x / units), y, classes)
-        return cls(varies, origin, units, stretch, trained(x @ stretch, y, classes), shares)
-
-    def placed(self, x: Array) -> Array:
-        return _tamed((x[:, self.varies] - self.origin) / self.units) @ self.stretch
-
-    def __call__(self, x: Array) -> Array:
-        if not self.voters:
-            return np.tile(self.shares, (len(x), 1))
-        parts = (self.placed(x[part]) for part in blocks(len(x), 2**15 // len(self.shares)))
-        p = np.concatenate([np.sum([voters(part) for voters in self.voters], 0) for part in parts])
-        return p / p.sum(1, keepdims=True)
-
-
-def _units(x: Array) -> Array:
-    """About each sd. A few wild values do not inflate it, and a column that is mostly zero is not magnified."""
-    inner = x.clip(*np.quantile(x, [0.02, 0.98], axis=0, method="nearest"))
-    inner = np.where(np.ptp(inner, axis=0) > 0, inner, x)
-    span = np.ptp(inner, axis=0)
-    return np.maximum(span * (inner / span).std(0), np.minimum(np.ptp(x, axis=0) / 6, span))
-
-
-def _tamed(z: Array) -> Array:
-    """Standard scores, on a logarithmic scale beyond 10, so that a wild one cannot swamp a sum of squares."""
-    return z.clip(-10, 10) + np.sign(z) * np.log1p(np.maximum(np.abs(z) - 10, 0))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -145,7 +101,7 @@ class AdaptiveClassifier(Shown):
     classes: tuple[Any, ...]
     dropped: int
     notes: tuple[Note, ...]
-    _rule: _Rule
+    _rule: Rule
     _x: Array
     _y: Array
 
@@ -180,7 +136,7 @@ class AdaptiveClassifier(Shown):
         folds, wrong = min(_FOLDS, self.n), []
         for fold in range(folds):
             held = np.arange(fold, self.n, folds)[:_ENOUGH_TESTED]
-            rule = _Rule.of(np.delete(self._x, held, 0), np.delete(self._y, held), len(self.classes))
+            rule = Rule.of(np.delete(self._x, held, 0), np.delete(self._y, held), len(self.classes))
             wrong.append(rule(self._x[held]).argmax(1) != self._y[held])
             if sum(map(len, wrong)) >= _ENOUGH_TESTED:
                 break

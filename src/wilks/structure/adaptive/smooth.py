@@ -20,7 +20,9 @@ from wilks.results.frames import frame
 from wilks.results.shown import Parts, Shown
 from wilks.structure.adaptive.grid import Field, Step, blended, steps
 from wilks.structure.adaptive.noise import FAMILIES, correlation, dispersion, noise_level
-from wilks.structure.points import refuse_sparse
+from wilks.structure.dates import spacings, unevenness
+from wilks.structure.options import is_positive
+from wilks.structure.points import LARGEST, refuse_sparse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
 
 MOST_VALUES = 25_000_000
 _LEAST_VALUES = 5
-_LARGEST = 1e150
 
 
 def adaptive_smooth(
@@ -70,15 +71,14 @@ def adaptive_smooth(
     if not isinstance(family, str) or family not in FAMILIES:
         raise unknown("family", family, FAMILIES)
     for option, value in (("sigma", sigma), ("bandwidth", bandwidth)):
-        real = isinstance(value, int | float | np.integer | np.floating) and value is not True
-        if value is not None and not (real and 0 < value < math.inf):
-            raise WilksError(f"{option}= must be one number above zero; got {value!r:.60}.")
+        if not (value is None or is_positive(value)):
+            raise WilksError(f"{option}= takes one number above zero; got {value!r:.60}.")
     if sigma is not None and family != "gaussian":
         raise WilksError(f"The noise of the {family} family follows from its mean. Leave out sigma=.")
     rng = np.random.default_rng(checked_seed(seed))
     values, name, index = _grid(y)
     _check(values, name, family)
-    present, notes = ~np.isnan(values), []
+    present, notes = ~np.isnan(values), unevenness(spacings(index))
     if gaps := int(values.size - present.sum()):
         said = (
             f"{counted(gaps, 'value')} missing: each takes the estimate of the nearest that is not, with no interval."
@@ -136,7 +136,7 @@ def _grid(y: Any) -> tuple[Array, str, Any]:
 def _check(values: Array, name: str, family: str) -> None:
     if (n := np.count_nonzero(~np.isnan(values))) < _LEAST_VALUES:
         raise WilksError(f"Smoothing needs at least {_LEAST_VALUES} values that are not missing, but {name!r} has {n}.")
-    rules = [(np.abs(values) > _LARGEST, f"finite and under {_LARGEST:g}")]
+    rules = [(np.abs(values) > LARGEST, f"finite and under {LARGEST:g}")]
     if family != "gaussian":
         most, wanted = (1, "0 or 1") if family == "binomial" else (np.inf, "a whole number from 0")
         rules.append(((values < 0) | (values > most) | (values > np.floor(values)), wanted))
@@ -225,20 +225,9 @@ class AdaptiveSmooth(Shown):
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """Plain values for JSON. The estimate and the ends of its band have the shape of the data."""
-        names = [
-            "name",
-            "family",
-            "n",
-            "gaps",
-            "sigma",
-            "correlation",
-            "bandwidth",
-            "adaptive_share",
-            "estimate",
-            "notes",
-        ]
+        names = "name family n gaps sigma correlation bandwidth adaptive_share estimate notes"
         band = dict(zip(("lower", "upper"), self.band(level))) | {"level": level, "guarantee": "heuristic"}
-        return dict(plain({name: getattr(self, name) for name in names} | band))
+        return dict(plain({name: getattr(self, name) for name in names.split()} | band))
 
     def plot(self, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
         """Draw a series with the estimate and its band, or an image beside its estimate."""

@@ -11,11 +11,11 @@ import numpy as np
 
 from wilks.core.arrays import Array, nonzero
 from wilks.core.plain import plain
-from wilks.display import html, text
 from wilks.display.grid import Grid
 from wilks.errors import Note, WilksError, counted
 from wilks.inference.sets import ConfidenceSet, End
 from wilks.results.frames import frame
+from wilks.results.shown import Parts, Shown, percent
 from wilks.structure.changes.inputs import Series
 from wilks.structure.changes.outliers import local_level
 
@@ -27,7 +27,7 @@ _MOST_SHOWN = 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ChangePoints:
+class ChangePoints(Shown):
     """Where a series changes. A location is the number of rows before the change, in the data as they were given."""
 
     #: "mean", "variance", "rate", "distribution" or "regression".
@@ -145,25 +145,19 @@ class ChangePoints:
 
         return draw(self, ax)
 
-    def _summary(self) -> tuple[list[str], list[list[str]], list[str], list[str]]:
+    def _parts(self) -> Parts:
         count, what = len(self._places), "coefficients" if self.kind == "regression" else self.kind
         rho = self.autocorrelation
         noise = "independent noise" if rho is None else f"AR(1) noise with correlation {rho:.2f}"
-        rule = f"penalty {self.penalty}" if self.penalty else f"false alarms held to {100 * (1 - self.level):.6g}%"
+        rule = f"penalty {self.penalty}" if self.penalty else f"false alarms held to {percent(1 - self.level)}"
         heading = [
             f"{counted(count, 'change') if count else 'No change'} in the {what} of {self._series.name!r}",
             f"{counted(self.n, 'row')}, {noise}, {rule}",
         ]
-        footing = [f"A location counts the rows before the change. Intervals are at {100 * self.level:.6g}%."]
+        footing = [f"A location counts the rows before the change. Intervals are at {percent(self.level)}."]
         footing += [f"The first {_MOST_SHOWN} are shown; table() has all."] * (count > _MOST_SHOWN)
         cells = Grid((self.table() if count else self.segments)[:_MOST_SHOWN], indexed=False).cells()
-        return heading, cells, footing * bool(count), list(self.notes)
-
-    def __repr__(self) -> str:
-        return text.render(*self._summary())
-
-    def _repr_html_(self) -> str:
-        return html.render(*self._summary())
+        return heading, cells, footing * bool(count)
 
 
 def _coefficients(x: Array, y: Array) -> Array:

@@ -18,6 +18,7 @@ from wilks.structure.changes.found import ChangePoints
 from wilks.structure.changes.inputs import Series, series_of
 from wilks.structure.changes.partition import best_of_each_size, pelt
 from wilks.structure.dates import disorder, spacings
+from wilks.structure.options import check_whole, is_positive
 
 _SEARCHES = {"mean": kinds.mean, "variance": kinds.variance, "rate": kinds.rate, "distribution": kinds.distribution}
 _NOISES = ("ar1", "independent")
@@ -113,23 +114,19 @@ def _check_options(kind: str, noise: str | None, penalty: Any, max_changes: Any)
         raise unknown("kind of change", kind, _SEARCHES)
     if noise is not None and not (isinstance(noise, str) and noise in _NOISES):
         raise unknown("kind of noise", noise, _NOISES)
-    number = isinstance(penalty, int | float | np.number) and not isinstance(penalty, bool) and 0 < penalty < math.inf
-    if not (penalty is None or number or (isinstance(penalty, str) and penalty == "bic")):
+    if not (penalty is None or is_positive(penalty) or (isinstance(penalty, str) and penalty == "bic")):
         raise WilksError(f"penalty= takes 'bic' or a positive number; got {penalty!r:.60}.")
     if penalty is not None and (kind != "mean" or noise == "ar1"):
         raise WilksError("penalty= is for a mean or a regression with independent noise. Leave it out.")
     if max_changes is not None and penalty != "bic":
         raise WilksError("max_changes= goes with penalty='bic'. For fewer changes, raise level= or min_size=.")
-    if max_changes is not None and not (isinstance(max_changes, int | np.integer) and 0 <= max_changes <= MOST_CHANGES):
-        raise WilksError(f"max_changes= takes a whole number from 0 to {MOST_CHANGES}; got {max_changes!r:.60}.")
+    check_whole("max_changes", max_changes, 0, MOST_CHANGES)
 
 
 def _least(series: Series, min_size: Any) -> int:
     n, p = len(series.y), 0 if series.x is None else series.x.shape[1]
-    if min_size is None:
-        min_size = max(p + 2, min(5 + 2 * p, n // 4))
-    elif not isinstance(min_size, int | np.integer) or min_size <= p:
-        raise WilksError(f"min_size= must be a whole number of at least {p + 1}; got {min_size!r:.60}.")
+    check_whole("min_size", min_size, p + 1)
+    min_size = min_size or max(p + 2, min(5 + 2 * p, n // 4))
     if n < max(2 * min_size, 4):
         raise WilksError(
             f"The series is too short: it has {counted(n, 'complete row')}, and finding a change takes "

@@ -11,16 +11,8 @@ from wilks.core.arrays import Array, frozen
 from wilks.errors import Note, WilksError, listing, warn
 from wilks.structure.clustering.links import Links, Partition
 from wilks.structure.clustering.result import Clusters
-from wilks.structure.coordinates import (
-    LEAST_LEVELS,
-    cells,
-    check_scale,
-    distinct_rows,
-    dithered,
-    ordinary,
-    spreads,
-    standardised,
-)
+from wilks.structure.coordinates import LEAST_LEVELS, cells, distinct_rows, dithered, ordinary, spreads, standardised
+from wilks.structure.options import check_scale, is_positive
 from wilks.structure.points import points_of
 
 #: About the least threshold that keeps a uniform ball whole in 99 samples of 100, whatever its size and dimension.
@@ -56,8 +48,8 @@ def cluster(x: Any, *, scale: bool | None = None, threshold: float = THRESHOLD) 
     Efimov, Adamyan and Spokoiny (2019), Adaptive nonparametric clustering.
     """
     check_scale(scale)
-    if isinstance(threshold, bool) or not (isinstance(threshold, int | float | np.number) and 0 < threshold < np.inf):
-        raise WilksError(f"threshold= must be a positive number, such as {THRESHOLD:g}; got {threshold!r:.60}.")
+    if not is_positive(threshold):
+        raise WilksError(f"threshold= takes a positive number, such as {THRESHOLD:g}; got {threshold!r:.60}.")
     points = points_of(x, "Clustering", least=3)
     varies, notes = points.varying()
     names, units = [name for name, flag in zip(points.names, varies) if flag], np.ones(len(varies))

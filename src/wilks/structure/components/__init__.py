@@ -1,5 +1,6 @@
 """Non-Gaussian component analysis."""
 
-from wilks.structure.components.analysis import Components, non_gaussian
+from wilks.structure.components.analysis import non_gaussian
+from wilks.structure.components.result import Components
 
 __all__ = ["Components", "non_gaussian"]

@@ -8,10 +8,11 @@ import numpy as np
 
 from wilks.core.arrays import Array, frozen, spaced_rows
 from wilks.errors import Note, WilksError, counted, warn
-from wilks.structure.coordinates import cells, check_scale, distinct_rows, dithered, spreads, standardised
+from wilks.structure.coordinates import cells, distinct_rows, dithered, spreads, standardised
 from wilks.structure.manifold.charts import Pass, least_neighbours, refined
 from wilks.structure.manifold.dimension import FLAT, flattest
 from wilks.structure.manifold.result import Manifold
+from wilks.structure.options import check_scale, check_whole
 from wilks.structure.points import points_of
 
 _LEAST = 10
@@ -97,22 +98,11 @@ def manifold_smooth(
 
 
 def _check(dimension: Any, neighbours: Any, n: int, d: int) -> None:
-    def whole(value: Any, low: int, high: int) -> bool:
-        return value is None or (
-            isinstance(value, int | np.integer) and value is not True and low <= int(value) <= high
-        )
-
-    if not whole(dimension, 1, d - 1):
-        raise WilksError(
-            f"dimension= must be a whole number from 1 to {d - 1}, fewer than the columns that vary; "
-            f"got {dimension!r:.60}."
-        )
-    if n < (least := max(least_neighbours(dimension or 1), _LEAST)):
-        raise WilksError(f"This manifold needs at least {least} distinct points, but there are {n}.")
-    if not whole(neighbours, least := least_neighbours(dimension or 1), n):
-        raise WilksError(
-            f"neighbours= must be a whole number from {least} to the {n:,} distinct points; got {neighbours!r:.60}."
-        )
+    check_whole("dimension", dimension, 1, d - 1, ", fewer than the columns that vary")
+    least = least_neighbours(dimension or 1)
+    if n < max(least, _LEAST):
+        raise WilksError(f"This manifold needs at least {max(least, _LEAST)} distinct points, but there are {n}.")
+    check_whole("neighbours", neighbours, least, n, ", the number of distinct points")
 
 
 def _fit(z: Array, counts: Array, stretch: Array, dimension: int | None, neighbours: int | None) -> _Fit:

@@ -32,6 +32,7 @@ from wilks.structure.markov.findings import analysed
 from wilks.structure.markov.inputs import MOST_CELLS, Observed, observed, require_possible
 from wilks.structure.markov.order import states_test
 from wilks.structure.markov.recursions import Pass, viterbi
+from wilks.structure.options import check_whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,9 +112,8 @@ class MarkovFit(Tabled):
 
     def simulate(self, n: int | None = None, *, seed: int | None = None) -> pd.DataFrame:
         """A sequence of ``n`` steps from the fit, with its states. By default it is as long as the data."""
+        check_whole("n", n, 1, MOST_CELLS // self._chain.states**2)
         n = len(self._data.series) if n is None else n
-        if not (isinstance(n, int | np.integer) and 1 <= n <= MOST_CELLS // self._chain.states**2):
-            raise WilksError(f"simulate() takes from 1 to {MOST_CELLS // self._chain.states**2:,} steps; got {n!r}.")
         with np.errstate(all="ignore"):
             rng = np.random.default_rng(checked_seed(seed))
             path, values = self._chain.drawn(self._named, self._new_moves(), np.array([n]), rng)
@@ -131,11 +131,12 @@ class MarkovFit(Tabled):
         states = self._chain.states
         if not self._chain.alike:
             raise WilksError("test_states() needs one distribution for all states, and no transitions= or initial=.")
-        if not (isinstance(fewer := states - 1 if fewer is None else fewer, int | np.integer) and 1 <= fewer < states):
-            raise WilksError(f"The fit has {counted(states, 'state')}, so it cannot be tested against {fewer!r}.")
+        if states == 1:
+            raise WilksError("The fit has 1 state, so it cannot be tested against fewer. Fit it with states=2.")
+        check_whole("fewer", fewer, 1, states - 1)
         with running(executor), serial_blas():
             series, draws = self._data.series, checked_draws(draws)
-            return states_test(self._chain, series, int(fewer), self._starts, draws, checked_seed(seed))
+            return states_test(self._chain, series, int(fewer or states - 1), self._starts, draws, checked_seed(seed))
 
     def interval(
         self, what: What, level: float = 0.95, method: str = "auto", *, cov: str | None = None, seed: int | None = None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.data.table import Categories, categories, is_table, missing, numbers, require_finite
+from wilks.data.table import Categories, categories, is_table, missing
 from wilks.dist import Distribution, MultivariateNormal, Unknown
 from wilks.distributions.checks import component
 from wilks.distributions.parameter import Formula
@@ -16,12 +16,13 @@ from wilks.distributions.sums import MOST_COMPONENTS
 from wilks.errors import Note, RowNames, WilksError, counted, listing
 from wilks.models.rows import option_columns
 from wilks.smoothing.density_input import point_table
-from wilks.structure.dates import disorder, spacings
+from wilks.structure.dates import spacings, unevenness
 from wilks.structure.markov.series import Series
+from wilks.structure.options import check_whole
+from wilks.structure.points import moderate
 
 #: The most steps, times the square of the number of states, times the number of columns.
 MOST_CELLS = 200_000_000
-_LARGEST = 1e150
 
 
 class Observed(NamedTuple):
@@ -43,8 +44,7 @@ def emissions(given: Any, states: Any) -> list[Distribution]:
     """One for each state."""
     listed = isinstance(given, list | tuple)
     states = (len(given) if listed else 2) if states is None else states
-    if isinstance(states, bool) or not (isinstance(states, int | np.integer) and 1 <= states <= MOST_COMPONENTS):
-        raise WilksError(f"states= takes a whole number from 1 to {MOST_COMPONENTS}; got {states!r}.")
+    check_whole("states", states, 1, MOST_COMPONENTS)
     if listed and len(given) != states:
         raise WilksError(f"There are {counted(len(given), 'distribution')} for states={states}. Leave out states=.")
     parts = [component(part, "A hidden Markov model") for part in (given if listed else [given])]
@@ -88,23 +88,13 @@ def observed(y: Any, sequence: Any, parts: Sequence[Distribution], names: Sequen
         notes.append(Note("gaps", text, False))
     rows, lengths = np.argsort(codes, kind="stable"), np.bincount(codes)
     if len(steps := spacings(None if row_names.labels is None else row_names.labels[rows])):
-        steps = steps[np.diff(codes[rows]) == 0]
-        notes += disorder(steps) or _skips(steps)
+        notes += unevenness(steps[np.diff(codes[rows]) == 0])
     return Observed(Series(values[rows], lengths[lengths > 0]), tuple(names), rows, row_names, tuple(notes))
 
 
 def _depth(values: Any) -> int:
     """The number of dimensions, going by the first entry of a list, which may be ragged."""
     return 1 + _depth(values[0]) if isinstance(values, list | tuple) and values else np.ndim(values)
-
-
-def _skips(steps: Array) -> list[Note]:
-    if not (len(steps) and (usual := np.median(steps)) and (count := int((steps > 1.5 * usual).sum()))):
-        return []
-    text = (
-        f"The dates skip ahead at {counted(count, 'row')}. Each row counts as one step; add rows of NaN to fill gaps."
-    )
-    return [Note("skipped_dates", text, False)]
 
 
 def _columns(y: Any, sequence: Any, wide: bool, names: Sequence[str]) -> tuple[Array, tuple[str, ...], RowNames, Array]:
@@ -119,19 +109,14 @@ def _columns(y: Any, sequence: Any, wide: bool, names: Sequence[str]) -> tuple[A
             f"The data have {counted(len(names), 'column')}, and the distribution is of one. Choose a column, use "
             "dist.MultivariateNormal(), or give several sequences as a list."
         )
-    columns = [numbers(table.column(name), repr(name), table.row_names) for name in names]
-    for name, column in zip(names, columns):
-        if (np.abs(column) > _LARGEST).any():
-            require_finite(np.where(np.isnan(column), 0.0, column), repr(name), table.row_names, "Correct or blank it.")
-            raise WilksError(f"{name!r} has values beyond {_LARGEST:g}, too large to work with. Rescale them.")
+    shown = names if is_table(y) or getattr(y, "name", None) else [f"y{name[1:]}" for name in names]
+    columns = moderate(dict(zip(shown, map(table.column, names))), table.row_names, "Correct or blank it.")
     codes = np.zeros(table.rows(), int)
     for labels in option_columns({"sequence": sequence}, table).values():
         if (absent := missing(labels)) is not None:
             raise WilksError(f"sequence= has no label in {table.row_names(absent.argmax())}. Give each row one.")
         codes = (labels if isinstance(labels, Categories) else categories(labels)).codes
-    if not (is_table(y) or getattr(y, "name", None)):
-        names = [f"y{name[1:]}" for name in names]
-    return np.column_stack(columns) if wide else columns[0], tuple(names), table.row_names, codes
+    return np.column_stack(columns) if wide else columns[0], tuple(shown), table.row_names, codes
 
 
 def require_possible(data: Observed, possible: Array, parts: Sequence[Distribution]) -> None:

@@ -15,6 +15,7 @@ from wilks.structure.markov.chain import Chain
 from wilks.structure.markov.climb import best
 from wilks.structure.markov.fit import MarkovFit
 from wilks.structure.markov.inputs import Observed, emissions, observed, require_possible, transition_rows
+from wilks.structure.options import check_whole
 
 MOST_STARTS = 1000
 
@@ -67,8 +68,7 @@ def hidden_markov(
     data = observed(y, sequence, parts)
     parts = [part.for_columns(data.names) if part.multivariate else part for part in parts]
     chain = Chain(parts, transition_rows(transitions, len(parts)), initial, lone=len(data.series.lengths) == 1)
-    if starts is not None and not (isinstance(starts, int | np.integer) and 1 <= starts <= MOST_STARTS):
-        raise WilksError(f"starts= takes a whole number from 1 to {MOST_STARTS:,}; got {starts!r}.")
+    check_whole("starts", starts, 1, MOST_STARTS)
     with np.errstate(all="ignore"), serial_blas():
         require_possible(data, chain.possible(data.series.values), parts)
         _require_enough(chain, data)

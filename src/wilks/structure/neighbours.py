@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from wilks.core.arrays import Array, blocks
+from wilks.core.settings import cores
 
 # A k-d tree is exact, but beyond this many dimensions it looks at most points.
 _TREE_DIMENSIONS = 6
@@ -15,7 +16,9 @@ _LEAF, _TREES = 1024, 4
 # Among more points than this, scikit-learn's scan is worth its import.
 _MANY = 8192
 # A tree spends as long on each neighbour as a scan does on this many points.
-_SCANNED = 20
+_SCANNED = 30
+# So many neighbours in all are worth a thread for each core.
+_THREADED = 100_000
 
 
 def suits_tree(x: Array) -> bool:
@@ -27,7 +30,7 @@ def suits_tree(x: Array) -> bool:
 def closest(among: Array, x: Array, k: int) -> tuple[Array, Array]:
     """The squared distances from each x to its k nearest ``among`` other points, and which those are."""
     if len(among) > _SCANNED * k and suits_tree(among):
-        distance, index = KDTree(among).query(x, range(1, k + 1))
+        distance, index = _searched(among, x, k)
     elif len(among) > _MANY:
         from sklearn.neighbors import NearestNeighbors
 
@@ -44,20 +47,27 @@ def nearest(x: Array, k: int) -> tuple[Array, Array]:
     """
     n, d = x.shape
     if d <= _TREE_DIMENSIONS:
-        distance, index = KDTree(x).query(x, range(1, k + 1))
-        return distance, index
+        return _searched(x, x, k)
     squares, index = _scanned(x, x, k) if n <= _LEAF * _TREES else _in_leaves(x, k)
     return np.sqrt(squares), index
 
 
+def _searched(among: Array, x: Array, k: int) -> tuple[Array, Array]:
+    distance, index = KDTree(among).query(x, range(1, k + 1), workers=cores() if len(x) * k > _THREADED else 1)
+    return distance, index
+
+
 def _scanned(among: Array, x: Array, k: int) -> tuple[Array, Array]:
-    squares, index = np.empty((len(x), k)), np.empty((len(x), k), np.intp)
-    for part in blocks(len(x), max(2**18 // len(among), 32)):
-        every = squared_distances(x[part], among)
-        best = np.argpartition(every, k - 1, axis=1)[:, :k]
-        index[part] = np.take_along_axis(best, np.take_along_axis(every, best, 1).argsort(1), 1)
-        squares[part] = np.take_along_axis(every, index[part], 1)
-    return squares, index
+    """Sorting values is far quicker than ranking them, so each square carries its row's number in its last bits."""
+    rows, bits, best = np.arange(len(among))[None], 2 ** len(among).bit_length() - 1, np.empty((len(x), k), np.int64)
+    for part in blocks(len(x), max(2**16 // len(among), 128)):
+        keys = squared_distances(x[part], among).view(np.int64)
+        keys &= ~bits
+        keys |= rows
+        keys.partition(k - 1)
+        best[part] = keys[:, :k]
+    best.sort()
+    return (best & ~bits).view(float), best & bits
 
 
 def _in_leaves(x: Array, k: int) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, blocks
 from wilks.structure.adaptive.metric import learnt
-from wilks.structure.adaptive.votes import Voters, trained
+from wilks.structure.adaptive.votes import Voters, blend, trained
 
 
 class Rule(NamedTuple):
@@ -41,7 +41,7 @@ class Rule(NamedTuple):
         if not self.voters:
             return np.tile(self.shares, (len(x), 1))
         parts = (self.placed(x[part]) for part in blocks(len(x), 2**15 // len(self.shares)))
-        p = np.concatenate([np.sum([voters(part) for voters in self.voters], 0) for part in parts])
+        p = np.concatenate([blend(self.voters, part) for part in parts])
         return p / p.sum(1, keepdims=True)
 
 

@@ -44,24 +44,43 @@ class Voters(NamedTuple):
     #: The weight of each (step, calibration).
     shares: Array
 
-    def __call__(self, x: Array) -> Array:
-        found, used = 0.0, np.flatnonzero(self.shares.any(1))
-        for step, (p, _) in enumerate(stages(near(self.cells, x, LADDER[used[-1]]), self.cells, self.history)):
+    @property
+    def reach(self) -> int:
+        """The most neighbours that it uses."""
+        return LADDER[np.flatnonzero(self.shares.any(1))[-1]]
+
+    def __call__(self, found: Near) -> Array:
+        total = 0.0
+        for step, (p, _) in zip(range(LADDER.index(self.reach) + 1), stages(found, self.cells, self.history)):
             if len(which := np.flatnonzero(self.shares[step])):
-                found = found + np.tensordot(self.shares[step, which], calibrated(p, self.cells, which), 1)
-        return np.asarray(found)
+                total = total + np.tensordot(self.shares[step, which], calibrated(p, self.cells, which), 1)
+        return np.asarray(total)
+
+
+def blend(voters: Sequence[Voters], x: Array) -> Array:
+    """The sum of their votes at some points. Those with the same cells share one search for neighbours."""
+    total = 0.0
+    for cells in {id(one.cells): one.cells for one in voters}.values():
+        same = [one for one in voters if one.cells is cells]
+        found = near(cells, x, max(one.reach for one in same))
+        total = sum((one(found) for one in same), total)
+    return np.asarray(total)
 
 
 def near(cells: Cells, x: Array, k: int = LADDER[-1], own: tuple[Array, Array] | None = None) -> Near:
     """One cell more than k, which sets the radius. ``own`` has each point's cell and class, to leave its vote out."""
     squares, index = closest(cells.x, x, min(k + 1 + (own is not None), len(cells.x)))
-    counts = cells.counts[index]
-    if own is not None:
-        rows, places = np.nonzero(index == own[0][:, None])
-        counts[rows, places, own[1][rows]] -= 1
-        order = np.arange(len(x))[:, None], np.argsort(~counts.any(2), axis=1, kind="stable")
-        index, squares, counts = index[order], squares[order], counts[order]
-        squares[:, -1] = squares.max(1)
+    if own is None:
+        return Near(index, squares, cells.counts.take(index, 0))
+    # A cell that held only the point itself goes to the end, where it sets the widest radius and has no vote.
+    rows, places = np.nonzero(index == own[0][:, None])
+    alone = cells.counts.take(own[0][rows], 0).sum(1) == 1
+    for place in np.unique(places[alone]):
+        some = rows[alone & (places == place)]
+        index[some, place:-1], squares[some, place:-1] = index[some, place + 1 :], squares[some, place + 1 :]
+        index[some, -1] = own[0][some]
+    counts, places = cells.counts.take(index, 0), np.where(alone, -1, places)
+    counts[rows, places, own[1][rows]] -= 1
     return Near(index, squares, counts)
 
 

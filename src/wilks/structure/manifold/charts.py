@@ -6,11 +6,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from wilks.core.arrays import TINY, Array
 from wilks.structure.manifold.dimension import Scale
-from wilks.structure.neighbours import nearest
+from wilks.structure.neighbours import Surroundings, nearest
 
 _MOST_CURVED = 5
 _SHRINK = math.sqrt(2)
@@ -80,17 +79,17 @@ def refined(x: Array, counts: Array, scale: Scale, neighbours: int | None) -> Pa
 def _smoothed(x: Array, counts: Array, guide: Array, doubt: Array, m: int, size: int) -> Pass:
     """Blend charts of the ``guide``'s neighbourhoods, enough that every point is in the inner quarter of one."""
     n, d = x.shape
-    tree, covered, sums, total = KDTree(guide), np.zeros(n, bool), np.zeros((n, d + 4)), np.zeros((n, 1))
+    around, covered, sums, total = Surroundings(guide), np.zeros(n, bool), np.zeros((n, d + 4)), np.zeros((n, 1))
     patches = []
     for anchor in range(n):
         if covered[anchor]:
             continue
-        rows = np.asarray(tree.query(guide[anchor], size)[1])
+        rows = around(guide[anchor], size)
         rows[0] = rows[0] if anchor in rows else anchor
         patches.append(rows[: size // 4 + 1].copy())
         covered[patches[-1]] = True
         rows = rows[_same_sheet(guide[rows], m) | (rows == anchor)]
-        trust = np.maximum(1 - (doubt[rows] / (_DOUBTED * np.median(doubt[rows]) + _ROUNDING**2)) ** 2, 0) ** 2
+        trust = np.maximum(1 - (doubt[rows] / (_DOUBTED * _median(doubt[rows]) + _ROUNDING**2)) ** 2, 0) ** 2
         share, values = _chart(x[rows], guide[rows], trust * counts[rows], m)
         sums[rows] += share[:, None] * values
         total[rows, 0] += share
@@ -98,15 +97,16 @@ def _smoothed(x: Array, counts: Array, guide: Array, doubt: Array, m: int, size:
     found = Pass(x - residual, size, np.linalg.norm(residual, axis=1), *rest.T)
     # An outlier's own chart may span several branches, and so fit badly enough to excuse it.
     for rows in patches:
-        usual = np.median(found.usual[rows])
+        usual = _median(found.usual[rows])
         found.usual[rows[found.usual[rows] > 2 * usual]] = usual
     return found._replace(points=np.where(found.stray[:, None], x, found.points))
 
 
 def _directions(offsets: Array, m: int) -> Array:
     """The first principal ones, as columns."""
-    tall = len(offsets) > offsets.shape[1]
-    return np.linalg.svd(offsets.T @ offsets if tall else offsets, full_matrices=False)[2][:m].T
+    if len(offsets) > offsets.shape[1]:
+        return np.linalg.eigh(offsets.T @ offsets)[1][:, : -m - 1 : -1]
+    return np.linalg.svd(offsets, full_matrices=False)[2][:m].T
 
 
 def _same_sheet(near: Array, m: int) -> Array:
@@ -116,7 +116,7 @@ def _same_sheet(near: Array, m: int) -> Array:
     along = offsets @ _directions(offsets[1:half], m)
     reach = np.sqrt(_dots(along, along))
     across = np.sqrt(np.maximum(_dots(offsets, offsets) - reach**2, 0))
-    return np.asarray((across <= reach + 3 * np.median(across[:half])) | (np.arange(len(near)) < half))
+    return np.asarray((across <= reach + 3 * _median(across[:half])) | (np.arange(len(near)) < half))
 
 
 def _chart(x: Array, guide: Array, weight: Array, m: int) -> tuple[Array, Array]:
@@ -146,8 +146,14 @@ def _chart(x: Array, guide: Array, weight: Array, m: int) -> tuple[Array, Array]
     left_out = distance / np.maximum(1 - 1.5 * _dots(solved, weighted), 0.2)
     noise = np.mean((distance * left_out)[weight > 0])
     se = np.sqrt(noise * np.maximum(((solved @ (weighted.T @ weighted)) * solved).sum(1), 0))
-    usual = np.full(len(x), np.median(distance) + _ROUNDING)
+    usual = np.full(len(x), _median(distance) + _ROUNDING)
     return kernel**2 + 1e-6, np.column_stack([residual, left_out, usual, se, np.full(len(x), width)])
+
+
+def _median(values: Array) -> float:
+    """NumPy's own spends far longer on its checks than on a neighbourhood's few values."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
 
 def _dots(a: Array, b: Array) -> Array:
@@ -156,4 +162,5 @@ def _dots(a: Array, b: Array) -> Array:
 
 def _terms(t: Array) -> Array:
     m = t.shape[1]
-    return np.column_stack([np.ones(len(t)), t, *(t[:, k:] * t[:, [k]] for k in range(m * (m <= _MOST_CURVED)))])
+    products = (t[:, k:] * t[:, k, None] for k in range(m * (m <= _MOST_CURVED)))
+    return np.concatenate([np.ones((len(t), 1)), t, *products], 1)

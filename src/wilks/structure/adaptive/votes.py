@@ -59,12 +59,12 @@ class Voters(NamedTuple):
 
 def blend(voters: Sequence[Voters], x: Array) -> Array:
     """The sum of their votes at some points. Those with the same cells share one search for neighbours."""
-    total = 0.0
+    votes = []
     for cells in {id(one.cells): one.cells for one in voters}.values():
         same = [one for one in voters if one.cells is cells]
         found = near(cells, x, max(one.reach for one in same))
-        total = sum((one(found) for one in same), total)
-    return np.asarray(total)
+        votes += [one(found) for one in same]
+    return np.asarray(np.sum(votes, 0))
 
 
 def near(cells: Cells, x: Array, k: int = LADDER[-1], own: tuple[Array, Array] | None = None) -> Near:

@@ -104,7 +104,7 @@ def test_gaps_keep_their_place():
     y = NOISY.copy()
     y[[0, *range(60, 90), 101]] = np.nan
     smooth = wilks.adaptive_smooth(y)
-    assert (smooth.n, smooth.gaps, smooth.notes[0].kind) == (168, 32, "gaps")
+    assert (smooth.n, smooth.dropped, smooth.notes[0].kind) == (168, 32, "gaps")
     assert np.abs(smooth.estimate - STEP).max() < 1
     assert_array_equal(np.isnan(smooth.band()[0]), np.isnan(y))
 

@@ -1,6 +1,8 @@
 """What the methods for hidden structure do alike: options, dates, gaps in files, and neighbours."""
 
+import html
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -56,6 +58,28 @@ def test_dates_out_of_step_are_noted(call, plain):
     assert skipped == (call is not wilks.changepoints)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "changepoints('y', data, min_size=7)",
+        "adaptive_smooth(y, sigma=1.5)",
+        "adaptive_classify(x, y, seed=2)",
+        "cluster(x, scale=False)",
+        "manifold_smooth(x, dimension=1)",
+        "non_gaussian(x, dimension=2)",
+    ],
+)
+@pytest.mark.filterwarnings("ignore::wilks.WilksWarning")
+def test_a_report_holds_the_printout_and_a_call_that_repeats_it(call, tmp_path):
+    given = {"wilks": wilks, "x": np.c_[X, Y], "y": Y > 4 if "classify" in call else Y, "data": {"y": Y}}
+    found = eval(f"wilks.{call}", given)
+    page = html.unescape(found.report(tmp_path / "page.html", title="My rows"))
+    assert page == html.unescape((tmp_path / "page.html").read_text(encoding="utf-8"))
+    assert all(part in page for part in ("My rows", repr(found).splitlines()[1], "<img"))
+    exec(re.search("<code>(import wilks.*?)</code>", page, re.DOTALL)[1], given)
+    assert repr(given["found"]) == repr(found)
+
+
 def test_a_blank_line_in_a_lone_column_keeps_its_place(tmp_path, capsys):
     file, page = tmp_path / "y.csv", tmp_path / "changes.html"
     file.write_text("y\n" + "".join("\n" if k in (5, 6) else f"{value}\n" for k, value in enumerate(Y)))
@@ -65,7 +89,7 @@ def test_a_blank_line_in_a_lone_column_keeps_its_place(tmp_path, capsys):
     assert "1 change in the mean" in page.read_text(encoding="utf-8")
     assert main(["denoise", str(file), "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    assert (found["gaps"], np.searchsorted(np.array(found["estimate"]) > 4.5, True)) == (2, 30)
+    assert (found["dropped"], np.searchsorted(np.array(found["estimate"]) > 4.5, True)) == (2, 30)
 
 
 @pytest.mark.parametrize("k", [5, 400, 1000])

@@ -55,9 +55,7 @@ def denoise(
             notes,
             found.to_dict(level) if output.json else {},
             Grid(found.table(level), indexed=found.y.ndim == 1),
-            method="Each value is averaged over a neighbourhood that grows only where the estimate looks the same.",
-            caption="The data and the estimate.",
-            draw=lambda ax: found.plot(level=level, ax=ax),
+            level,
         )
 
     return give(work, output, file)
@@ -108,15 +106,7 @@ def classify(
             grid = Grid(beside, "Predictions", indexed=False)
             values["predictions"] = grid.to_dict()["rows"]
             notes += [Note(note.kind, f"In {new}: {note}", note.serious) for note in more]
-        whole = answer(
-            found,
-            notes,
-            values,
-            grid,
-            method="A blend of adaptively weighted neighbours. Its error is measured by five-fold cross-validation.",
-            caption="The rows by class.",
-            findings=[str(error).splitlines()[0].capitalize() + ". The interval is heuristic."],
-        )
+        whole = answer(found, notes, values, grid, level)
         return replace(whole, shown=[*whole.shown, error, *[grid] * (new is not None)])
 
     return give(work, output, file, *([] if new is None else [new]))
@@ -155,15 +145,7 @@ def components(
         table, notes = read(file, layout, column)
         found = wilks.non_gaussian(table, dimension=dimension, level=level, seed=output.seed)
         values = {f"component {k}": one for k, one in enumerate(found.projection.T, 1)}
-        return answer(
-            found,
-            notes,
-            found.to_dict(),
-            Grid(frame(values, table.index)),
-            method="Non-Gaussian component analysis of the whitened rows, which must be independent.",
-            caption="The rows, projected on the least Gaussian directions.",
-            findings=[f"The number of components is {found.dimension}."],
-        )
+        return answer(found, notes, found.to_dict(), Grid(frame(values, table.index)))
 
     return give(work, output, file)
 

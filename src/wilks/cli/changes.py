@@ -60,14 +60,7 @@ def changepoints(
                 column, table, kind=kind, level=level, noise=noise, min_size=min_size,
                 penalty=penalty and number_or_text(penalty), max_changes=max_changes,
             )  # fmt: skip
-        whole = answer(
-            found,
-            job.table.attrs["notes"],
-            found.to_dict(),
-            Grid(found.table(), indexed=False),
-            method="The series is cut where that gains more likelihood than a penalty. Intervals are from the profile.",
-            caption="The series, each segment's fit, and each change with its interval.",
-        )
+        whole = answer(found, job.table.attrs["notes"], found.to_dict(), Grid(found.table(), indexed=False))
         if found.kind == "regression" and found.locations:
             return replace(whole, shown=[*whole.shown, Grid(found.segments, indexed=False)])
         return whole

@@ -1,16 +1,15 @@
 """What the commands for hidden structure share. It is imported only when one of them runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from wilks.cli.answer import Answer
 from wilks.cli.models import named_columns
 from wilks.cli.options import File
 from wilks.display.grid import Grid
-from wilks.display.report import Page, Table
 from wilks.errors import Note, WilksError, listing
-from wilks.results.shown import noted_page
 
 
 def with_gaps(table: Any) -> Any:
@@ -39,23 +38,7 @@ def read(
     return table.drop(columns=text), notes
 
 
-def answer(
-    found: Any,
-    notes: Sequence[Note],
-    values: dict[str, Any],
-    table: Grid,
-    *,
-    method: str,
-    caption: str,
-    draw: Callable[[Any], Any] | None = None,
-    findings: Sequence[str] = (),
-) -> Answer:
-    """A result's printout, table and plot, and a report of them under a sentence on the ``method``."""
-    notes, draw = [*notes, *found.notes], draw or (lambda ax: found.plot(ax=ax))
-
-    def page() -> Page:
-        heading, cells, footing = found._parts()
-        tables = [Table("The result", cells)]
-        return noted_page(heading, None, [*findings, *footing], notes, tables, {caption: draw}, [method], "")
-
-    return Answer([replace(found, notes=())], values, table, notes, draw=draw, page=page)
+def answer(found: Any, notes: Sequence[Note], values: dict[str, Any], table: Grid, level: float = 0.95) -> Answer:
+    """A result's printout, table, plot and report, after the ``notes`` on reading its file."""
+    draw, page = partial(found._draw, level=level), partial(found._page, None, level, notes)
+    return Answer([replace(found, notes=())], values, table, [*notes, *found.notes], draw=draw, page=page)

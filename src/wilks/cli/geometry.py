@@ -47,8 +47,6 @@ def cluster(
             notes,
             found.to_dict() if output.json else {},
             Grid(table.rename(columns={name: f"{name} (given)" for name in rows}).join(rows), indexed=False),
-            method="Neighbours are linked, and a link is cut where a likelihood-ratio test finds a gap in the density.",
-            caption="The rows by cluster.",
         )
 
     return give(work, output, file)
@@ -93,8 +91,6 @@ def manifold(
             notes,
             found.to_dict() if output.json else {},
             Grid(found.table().reindex(table.index), indexed=False),
-            method="Each row is moved onto a blend of local quadratics, whose size is cross-validated unless given.",
-            caption="The rows before and after.",
         )
 
     return give(work, output, file)

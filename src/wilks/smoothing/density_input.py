@@ -73,10 +73,17 @@ def point_table(x: Any) -> Table:
     return table
 
 
+def require_moderate(
+    column: Array, name: str, row_names: RowNames, largest: float, remedy: str = "Correct or remove those rows."
+) -> None:
+    """Values may be missing, but none infinite or beyond ``largest`` in size."""
+    if (column > largest).any() or (column < -largest).any():
+        require_finite(np.where(np.isnan(column), 0.0, column), name, row_names, remedy)
+        raise WilksError(f"{name} has values beyond {largest:g}, too large to work with. Correct or rescale them.")
+
+
 def _check_range(name: str, column: Array, found: Array, allowed: Array, row_names: RowNames) -> None:
-    if np.abs(found).max() > _LARGEST:
-        require_finite(column, name, row_names)
-        raise WilksError(f"{name} has values beyond {_LARGEST:g}, too large to work with. Correct or rescale them.")
+    require_moderate(column, name, row_names, _LARGEST)
     if found[0] < allowed[0] or found[1] > allowed[1]:
         outside = np.flatnonzero((column < allowed[0]) | (column > allowed[1]))
         raise WilksError(

@@ -12,7 +12,7 @@ from wilks.data.table import Column, Table, is_table, numbers, require_finite
 from wilks.errors import Note, RowNames, WilksError, counted, listing
 from wilks.models.rows import Selection, select
 from wilks.results.frames import by_row
-from wilks.smoothing.density_input import point_table
+from wilks.smoothing.density_input import point_table, require_moderate
 
 MOST_COLUMNS = 1000
 # Beyond this, the square of a distance overflows.
@@ -107,9 +107,7 @@ def moderate(
     """The columns as numbers, of which some may be missing but none infinite or vast."""
     values = [numbers(column, repr(name), row_names) for name, column in columns.items()]
     for name, column in zip(columns, values):
-        if (np.abs(column) > LARGEST).any():
-            require_finite(np.where(np.isnan(column), 0.0, column), repr(name), row_names, remedy)
-            raise WilksError(f"{name!r} has values beyond {LARGEST:g}, too large to work with. Rescale them.")
+        require_moderate(column, repr(name), row_names, LARGEST, remedy)
     return values
 
 

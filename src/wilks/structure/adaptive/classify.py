@@ -17,10 +17,11 @@ from wilks.inference.intervals import checked_level
 from wilks.inference.sets import ConfidenceSet, End
 from wilks.inference.trials import checked_seed
 from wilks.results.frames import frame
-from wilks.results.shown import Parts, Shown
+from wilks.results.shown import Parts
 from wilks.structure.adaptive.rule import Rule
 from wilks.structure.adaptive.votes import LADDER
 from wilks.structure.points import new_points, points_of
+from wilks.structure.reported import ReportedAtLevel, call_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +85,8 @@ def adaptive_classify(x: Any, y: Any, *, seed: int | None = None) -> AdaptiveCla
     rows, codes = frozen(points.x[order]), frozen(codes[order])
     warn(notes := (*points.rows.notes, *constant))
     rule = Rule.of(rows, codes, len(classes))
-    return AdaptiveClassifier(name, points.names, tuple(classes), points.rows.dropped, notes, rule, rows, codes)
+    call = call_of("adaptive_classify", "x, y", {"seed": seed})
+    return AdaptiveClassifier(name, points.names, tuple(classes), points.rows.dropped, notes, rule, rows, codes, call)
 
 
 def _without(table: Table, name: str) -> dict[str, Any]:
@@ -92,7 +94,7 @@ def _without(table: Table, name: str) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AdaptiveClassifier(Shown):
+class AdaptiveClassifier(ReportedAtLevel):
     """A rule that gives each class's probability at any point."""
 
     #: The name of the class, those of the columns, the classes, and the number of incomplete rows that were dropped.
@@ -104,6 +106,10 @@ class AdaptiveClassifier(Shown):
     _rule: Rule
     _x: Array
     _y: Array
+    _call: str
+
+    _METHOD = "A blend of adaptively weighted neighbours. Its error is measured by five-fold cross-validation."
+    _CAPTION = "The rows by class."
 
     @property
     def n(self) -> int:
@@ -169,6 +175,9 @@ class AdaptiveClassifier(Shown):
         from wilks.structure.adaptive.plots import regions
 
         return regions(self, ax)
+
+    def _findings(self, level: float) -> list[str]:
+        return [str(self.error(level)).splitlines()[0].capitalize() + ". The interval is heuristic."]
 
     def _parts(self) -> Parts:
         table = self.table()

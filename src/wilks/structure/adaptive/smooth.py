@@ -17,12 +17,13 @@ from wilks.errors import Note, RowNames, WilksError, counted, unknown, warn
 from wilks.inference.intervals import checked_level
 from wilks.inference.trials import checked_seed
 from wilks.results.frames import frame
-from wilks.results.shown import Parts, Shown
+from wilks.results.shown import Parts
 from wilks.structure.adaptive.grid import Field, Step, blended, steps
 from wilks.structure.adaptive.noise import FAMILIES, correlation, dispersion, noise_level
 from wilks.structure.dates import spacings, unevenness
 from wilks.structure.options import is_positive
 from wilks.structure.points import LARGEST, refuse_sparse
+from wilks.structure.reported import ReportedAtLevel, call_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -108,7 +109,8 @@ def adaptive_smooth(
         estimate = estimate[tuple(ndimage.distance_transform_edt(~seen, return_distances=False, return_indices=True))]
     warn(notes)
     shaped = (frozen(array.reshape(values.shape), float) for array in (estimate, size, values))
-    return AdaptiveSmooth(name, family, found.bandwidth, share, rho, gaps, tuple(notes), scale, index, *shaped)
+    call = call_of("adaptive_smooth", "y", {"family": family, "sigma": sigma, "bandwidth": bandwidth, "seed": seed})
+    return AdaptiveSmooth(name, family, found.bandwidth, share, rho, gaps, tuple(notes), call, scale, index, *shaped)
 
 
 def _grid(y: Any) -> tuple[Array, str, Any]:
@@ -173,7 +175,7 @@ def _smoothed(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AdaptiveSmooth(Shown):
+class AdaptiveSmooth(ReportedAtLevel):
     """A series or an image, smoothed with adaptive weights."""
 
     name: str
@@ -184,9 +186,10 @@ class AdaptiveSmooth(Shown):
     adaptive_share: float
     #: The correlation of neighbours in a series' noise; 0 unless it is clear.
     correlation: float
-    #: The number of missing values.
-    gaps: int
+    #: The number of missing values. They keep their place, but take no part in any average.
+    dropped: int
     notes: tuple[Note, ...]
+    _call: str
     _scale: float
     _index: Any
     #: In the shape of the data: the estimate, about how many values each place averages, and the data themselves.
@@ -194,10 +197,13 @@ class AdaptiveSmooth(Shown):
     size: Array
     y: Array
 
+    _METHOD = "Each value is averaged over a neighbourhood that grows only where the estimate looks the same."
+    _CAPTION = "The data and the estimate."
+
     @property
     def n(self) -> int:
         """The number of values that are not missing."""
-        return self.y.size - self.gaps
+        return self.y.size - self.dropped
 
     @property
     def sigma(self) -> float | None:
@@ -225,7 +231,7 @@ class AdaptiveSmooth(Shown):
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """Plain values for JSON. The estimate and the ends of its band have the shape of the data."""
-        names = "name family n gaps sigma correlation bandwidth adaptive_share estimate notes"
+        names = "name family n dropped sigma correlation bandwidth adaptive_share estimate notes"
         band = dict(zip(("lower", "upper"), self.band(level))) | {"level": level, "guarantee": "heuristic"}
         return dict(plain({name: getattr(self, name) for name in names.split()} | band))
 
@@ -235,6 +241,9 @@ class AdaptiveSmooth(Shown):
 
         checked_level(level)
         return plots.series(self, level, ax) if 1 in (self.y.ndim, *self.y.shape) else plots.image(self, ax)
+
+    def _draw(self, ax: Axes, level: float) -> Axes:
+        return self.plot(level=level, ax=ax)
 
     def _parts(self) -> Parts:
         shape = counted(len(self.y), "row") if self.y.ndim == 1 else "{:,} by {:,} pixels".format(*self.y.shape)

@@ -15,9 +15,10 @@ from wilks.display.grid import Grid
 from wilks.errors import Note, WilksError, counted
 from wilks.inference.sets import ConfidenceSet, End
 from wilks.results.frames import frame
-from wilks.results.shown import Parts, Shown, percent
+from wilks.results.shown import Parts, percent
 from wilks.structure.changes.inputs import Series
 from wilks.structure.changes.outliers import local_level
+from wilks.structure.reported import Reported
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +28,7 @@ _MOST_SHOWN = 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ChangePoints(Shown):
+class ChangePoints(Reported):
     """Where a series changes. A location is the number of rows before the change, in the data as they were given."""
 
     #: "mean", "variance", "rate", "distribution" or "regression".
@@ -43,6 +44,10 @@ class ChangePoints(Shown):
     #: For each change: its location, and the ends of its interval.
     _places: Array
     _path: Any
+    _call: str
+
+    _METHOD = "The series is cut where that gains more likelihood than a penalty. Intervals are from the profile."
+    _CAPTION = "The series, each segment's fit, and each change with its interval."
 
     @property
     def locations(self) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,7 @@ from wilks.structure.changes.inputs import Series, series_of
 from wilks.structure.changes.partition import best_of_each_size, pelt
 from wilks.structure.dates import disorder, spacings
 from wilks.structure.options import check_whole, is_positive
+from wilks.structure.reported import call_of
 
 _SEARCHES = {"mean": kinds.mean, "variance": kinds.variance, "rate": kinds.rate, "distribution": kinds.distribution}
 _NOISES = ("ar1", "independent")
@@ -94,6 +96,8 @@ def changepoints(
     used = series.positions[found.kept]
     lower, upper = rule.intervals(found.cost, found.noise).T
     warn(notes := (*series.notes, *_notes(series, found, path, rule)))
+    options = {"level": level, "noise": noise, "min_size": min_size, "penalty": penalty, "max_changes": max_changes}
+    given = f"{json.dumps(y, ensure_ascii=False)}, data" if isinstance(y, str) else "y"
     return ChangePoints(
         kind if x is None else "regression",
         float(level),
@@ -106,6 +110,7 @@ def changepoints(
         # A change beside rows that were not used could be anywhere among them.
         frozen(np.c_[used[found.noise.edges[1:-1]], used[lower - 1] + 1, used[upper]]),
         path and [(used[edges[1:-1]].tolist(), rss, bic) for edges, rss, bic in path],
+        call_of("changepoints", given, {"kind": kind} | options),
     )
 
 

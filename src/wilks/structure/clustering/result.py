@@ -12,8 +12,9 @@ from wilks.core.plain import plain
 from wilks.display.grid import Grid
 from wilks.errors import Note, counted, listing
 from wilks.results.frames import frame
-from wilks.results.shown import Parts, Shown
+from wilks.results.shown import Parts
 from wilks.structure.points import Points
+from wilks.structure.reported import Reported
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +24,7 @@ _MOST_ROWS, _MOST_COLUMNS = 30, 5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Clusters(Shown):
+class Clusters(Reported):
     """Groups of points, numbered from 0 by falling size. The measures of how sure they are, are heuristic."""
 
     #: The cluster of each row that was given; -1 for a stray point, or a row with a missing value.
@@ -40,6 +41,10 @@ class Clusters(Shown):
     notes: tuple[Note, ...]
     _points: Points
     _units: Array
+    _call: str
+
+    _METHOD = "Neighbours are linked, and a link is cut where a likelihood-ratio test finds a gap in the density."
+    _CAPTION = "The rows by cluster."
 
     @property
     def count(self) -> int:

@@ -14,6 +14,7 @@ from wilks.structure.clustering.result import Clusters
 from wilks.structure.coordinates import LEAST_LEVELS, cells, distinct_rows, dithered, ordinary, spreads, standardised
 from wilks.structure.options import check_scale, is_positive
 from wilks.structure.points import points_of
+from wilks.structure.reported import call_of
 
 #: About the least threshold that keeps a uniform ball whole in 99 samples of 100, whatever its size and dimension.
 THRESHOLD = 4.5
@@ -71,7 +72,8 @@ def cluster(x: Any, *, scale: bool | None = None, threshold: float = THRESHOLD) 
     labels, gaps = np.r_[order.argsort(), -1][labels], found.gaps[order[: np.count_nonzero(sizes)]]
     warn(everything := (*points.rows.notes, *notes))
     shown = frozen(points.spread(labels, -1)), frozen(points.spread(agreement)), frozen(gaps)
-    return Clusters(*shown, float(found.uncut), float(found.threshold), scaled, everything, points, units)
+    call = call_of("cluster", "x", {"scale": scale, "threshold": threshold})
+    return Clusters(*shown, float(found.uncut), float(found.threshold), scaled, everything, points, units, call)
 
 
 def _untied(rows: Array, counts: Array, names: list[str]) -> tuple[Array, Array, list[Note]]:

@@ -15,6 +15,7 @@ from wilks.structure.components.result import Components, Trial
 from wilks.structure.components.whitening import whitening_map, without_copies
 from wilks.structure.options import check_whole
 from wilks.structure.points import points_of
+from wilks.structure.reported import call_of
 
 MOST_COLUMNS, HIGHEST_LEVEL = 200, 0.999
 _LEAST_ROWS = 10
@@ -86,4 +87,5 @@ def non_gaussian(x: Any, *, dimension: int | None = None, level: float = 0.95, s
     shown = shown * np.sign(shown[np.arange(len(shown)), np.abs(shown * spread).argmax(1)])[:, None]
     warn(notes)
     arrays = map(frozen, (mean, shown[:m], points.spread((points.x - mean) @ shown.T), spread))
-    return Components(points.names, len(rows), points.rows.dropped, level, tuple(trials), tuple(notes), *arrays)
+    call = call_of("non_gaussian", "x", {"dimension": dimension, "level": level, "seed": seed})
+    return Components(points.names, len(rows), points.rows.dropped, level, tuple(trials), tuple(notes), call, *arrays)

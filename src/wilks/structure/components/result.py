@@ -11,8 +11,9 @@ from wilks.core.arrays import Array
 from wilks.core.plain import plain
 from wilks.errors import Note, counted, warn
 from wilks.results.frames import frame
-from wilks.results.shown import Parts, Shown, percent
+from wilks.results.shown import Parts, percent
 from wilks.structure.points import new_points
+from wilks.structure.reported import Reported
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +29,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Components(Shown):
+class Components(Reported):
     """Non-Gaussian components: ``(x - mean) @ directions.T``. They are uncorrelated, with variance 1."""
 
     #: The columns, the number of rows used, and the number dropped for a missing value.
@@ -39,11 +40,15 @@ class Components(Shown):
     #: A test for each component, and for the first that was refused. With a given dimension, they have no p-values.
     tests: tuple[Trial, ...]
     notes: tuple[Note, ...]
+    _call: str
     mean: Array
     #: A row for each component. Only the space that the rows span is identified.
     directions: Array
     _shown: Array
     _spread: Array
+
+    _METHOD = "Non-Gaussian component analysis of the whitened rows, which must be independent."
+    _CAPTION = "The rows, projected on the least Gaussian directions."
 
     @property
     def dimension(self) -> int:
@@ -90,6 +95,9 @@ class Components(Shown):
         ax.set(xlabel="component 1" if self.dimension else "the least Gaussian direction", ylabel="density")
         canvas.legend(ax, [(bars, "data"), (bell, "Gaussian")], "Chance explains this shape." * (not self.dimension))
         return ax
+
+    def _findings(self, level: float) -> list[str]:
+        return [f"The number of components is {self.dimension}."]
 
     def _parts(self) -> Parts:
         cells, chosen = [["component", "score", "p-value", "mostly"]], self.tests[0].draws > 0

@@ -11,8 +11,9 @@ from wilks.core.arrays import Array
 from wilks.core.plain import plain
 from wilks.errors import Note, counted, listing
 from wilks.results.frames import frame
-from wilks.results.shown import Parts, Shown
+from wilks.results.shown import Parts
 from wilks.structure.points import Points
+from wilks.structure.reported import Reported
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Manifold(Shown):
+class Manifold(Reported):
     """Smoothed points. Lengths are in the columns' own unit, or in their spreads if they were ``scaled``."""
 
     #: For each row that was given: its new place, in the columns' own units, and its distance from the manifold.
@@ -42,6 +43,10 @@ class Manifold(Shown):
     scaled: bool
     notes: tuple[Note, ...]
     _given: Points
+    _call: str
+
+    _METHOD = "Each row is moved onto a blend of local quadratics, whose size is cross-validated unless given."
+    _CAPTION = "The rows before and after."
 
     @property
     def n(self) -> int:

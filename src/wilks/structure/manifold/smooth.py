@@ -14,6 +14,7 @@ from wilks.structure.manifold.dimension import FLAT, flattest
 from wilks.structure.manifold.result import Manifold
 from wilks.structure.options import check_scale, check_whole
 from wilks.structure.points import points_of
+from wilks.structure.reported import call_of
 
 _LEAST = 10
 # Spreads that differ by more than this factor may be in different units.
@@ -94,7 +95,8 @@ def manifold_smooth(
     arrays.append(points.spread(found.stray[place], False))
     sizes = found.neighbours, float(unit * np.median(found.width)), float(unit * found.noise(fit.dimension))
     points_, distance, se, stray = map(frozen, arrays)
-    return Manifold(points_, distance, se, stray, fit.dimension, *sizes, fit.ratio, scaled, everything, points)
+    call = call_of("manifold_smooth", "x", {"dimension": dimension, "neighbours": neighbours, "scale": scale})
+    return Manifold(points_, distance, se, stray, fit.dimension, *sizes, fit.ratio, scaled, everything, points, call)
 
 
 def _check(dimension: Any, neighbours: Any, n: int, d: int) -> None:

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import Array, nonzero
+from wilks.core.arrays import Array, blocks, nonzero
 
 AR = "anderson_rubin"
 _ANGLES, _HALVINGS, _ROUNDS = 300, 48, 6
+#: A block of covariances holds about this many numbers.
+_NUMBERS = 250_000
 Pieces = tuple[tuple[float, float], ...]
 
 
@@ -23,26 +25,38 @@ class Reduced(NamedTuple):
     slopes: Array
     covariance: Array
 
-    def statistics(self, mixes: Array) -> Array:
+    def statistics(self, mixes: Array, enough: float = -np.inf) -> Array:
         """Wald's statistic for the coefficients of a mix of the variables being zero.
 
         ``mixes`` is (B, c, m). With c > 1 the statistic is the least over combinations of those c mixes, which is how
-        the other endogenous coefficients are left free (Guggenberger, Kleibergen, Mavroeidis and Chen 2012).
+        the other endogenous coefficients are left free (Guggenberger, Kleibergen, Mavroeidis and Chen 2012). The search
+        for that least stops at a value of ``enough``.
         """
-        slopes = mixes @ self.slopes
-        blocks = np.einsum("bca,bde,aeij->bcdij", mixes, mixes, self.covariance, optimize=True)
-        spread = blocks[:, np.arange(mixes.shape[1]), np.arange(mixes.shape[1])].sum(1)
+        parts = blocks(len(mixes), _NUMBERS // self.covariance[0, 0].size)
+        return np.concatenate([self._least(mixes[part], enough) for part in parts])
+
+    def _least(self, mixes: Array, enough: float) -> Array:
+        slopes, spread = mixes @ self.slopes, self._spread(mixes)
         if mixes.shape[1] == 1:
             return np.vecdot(slopes[:, 0], _solved(spread, slopes.mT)[..., 0])
         # With equal noise the first round is exact. The others follow the condition for a minimum with a sandwich.
-        noise = np.einsum("bcdij,bij->bcd", blocks, np.linalg.pinv(spread, hermitian=True))
-        best = np.full(len(mixes), np.inf)
+        metric = _solved(spread, np.eye(spread.shape[-1])[None])
+        pulls, best, rest = metric @ slopes.mT, np.full(len(mixes), np.inf), np.arange(len(mixes))
         for _ in range(_ROUNDS):
-            weights = _least_ratio(slopes @ _solved(spread, slopes.mT), noise)
-            spread, left = np.einsum("bc,bd,bcdij->bij", weights, weights, blocks), (weights[:, None] @ slopes)[:, 0]
-            pull = _solved(spread, left[..., None])[..., 0]
-            best, noise = np.fmin(best, np.vecdot(left, pull)), np.einsum("bi,bcdij,bj->bcd", pull, blocks, pull)
+            noise = mixes @ np.tensordot(metric, self.covariance, ((1, 2), (2, 3))) @ mixes.mT
+            weights = _least_ratio(slopes @ pulls, noise)[:, None]
+            pulls = _solved(self._spread(weights @ mixes), slopes.mT)
+            pull = pulls @ weights.mT
+            best[rest] = np.fmin(best[rest], (weights @ slopes @ pull)[:, 0, 0])
+            if not (above := best[rest] > enough).any():
+                break
+            rest, mixes, slopes, pulls, pull = (one[above] for one in (rest, mixes, slopes, pulls, pull))
+            metric = pull * pull.mT
         return best
+
+    def _spread(self, mixes: Array) -> Array:
+        """The sum of the covariances of each set's mixes."""
+        return np.tensordot(mixes.mT @ mixes, self.covariance)
 
 
 def _solved(spread: Array, right: Array) -> Array:

@@ -178,7 +178,7 @@ class InstrumentedFit(Tabled):
             return usual
         statistic, q, df = self._statistic([k], cov or "jackknife")
         cutoff, scale = special.fdtri(q, min(df, 1e12), 1 - alpha), self._spread("wald", None).covariance[k, k] ** 0.5
-        pieces = accepted(lambda above, below: statistic(above[:, None], below) - cutoff, usual.estimate, scale)
+        pieces = accepted(lambda above, below: statistic(above[:, None], below, cutoff) - cutoff, usual.estimate, scale)
         found = replace(usual, pieces=pieces, ends=ends_of(pieces), method=AR, guarantee=self._promise([k], cov), df=df)
         if End.OPEN in found.ends:
             text = f"The instruments are too weak to bound {found.name!r}: its set is {found.spelled(4)}."
@@ -224,10 +224,10 @@ class InstrumentedFit(Tabled):
         free = [j for j in range(1, 1 + m) if j not in where]
         q = len(reduced.slopes[0]) - len(free)
 
-        def statistic(above: Array, below: Array) -> Array:
+        def statistic(above: Array, below: Array, enough: float = -np.inf) -> Array:
             mixes = np.tile(np.eye(len(reduced.slopes))[[0, *free]], (len(below), 1, 1))
             mixes[:, 0, 0], mixes[:, 0, where] = below, -above
-            return reduced.statistics(mixes) / q
+            return reduced.statistics(mixes, enough * q) / q
 
         return statistic, q, df
 

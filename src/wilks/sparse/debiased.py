@@ -68,10 +68,9 @@ class Debiaser:
         self._own = (self._basis @ solve_triangular(factor, np.eye(len(factor)), trans="T")).T
         self._sizes = np.einsum("ij,ij->i", self._x, self._x)
         self._left = np.maximum(self._sizes - (self._along**2).sum(1), 0.0)
-        self.leftover = Leftover()
+        self._leverage, self.leftover = np.einsum("ij,ij->i", self._basis, self._basis), Leftover()
         if (others := np.flatnonzero(self._left > 1e-9 * self._sizes)).size:
-            leverage = (self._basis**2).sum(1)
-            self.leftover = leftover(self._outside(others), self._residuals, leverage, design.rows.sampling)
+            self.leftover = leftover(self._outside(others), self._residuals, self._leverage, design.rows.sampling)
 
     def corrected(self, places: Array) -> Corrected:
         """The results for these of the fitted columns."""
@@ -123,6 +122,8 @@ class Debiaser:
         sizes = self._left + loads**2 * (own**2).sum(1, keepdims=True)
         scales = np.where(sizes > _SPENT * self._sizes, 1 / nonzero(sizes), 0.0)
         scales[:, self.columns] = scales[np.arange(len(w)), places] = 0.0
+        if not scales.any():
+            return np.zeros((0, *w.shape))
         controls = np.zeros((int(min(_MOST_CONTROLS, room / 4)), *w.shape))
         live, floor = np.arange(len(w)), _SPENT * (w * w).sum(1)
         for step in range(len(controls)):
@@ -146,7 +147,7 @@ class Debiaser:
         residuals = self._residuals - np.einsum("sr,srn->rn", spanned @ self._residuals, spanned)
         scores, shares, copies = unit * residuals, unit**2, sampling.copies()
         if (cluster := sampling.cluster) is None:
-            leverage = ((self._basis**2).sum(1) - own**2 + (spanned**2).sum(0)) / copies
+            leverage = (self._leverage - own**2 + (spanned**2).sum(0)) / copies
         else:
             # A cluster's leverage is a matrix. It is taken along w, which is exact for clusters of one row.
             leverage = sum(by_cluster(unit * other, cluster) ** 2 for other in (*self._basis.T, *spanned))

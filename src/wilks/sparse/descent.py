@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from wilks.core.arrays import Array
+from wilks.core.arrays import Array, blocks
 from wilks.sparse.quadratic import lasso, leap
 from wilks.sparse.sample import Sample, gram
 from wilks.sparse.shapes import Shape
@@ -16,6 +16,10 @@ from wilks.sparse.shapes import Shape
 _MOST_STEPS = 200
 # A curvature is computed afresh once the rows' weights in it have changed by this share, or after this many steps.
 _STALE, _STALE_STEPS = 0.15, 4
+# With fewer columns than this a fresh one costs less than the steps that it saves, so the share falls in proportion.
+_DEAR_COLUMNS = 200
+# Weightings are evaluated in groups of about this many numbers, which fit the cache.
+_CACHED = 20_000
 
 
 class _Gram:
@@ -94,11 +98,13 @@ class Descent:
 
     def _move(self) -> None:
         self.eta = self.sample.offset + self.values @ self._x
-        used = self.weights > 0
-        value, r, h = self.sample.terms(self.eta if self.sample.family.quadratic else self.eta * used)
-        with np.errstate(all="ignore"):
-            self._losses = -(self.weights * value).sum(1)
-            self._residuals, self._curvatures = self.weights * r, self.weights * h
+        self._losses, (self._residuals, self._curvatures) = np.empty(len(self.eta)), np.empty((2, *self.eta.shape))
+        for some in blocks(len(self.eta), _CACHED // self.eta.shape[1]):
+            eta, weights = self.eta[some], self.weights[some]
+            value, r, h = self.sample.terms(eta if self.sample.family.quadratic else eta * (weights > 0))
+            with np.errstate(all="ignore"):
+                self._losses[some] = -np.vecdot(weights, value)
+                self._residuals[some], self._curvatures[some] = weights * r, weights * h
 
     def _admit(self, limit: float) -> bool:
         """If any column outside pulls harder than the limit, let in the strongest, and those close behind."""
@@ -120,9 +126,9 @@ class Descent:
         safe, bold = old.copy(), old.copy()
         near = (old != 0) | (np.abs(pulls) >= 0.95 * limits)
         for k in pending:
-            if not exact:
-                self._refresh(k, 0.0 if fresh else _STALE)
             some = np.flatnonzero(near[k])
+            if not exact:
+                self._refresh(k, 0.0 if fresh else _STALE * min(len(some) / _DEAR_COLUMNS, 1))
             part, start = self._grams[k].of(self.columns[some]), old[k, some]
             c = pulls[k, some] + part @ start
             part.flat[:: len(some) + 1] += shape.ridge * penalised[some]

@@ -12,7 +12,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, nonzero
 from wilks.sparse.design import Design
-from wilks.sparse.sample import Refit, Sample, refit
+from wilks.sparse.sample import Refit, Sample, gram, refit
 from wilks.sparse.subsets import searched
 
 _PATIENCE, _MOST_COLUMNS, _MOST_WHOLE = 10, 300, 1000
@@ -71,11 +71,13 @@ def steadied(sample: Sample, fit: Refit) -> tuple[Refit, Sample]:
         return fit, sample
     adjusted, eta, binomial = sample, None, sample.family.name == "binomial"
     leverage = len(fit.columns) * sample.weights / sample.weights.sum()
+    x = sample.x[fit.columns]
     for _ in range(6):
+        if eta is not None:
+            curvatures = sample.weights * sample.terms(eta)[2]
+            leverage = curvatures * np.maximum(np.einsum("ij,ij->j", np.linalg.inv(gram(x, curvatures)) @ x, x), 0)
         weights = sample.weights + binomial * leverage
         adjusted = replace(sample, y=(sample.weights * sample.y + leverage / 2) / weights, weights=weights)
         fit = refit(adjusted, fit.columns, eta)
         eta = fit.eta
-        rooted = sample.x[fit.columns] * np.sqrt(sample.weights * sample.terms(eta)[2])
-        leverage = (np.linalg.qr(rooted.T)[0] ** 2).sum(1)
     return fit, adjusted

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -123,9 +124,13 @@ class LocalFit:
         values = self._directly(cells.x) if few or not lattice else self.roughly(cells.x, lattice)
         return values[:, 0], np.minimum(values[:, -1] * cells.squares / cells.weight, 1.0)
 
+    @cached_property
+    def _own(self) -> tuple[Array, Array]:
+        return self.at_cells()
+
     def variances(self) -> Array:
         """The variance of each cell's y, from the residuals of a least-squares fit that leaves its rows out in turn."""
-        cells, (fitted, leverage) = self.cells, self.at_cells()
+        cells, (fitted, leverage) = self.cells, self._own
         noise, known = cells.noise(fitted), leverage < 0.999
         noise = noise / np.where(known, 1 - leverage, 1.0) / np.maximum(1 - leverage, _LEAST_LEFT)
         # A row that is its own fit says nothing of its noise, and takes that of the others.
@@ -139,7 +144,7 @@ class LocalFit:
         cells = self.cells
         even = cells.squares / cells.weight**2
         # Undo what leaving a row out adds, or the rows at an edge would speak for all the rest.
-        variances = variances * np.maximum(1 - self.at_cells()[1], _LEAST_LEFT)
+        variances = variances * np.maximum(1 - self._own[1], _LEAST_LEFT)
         rows = replace(cells, y=variances / even, weight=cells.count.astype(float))
         wide = replace(
             self.windows, cells=rows, degree=0, bandwidth=wider * self.windows.bandwidth, least_rows=NOISE_ROWS

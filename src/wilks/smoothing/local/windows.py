@@ -153,6 +153,11 @@ class Windows:
             u = offsets[0] * rates
         else:
             u = np.sqrt(sum((offset * rates[:, [k]]) ** 2 for k, offset in enumerate(offsets)))
+            inside = u <= self.kernel.reach * (1 + 1e-9)
+            # The cells are found along the first column alone. A slope is dear enough to pay for a second cut.
+            if self.degree and (width := max(inside.sum(1).max(), 1)) < 0.7 * u.shape[1]:
+                kept = np.argsort(~inside, 1, kind="stable")[:, :width] + u.shape[1] * np.arange(len(u))[:, None]
+                index, u, *offsets = (values.take(kept) for values in (index, u, *offsets))
         # Rounded x can put a row just on the edge, where a change of units must not decide whether it is in.
         kernel = self.kernel(u if self.kernel.name != "uniform" else u * (1 - 1e-10)) / self.kernel(0.0)
         basis = np.empty((len(some), len(self.terms), index.shape[1]))

@@ -77,14 +77,14 @@ def inverse_problem(
     labels = [f"theta[{k}]" for k in range(p)] if names is None else list(map(str, names))
     if len(labels) != p or len(set(labels)) != p:
         raise WilksError(f"names= needs {p} different names, one for each column of the operator.")
-    tau = _deviations(operator_sigma, "operator_sigma=", matrix.shape)
-    noise = _deviations(sigma, "sigma=", values.shape)
+    tau = _variances(operator_sigma, "operator_sigma=", matrix.shape)
+    noise = _variances(sigma, "sigma=", values.shape)
     if not noise.all():
         raise WilksError("sigma= must be positive in every row. For a nearly exact y, give a small value.")
     options = {"sigma": sigma, "operator_sigma": operator_sigma} | ({} if rank is None else {"rank": rank})
     arguments = _Call.of(None, None, options, function="inverse_problem")
     with np.errstate(all="ignore"):
-        return InverseFit(Measured(matrix, values, tau**2, noise**2), labels, rank, arguments)
+        return InverseFit(Measured(matrix, values, tau, noise), labels, rank, arguments)
 
 
 class _Call(Arguments):
@@ -98,14 +98,14 @@ def _array(values: Any, what: str) -> Array:
     except (TypeError, ValueError):
         raise WilksError(f"{what} must hold real numbers, in rows of one length.") from None
     require_finite(np.atleast_1d(array), what, RowNames())
-    return np.array(array)
+    return np.asarray(array)
 
 
-def _deviations(values: Any, what: str, shape: tuple[int, ...]) -> Array:
+def _variances(values: Any, what: str, shape: tuple[int, ...]) -> Array:
     if ((array := _array(values, what)) < 0).any():
         raise WilksError(f"{what} is a standard deviation, so it cannot be negative; got {array.min():g}.")
     try:
-        return np.broadcast_to(array, shape)
+        return np.broadcast_to(np.square(array), shape)
     except ValueError:
         raise WilksError(f"{what} has shape {array.shape}. Give one number, or a shape that fits {shape}.") from None
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from wilks.core.arrays import Array, nonzero
+from wilks.core.arrays import Array, blocks, nonzero
 from wilks.core.conditioning import condition
 from wilks.data.splines import sieve
 from wilks.inference.covariance import covariance
@@ -20,7 +20,7 @@ from wilks.results.least_squares import least_squares
 
 #: Sizes count the constant, so the first is a line.
 SIZES = (2, 3, 4, 5, 6, 7, 9, 11, 14, 18, 23)
-_DRAWS, _MOST_CROSSED = 2000, 4
+_DRAWS, _MOST_CROSSED, _BLOCK = 2000, 4, 2048
 # The chance that noise alone does not raise the size.
 _KEEP = 0.8
 
@@ -44,8 +44,12 @@ class Spline(NamedTuple):
             knots[1:-1] = (knots + np.linspace(low, high, len(knots)))[1:-1] / 2
         state["size"] = len(knots) - 1
         sieve(knots if len(knots) > 2 else distinct[[0, 1, -1]], state=state)
-        del state["centre"]
-        return cls(state), sieve(x, state=state).values
+        state["centre"], values = np.zeros(state["size"]), np.empty((state["size"], len(x)))
+        for some in blocks(len(x)):
+            values[:, some] = sieve(x[some], state=state).values
+        state["centre"] = values.mean(1)
+        values -= state["centre"][:, None]
+        return cls(state), values
 
     def __call__(self, x: Array, derivative: int = 0) -> Array:
         """(len(x), count)."""
@@ -67,11 +71,23 @@ def _expanded(z: Array, count: int) -> Array:
 
 
 def orthonormal(columns: Array, earlier: Array) -> Array:
-    """Orthonormal rows that span what the rows of ``columns`` add to the orthonormal rows ``earlier``."""
-    columns = columns / nonzero(np.linalg.norm(columns, axis=1))[:, None]
-    columns -= columns @ earlier.T @ earlier
-    values, axes = np.linalg.eigh(columns @ columns.T)
-    return (axes[:, values > 1e-11] / np.sqrt(values[values > 1e-11])).T @ columns
+    """Orthonormal rows that span what the rows of ``columns`` add to the orthonormal rows ``earlier``.
+
+    They overwrite ``columns``, which can be the largest array of a fit.
+    """
+    size = np.sqrt(nonzero(np.vecdot(columns, columns)))
+    _take_out(columns, earlier)
+    values, axes = np.linalg.eigh(columns @ columns.T / size / size[:, None])
+    turn = (axes[:, values > 1e-11] / np.sqrt(values[values > 1e-11])).T / size
+    for some in blocks(columns.shape[1], _BLOCK):
+        columns[: len(turn), some] = turn @ columns[:, some]
+    return columns[: len(turn)]
+
+
+def _take_out(columns: Array, earlier: Array) -> None:
+    along = columns @ earlier.T
+    for some in blocks(columns.shape[1], _BLOCK):
+        columns[:, some] -= along @ earlier[:, some]
 
 
 class Candidate(NamedTuple):
@@ -103,13 +119,13 @@ class Sieve:
     def __init__(self, y: Array, x: Array, controls: Array, instruments: Sequence[Array], rows: Selection) -> None:
         self.y, self.x, self.controls, self.rows = y - y.mean(), x, controls, rows
         constant = np.full((1, len(x)), len(x) ** -0.5)
-        self.known = np.vstack([constant, orthonormal(controls, constant)])
+        self.known = np.vstack([constant, orthonormal(controls.copy(), constant)])
         crossed = itertools.combinations(instruments if len(instruments) <= _MOST_CROSSED else (), 2)
         products = [((a - a.mean()) * (b - b.mean()))[None] for a, b in crossed]
         raw = np.vstack([*(_expanded(z, 3) for z in instruments), *products])
         raw /= nonzero(np.linalg.norm(raw, axis=1))[:, None]
         #: A few functions of every instrument, and the one column of which there are more as the curve grows.
-        self.base, self.index, self.several = orthonormal(raw, self.known), instruments[0], len(instruments) > 1
+        self.base, self.index, self.several = orthonormal(raw.copy(), self.known), instruments[0], len(instruments) > 1
         if self.several:
             index = np.linalg.lstsq(self.base @ raw.T, self.base @ x, rcond=1e-6)[0] @ raw
             self.index = np.round((index - index.mean()) / (index.std() or 1.0), 9)
@@ -144,7 +160,7 @@ class Sieve:
         (spline, columns), instruments, n = Spline.of(self.x, size - 1), self.instruments(size), len(self.x)
         if not len(columns) == size - 1 <= len(instruments) or len(instruments) + len(self.known) > n / 2:
             return None
-        columns = columns - columns @ self.known.T @ self.known
+        _take_out(columns, self.known)
         values, axes = np.linalg.eigh(columns @ columns.T)
         if values[0] <= 1e-12 * n:
             return None
@@ -153,19 +169,15 @@ class Sieve:
         )
         if correlations[-1] < 1e-6:
             return None
+        strength = n * correlations[-1] ** 2 / (len(instruments) - size + 2)
         fitted = right @ instruments
+        del instruments
         weights = (axes / np.sqrt(values) @ left / correlations) @ fitted
         coefficients = weights @ self.y
         residuals = self.y - self.known @ self.y @ self.known - coefficients @ columns
-        leverage = np.minimum((fitted**2).sum(0) + (self.known**2).sum(0), 0.9)
-        strength = n * correlations[-1] ** 2 / (len(instruments) - size + 2)
-        return Candidate(
-            spline,
-            coefficients,
-            self.by_unit(weights * residuals / (1 - leverage)),
-            min(correlations[-1], 1.0),
-            strength,
-        )
+        leverage = np.minimum(np.einsum("ij,ij->j", fitted, fitted) + (self.known**2).sum(0), 0.9)
+        weights *= residuals / (1 - leverage)
+        return Candidate(spline, coefficients, self.by_unit(weights), min(correlations[-1], 1.0), strength)
 
     def final(self, found: Candidate, points: Array) -> Final:
         """Least squares on the fitted columns, of a response that leaves the residuals of the real ones."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import EPS, Array, nonzero, triangular
+from wilks.core.arrays import EPS, Array, blocks, nonzero, triangular
 from wilks.instrumented.anderson_rubin import Pieces
 
 _ROUNDS = 500
@@ -23,11 +24,26 @@ class Measured(NamedTuple):
 
     def noise(self, theta: Array) -> Array:
         """The variance of each residual."""
-        return self.variance + self.operator_variance @ theta**2
+        return self.variance + np.einsum("ij,j->i", self.operator_variance, theta**2)
+
+    def row_noise(self, scale: Array) -> Array:
+        """The mean variance in each row of ``operator / scale``. Unlike a product, einsum copies no broadcast array."""
+        return np.asarray(np.einsum("ij,j->i", self.operator_variance, 1 / scale**2) / len(scale))
+
+    def column_noise(self, weights: Array) -> Array:
+        """The weighted sum of the variances in each column."""
+        return np.asarray(np.einsum("i,ij->j", weights, self.operator_variance))
 
     def pulls(self, theta: Array) -> Array:
         """The residuals over their standard deviations. At the true θ they are independent standard normals."""
         return (self.y - self.operator @ theta) / np.sqrt(self.noise(theta))
+
+
+def _factor(rows: Callable[[slice], Array], variance: Array, p: int) -> Array:
+    """The triangular factor of some rows over their standard deviations, from those of blocks of them."""
+    parts = blocks(len(variance), max(4096, 20 * p))
+    factors = [triangular(rows(some) / np.sqrt(variance[some, None])) for some in parts]
+    return factors[0] if len(factors) == 1 else triangular(np.vstack(factors))
 
 
 class Spectrum(NamedTuple):
@@ -44,17 +60,17 @@ class Spectrum(NamedTuple):
     def of(cls, data: Measured) -> Spectrum:
         """Columns are scaled by their noise, and an exact one as if it had very little."""
         (n, p), scale = data.operator.shape, np.sqrt(data.operator_variance.mean(0))
-        size = nonzero(np.abs(data.operator).max(0))
+        size = nonzero(np.maximum(data.operator.max(0), -data.operator.min(0)))
         if scale.any():
             scale = np.where(scale > 0, scale, 1e-7 * size)
         else:  # θ keeps its own metric, unless its coordinates are plainly in different units
             scale = size if size.max() > 1e6 * size.min() else np.ones(p)
-        noise = data.operator_variance / scale**2
-        rows = np.sqrt(noise.mean(1) if noise.any() else data.variance)
-        rows = np.where(rows > 0, rows, rows[rows > 0].min())[:, None]
-        noise /= rows**2
-        _, values, right = np.linalg.svd(triangular(data.operator / scale / rows), full_matrices=False)
-        edge = np.sqrt(noise.sum(0).max()) + np.sqrt(noise.sum(1).max())
+        noise = data.row_noise(scale)
+        rows = noise if noise.any() else data.variance
+        rows = np.where(rows > 0, rows, rows[rows > 0].min())
+        factor = _factor(lambda some: data.operator[some] / scale, rows, p)
+        _, values, right = np.linalg.svd(factor, full_matrices=False)
+        edge = np.sqrt((data.column_noise(1 / rows) / scale**2).max()) + np.sqrt(p * (noise / rows).max())
         return cls(values, right, scale, float(edge), float(values[0] * EPS * max(n, p) ** 0.5 * 8))
 
     def span(self, rank: int) -> Array:
@@ -78,10 +94,10 @@ class Ratio(NamedTuple):
     def near(cls, data: Measured, span: Array, theta: Array, *, balanced: bool) -> Ratio:
         """For θ within ``span``. If ``balanced``, the noise is averaged so that the slope at θ is that of Q."""
         noise = data.noise(theta)
-        factor = triangular(np.column_stack([data.operator @ span, data.y]) / np.sqrt(noise)[:, None])
+        factor = _factor(lambda some: np.column_stack([data.operator[some] @ span, data.y[some]]), noise, len(span))
         k, mass = span.shape[1], data.pulls(theta) ** 2 * balanced + 1e-12
         weights, axes = mass / mass.sum() / noise, span @ np.linalg.inv(factor[:k, :k])
-        _, sizes, turn = np.linalg.svd(np.sqrt(weights @ data.operator_variance)[:, None] * axes, full_matrices=False)
+        _, sizes, turn = np.linalg.svd(np.sqrt(data.column_noise(weights))[:, None] * axes, full_matrices=False)
         left = float((factor[k:, k] ** 2).sum())
         return cls(axes @ turn.T, turn @ factor[:k, k], left, sizes**2, float(weights @ data.variance))
 
@@ -165,5 +181,5 @@ def _unseen(data: Measured, spectrum: Spectrum, k: int, theta: Array) -> float:
     Each dropped direction is taken to hold as much of θ as the last third of those kept do on average.
     """
     last = spectrum.right[2 * k // 3 : k] @ (theta * spectrum.scale)
-    rows = (data.operator_variance / spectrum.scale**2).mean(1) / data.noise(theta)
+    rows = data.row_noise(spectrum.scale) / data.noise(theta)
     return float((len(theta) - k) * (last**2).mean() * rows.mean())

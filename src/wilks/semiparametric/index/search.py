@@ -9,7 +9,6 @@ import numpy as np
 from wilks.core.arrays import Array, nonzero
 from wilks.semiparametric.index.bases import squared_distances
 from wilks.semiparametric.index.ridge import Fitted, complement, orthonormal, refined, trust, tuned
-from wilks.smoothing.local.windows import inverted
 
 #: Starts are tried on this many rows, and then on more until the new direction stands out.
 _ROWS = (1500, 6000, 24_000)
@@ -31,17 +30,17 @@ def _gradients(z: Array, y: Array, centres: int) -> Array:
     """
     z, y = z[:, : 16 * centres], y[: 16 * centres]
     (d, n), terms = z.shape, np.vstack([np.ones(len(y)), z])
-    first, second = np.triu_indices(d + 1)
-    products, metric = np.vstack([terms[first] * terms[second], terms * y]), np.eye(d)
+    (first, second), places = np.triu_indices(d + 1), np.empty((d + 1, d + 1), np.intp)
+    places[first, second] = places[second, first] = np.arange(len(first))
+    products, metric = np.vstack([*(terms[k] * terms[k:] for k in range(d + 1)), terms * y]), np.eye(d)
     for share, floor in ((0.3, 0.15), (0.2, 0.04), (0.12, 0.0)):
         seen = np.linalg.cholesky(metric).T @ z
         distances, near = squared_distances(seen[:, :centres], seen), min(max(int(share * n), 5 * d), n - 1)
         reach = np.partition(distances, near, axis=1)[:, [near]] + 1e-6
         sums = np.maximum(1 - distances / reach, 0) @ products.T
-        moments = np.empty((len(sums), d + 1, d + 1))
-        moments[:, first, second] = moments[:, second, first] = sums[:, : len(first)]
+        moments = sums.take(places, 1)
         moments[:, 1:, 1:] += 0.01 * moments[:, :1, :1] * np.eye(d)
-        slopes = (inverted(moments) @ sums[:, len(first) :, None])[:, 1:, 0]
+        slopes = np.linalg.solve(moments, sums[:, len(first) :, None])[:, 1:, 0]
         outer = slopes.T @ slopes
         metric = outer / (np.linalg.norm(outer) or 1.0) + floor * np.eye(d)
     return outer

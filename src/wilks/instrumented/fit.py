@@ -154,7 +154,9 @@ class InstrumentedFit(Tabled):
         return ax
 
     def _spread(self, method: str, cov: str | None) -> Spread:
-        found = spread(self._fit.analysis, cov or ("model" if method == "wald" else None))
+        kind = cov or ("model" if method == "wald" else None)
+        # Every row of a table asks for it, and it costs a pass over the data.
+        found = self._fit.analysis.cached(("spread", repr(kind)), lambda analysis: spread(analysis, kind))
         equal = ", with equal noise" * (str(cov or method).lower() in ("wald", "model", "observed"))
         return found._replace(
             guarantee=f"asymptotic, for the structural value, if the instruments are valid and strong{equal}"

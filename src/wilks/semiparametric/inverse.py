@@ -226,7 +226,7 @@ class InverseFit(Tabled):
         df = np.full(p, self.n - self.rank if found.excess > 1 else np.inf)
         promise = f"{kind}, for {target}, if the noise is as stated"
         promise += " and those dropped hold no more of θ, each, than the last ones kept" * (self.rank < p)
-        return Spread(found.covariance * (1 if found.converged else np.nan), df, "wald", promise)
+        return Spread(found.covariance if found.converged else np.broadcast_to(np.nan, (p, p)), df, "wald", promise)
 
     def _stretch(self, k: int) -> float:
         """The true variance over the one that the chi-square's curvature implies."""

@@ -106,7 +106,7 @@ def _directions(offsets: Array, m: int) -> Array:
     """The first principal ones, as columns."""
     if len(offsets) > offsets.shape[1]:
         return np.linalg.eigh(offsets.T @ offsets)[1][:, : -m - 1 : -1]
-    return np.linalg.svd(offsets, full_matrices=False)[2][:m].T
+    return np.linalg.qr(offsets.T @ np.linalg.eigh(offsets @ offsets.T)[1][:, : -m - 1 : -1])[0]
 
 
 def _same_sheet(near: Array, m: int) -> Array:

@@ -49,7 +49,9 @@ def _ratios(x: Array) -> tuple[Array, Array]:
         for step, size in enumerate(sizes):
             # The farthest of all may be outliers.
             near = offsets[order[: min(size, n - n // 20) : size // _MOST_ROWS + 1]]
-            variances = np.linalg.svd(near - near.mean(0), compute_uv=False)[: len(near) // 4 + 1] ** 2
+            near -= near.mean(0)
+            products = near.T @ near if len(near) > d else near @ near.T
+            variances = np.linalg.eigvalsh(products)[::-1][: len(near) // 4 + 1]
             variances += 1e-10 * variances[0] + TINY
             ratios[probe, step, : len(variances) - 1] = variances[1:] / variances[:-1]
     return sizes, np.median(ratios, axis=0)

@@ -107,3 +107,22 @@ def test_tied_responses_give_exact_ties(mean):
         )
         assert (row["estimate"], row["p_value"]) == (0, 1)
         assert row["lower"] <= 0 <= row["upper"]
+
+
+def small_group(seed, n, size, tau):
+    rng, group = np.random.default_rng(seed), np.arange(n) < size
+    x, noise = rng.normal(size=n), rng.exponential(size=n) + np.log1p(-tau)
+    return wilks.fit("y ~ x + group", {"x": x, "group": 1.0 * group, "y": noise * (1 + 2 * group)}, quantile=tau)
+
+
+@pytest.mark.slow
+def test_a_small_group_among_many_rows_covers():
+    assert small_group(0, 4000, 100, 0.5).table()["method"].tolist() == ["jackknife", "jackknife", "rank"]
+    assert_rate([0 in small_group(seed, 4000, 100, 0.5).interval("group") for seed in range(150)], 0.95)
+
+
+def test_a_small_group_is_fitted_exactly():
+    fit = small_group(210, 16_000, 150, 0.1)
+    below = np.cumsum(fit.residuals() < -1e-9)
+    assert 14 <= below.iloc[149] <= 15
+    assert 1597 <= below.iloc[-1] <= 1600

@@ -7,6 +7,7 @@ Koenker 1997).
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,13 @@ class CheckLoss(Objective):
         fitted = self.design.times(theta)
         residuals = self.y - fitted
         return residuals * (np.abs(residuals) > 1e3 * EPS * (np.abs(fitted) + np.abs(fitted).mean() + self._typical))
+
+    @functools.cached_property
+    def leverage(self) -> Array:
+        """Each row's, under least squares."""
+        size = np.outer(*[np.sqrt(nonzero((gram := self.design.gram()).diagonal()))] * 2)
+        inverse = np.linalg.pinv(gram / size, hermitian=True) / size
+        return np.concatenate([self.design.block(rows).quadratic(inverse) for rows in self.design.blocks])
 
     def fuzz(self, theta: Array) -> Array:
         """A generous bound on the rounding in each coordinate of a vertex."""
@@ -118,14 +126,12 @@ class CheckLoss(Objective):
                 x, gains = np.column_stack([x, held[0] / length]), np.r_[gains, (held[1] - held[0] @ near) / length]
                 bounds = np.vstack([bounds, [-np.inf, np.inf]])
             # The dual: each row's slope lies between τ - 1 and τ, and the slopes balance. Its prices are θ.
-            found = linprog(
-                -gains / unit,
-                A_eq=x / size[:, None],
-                b_eq=-pull / size,
-                bounds=bounds,
-                method="highs-ds",
-                options=_HIGHS,
-            )
+            for method in ("highs-ds", "highs-ipm"):  # the simplex method can lose its way among many rows
+                found = linprog(
+                    -gains / unit, None, None, x / size[:, None], -pull / size, bounds, method, options=_HIGHS
+                )
+                if found.status in (0, 2):
+                    break
             if found.status == 0:
                 theta = near - found.eqlin.marginals * unit / size
                 crossed = ~free & ((self.y - self.design.times(theta) < 0) != below) if len(rows) < self.n else ~free
@@ -139,7 +145,8 @@ class CheckLoss(Objective):
                 if found.status == 2:
                     return None
                 raise WilksError(f"The quantile's linear programme failed: {found.message} Rescale extreme values.")
-            band *= 3
+            # The plane is least sure at rows of high leverage, such as those of a small group.
+            band, distance = 3 * band, np.abs(residuals) / nonzero(self.leverage)
 
 
 _HIGHS = {"presolve": False, "primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}

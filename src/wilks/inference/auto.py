@@ -43,7 +43,7 @@ def choose(analysis: Analysis, targets: Targets, gradients: Array) -> tuple[Arra
             "the fit is penalised, so room for its bias is added" if shrunk else "it holds even if the model is wrong",
         ),
         (lambda: analysis.penalised, "profile", "the fit is penalised"),
-        (lambda: ranks.suits(analysis, targets), "rank", "it holds for a quantile of few rows"),
+        (lambda: ranks.suits(analysis, targets, gradients), "rank", "it holds for a quantile of few rows"),
         (lambda: optimum.objective.rank_scores, "jackknife", "it holds even if the model is wrong"),
         (few_outcomes, "neyman", "there are few counts, and every outcome can be listed"),
         (lambda: optimum.at_edge.any(), "profile", "the support depends on a parameter"),

@@ -124,5 +124,5 @@ def _approach(objective: CheckLoss) -> Array:
         width = np.quantile(np.abs(stage.y - stage.design.times(theta[0])), share)
         if width > 0:
             stage.loss = _Rounded(tau, width)
-            theta = solve(stage, theta, tolerance=0.1, iterations=12).theta
+            theta = solve(stage, theta, tolerance=0.1, iterations=40).theta
     return theta[0]

@@ -121,3 +121,34 @@ def test_skipping_light_units_moves_no_end_by_a_thousandth_of_the_width(monkeypa
     exact = wilks.fit(NORMAL, x).table()
     moved = (quick[["lower", "upper"]] - exact[["lower", "upper"]]).abs().max(axis=1)
     assert (moved < 1e-3 * (exact["upper"] - exact["lower"])).all()
+
+
+def test_few_rows_settle_the_df_of_one_level_among_many(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=1500), "site": np.arange(1500) % 130, "y": rng.normal(size=1500)}
+    quick = quiet("y ~ x + C(site)", data).table()
+    monkeypatch.setattr(row_sums, "_EXACT_WORK", np.inf)
+    assert_allclose(quick["df"].drop("x"), quiet("y ~ x + C(site)", data).table()["df"].drop("x"), rtol=2e-3)
+
+
+@pytest.mark.parametrize("options", [{"resistant": True}, {"family": "gaussian", "link": "log"}], ids=str)
+def test_rows_of_low_rank_give_the_answer_of_whole_matrices(options, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(14, 400))
+    data = {f"x{k}": column for k, column in enumerate(x)} | {"y": np.exp(x[0] / 2) + rng.normal(0, 0.7, 400)}
+    narrow = quiet("y ~ .", data, **options).table().drop(columns="method")
+    monkeypatch.setattr(spectral_sums, "_SMALL", 99)
+    assert_allclose(narrow, quiet("y ~ .", data, **options).table().drop(columns="method"), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"_WIDEST": 1, "_DRAWN_CELLS": 8000}, {"_MANY": np.inf, "_EXACT_WORK": 0}], ids=["drawn", "bounded"]
+)
+def test_the_df_of_many_parameters_move_no_end_by_a_thousandth_of_the_width(settings, monkeypatch):
+    x = np.random.default_rng(0).standard_t(8, 6000)
+    usual = wilks.fit(NORMAL, x).table()
+    for name, value in settings.items():
+        monkeypatch.setattr(spectral_sums, name, value)
+    found = wilks.fit(NORMAL, x).table()
+    assert (found["df"] != usual["df"]).all()
+    assert_allclose((found - usual[["lower", "upper"]])[["lower", "upper"]].div(4 * usual["se"], axis=0), 0, atol=1e-3)

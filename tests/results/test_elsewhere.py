@@ -238,7 +238,7 @@ def test_runs_are_told_apart_at_any_origin_and_by_their_clusters(tmp_path):
 
 def test_the_plot_counts_every_refit():
     toys = logit().toys(30)
-    panels = toys.plot(Figure().add_subplot()).figure.axes
+    panels = toys.plot(ax=Figure().add_subplot()).figure.axes
     assert [(ax.get_xlabel(), sum(bar.get_height() for bar in ax.patches)) for ax in panels] == [
         ("Intercept", 30),
         ("x", 30),

@@ -65,15 +65,11 @@ class DispersedIndex(Objective):
         return Expansion(value, gradient, hessian, EPS * size, np.ones(len(value)), np.zeros((len(value), 0)))
 
     def units(self, theta: Array, at: Expansion, *, expected: bool = False) -> Units:
-        def derivatives(rows: slice) -> tuple[Array, Array]:
+        def narrow(rows: slice) -> tuple[Array, Array, Array]:
             block = self.index.design.block(rows)
-            x, (_, r, s, k, mixed, bend) = (
-                block.full().T,
-                (term[0, :, None] for term in self._terms(block, theta[None], rows, None)),
-            )
-            curvature = np.empty((len(x), self.p, self.p))
-            curvature[:, :-1, :-1], curvature[:, -1, -1:] = (k * x)[:, None] * x[:, :, None], bend
-            curvature[:, -1, :-1] = curvature[:, :-1, -1] = mixed * x
-            return np.hstack([r * x, s]), curvature
+            _, r, s, k, mixed, bend = (term[0] for term in self._terms(block, theta[None], rows, None))
+            slopes = np.zeros((len(r), self.p, 2))
+            slopes[:, :-1, 0], slopes[:, -1, 1] = block.full().T, 1.0
+            return np.column_stack([r, s]), np.column_stack([k, mixed, mixed, bend]).reshape(-1, 2, 2), slopes
 
-        return GeneralUnits(blocks(self.n, 2_000_000 // self.p**2), derivatives)
+        return GeneralUnits.of_indices(blocks(self.n, 2_000_000 // self.p**2), narrow)

@@ -127,12 +127,11 @@ class LinearIndex(Objective):
             above, below = weighted(sides, combined(self.weights, None, rows))
             return (above - below) / (2 * step), (above + below - 2 * k[rows]) / step**2
 
-        def derivatives(rows: slice) -> tuple[Array, Array]:
-            x = self.design.block(rows).full().T
-            return x * r[rows, None], k[rows, None, None] * x[:, None] * x[:, :, None]
+        def narrow(rows: slice) -> tuple[Array, Array, Array]:
+            return r[rows, None], k[rows, None, None], self.design.block(rows).full().T[..., None]
 
         if k.min() < -1e-12 * k.max():
-            return GeneralUnits(blocks(self.n, 2_000_000 // self.p**2), derivatives)
+            return GeneralUnits.of_indices(blocks(self.n, 2_000_000 // self.p**2), narrow)
         return IndexUnits(self.design, r, np.maximum(k, 0.0), None if self.quadratic else drift)
 
     def _expected(self, eta: Array) -> Array:

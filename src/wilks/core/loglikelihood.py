@@ -124,12 +124,6 @@ class LogLikelihood(RowObjective):
             part = function.narrow[function.part_of(rows.start)]
             (alone, used), first = self._alone(part, self.weights), part.rows.start
             own = slice(rows.start - first, rows.stop - first)
-            return *alone._by_row(stencil.along(used), fine.along(used), own), used
+            return *alone._by_row(stencil.along(used), fine.along(used), own), np.eye(self.p)[:, used]
 
-        def derivatives(rows: slice) -> tuple[Array, Array]:
-            *found, used = narrow(rows)
-            scores, curvature = np.zeros((len(found[0]), self.p)), np.zeros((len(found[0]), self.p, self.p))
-            scores[:, used], curvature[:, used[:, None], used] = found
-            return scores, curvature
-
-        return GeneralUnits(self._blocks(), derivatives, narrow=narrow)
+        return GeneralUnits.of_indices(self._blocks(), narrow)

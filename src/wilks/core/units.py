@@ -72,8 +72,19 @@ class GeneralUnits:
     #: If that pays: compiles a function of a block's derivatives and of a whitener, and runs it on every block. The
     #: function returns a mask of rows and some sums, and this the numbers of those rows and the totals.
     compiled: Callable[[Callable[..., Any], Array], list[Array]] | None = None
-    #: If a block depends on few coordinates: its derivatives in just those, and which they are.
+    #: If each row's curvature has a low rank q: its (m, q) scores and (m, q, q) curvatures in just q indices, and the
+    #: slopes of those indices, as (p, q) for a whole block or (m, p, q).
     narrow: Callable[[slice], tuple[Array, Array, Array]] | None = None
+
+    @classmethod
+    def of_indices(cls, blocks: list[slice], narrow: Callable[[slice], tuple[Array, Array, Array]]) -> GeneralUnits:
+        """Rows that depend on θ through a few linear indices."""
+        return cls(blocks, lambda rows: widened(*narrow(rows)), narrow=narrow)
+
+
+def widened(scores: Array, curvature: Array, slopes: Array) -> tuple[Array, Array]:
+    """Derivatives in some indices as derivatives in the coordinates, given the indices' slopes in those."""
+    return (slopes @ scores[..., None])[..., 0], slopes @ curvature @ slopes.mT
 
 
 Units = IndexUnits | PartUnits | GeneralUnits

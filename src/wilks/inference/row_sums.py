@@ -19,7 +19,7 @@ LONE = 1 - 1e-8
 _EXACT_WORK = 3e8
 # Bounds on 1/df this close give t quantiles within 0.1% of each other, up to the 99% level.
 _CLOSE = 5e-4
-_HEAVY = 1e-3
+_HEAVY, _FEW = 1e-3, 120
 _MANY = 100_000
 _DRAWN = 20_000
 _TILE_CELLS = 500_000
@@ -104,7 +104,11 @@ class RowSums:
         base, least, most, light = power_sums(design, slopes, None, weights)[1].T
         if len(unsure := np.flatnonzero(small | (most - least > _CLOSE))):
             part = design if small else design.subset(np.flatnonzero(heavy))
-            exact = self._frobenius(part, slopes[unsure], (share * k / copies)[heavy])
+            sizes, exact = (share * k / copies)[heavy], np.full(len(unsure), np.nan)
+            if not small and min(self.p, part.n) > _FEW:
+                exact = self._by_few_rows(part, slopes[unsure], sizes, weights[2, heavy])
+            if (left := np.isnan(exact)).any():
+                exact[left] = self._frobenius(part, slopes[unsure[left]], sizes)
             most[unsure] = np.minimum(most[unsure], (np.sqrt(exact) + np.sqrt(light[unsure])) ** 2)
         return 1 / (base + most)
 
@@ -130,6 +134,18 @@ class RowSums:
         design, k = units.design if isinstance(rows, slice) else units.design.subset(rows), units.stiffness[rows]
         drift = np.array(units.drift(rows)) if units.drift else np.zeros((0, len(k)))
         return Drawn(design, k, self.leverage[rows], self.copies[rows], 1 / chance[rows], drift)
+
+    def _by_few_rows(self, design: Design, slopes: Array, weights: Array, bounds: Array) -> Array:
+        """``_frobenius`` where a few rows settle it, as they do for one level of many; otherwise NaN."""
+        whitener, found = np.asfortranarray(self.whitener), []  # which a sparse product need not copy
+        for slope in slopes:
+            squares = design.times(slope) ** 2
+            few, rest = np.split(np.argpartition(-(each := bounds * squares * squares), _FEW), [_FEW])
+            whitened = design.block(few).times(whitener) * np.sqrt(squares[few] * weights[few])
+            least = np.sum((whitened.T @ whitened) ** 2)
+            most = (np.sqrt(least) + np.sqrt(each[rest].sum())) ** 2
+            found.append(most if most - least < _CLOSE / 10 else np.nan)
+        return np.array(found)
 
     def _frobenius(self, design: Design, slopes: Array, weights: Array) -> Array:
         def chunk(some: Array) -> Array:

@@ -7,13 +7,13 @@ Each unit's whitened curvature ``Pᵢ = W Hᵢ W'`` is held as eigenvalues and e
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from wilks.core.arrays import Array, blocks, outer_rows, total
-from wilks.core.units import GeneralUnits, IndexUnits, PartUnits, Units
+from wilks.core.arrays import GOLDEN, Array, blocks, outer_rows, total
+from wilks.core.units import GeneralUnits, IndexUnits, PartUnits, Units, widened
 from wilks.inference.clusters import Spectra, cluster_spectra, from_factors, gathered_spectra, joined, padded
 from wilks.inference.row_sums import LONE
 from wilks.inference.sampling import Sampling
@@ -22,6 +22,12 @@ from wilks.inference.sampling import Sampling
 # variance is then right to 1e-5, and their degrees of freedom run to hundreds.
 _MANY = 4000
 _LIGHT = 2e-3
+# Their fourth moments have r⁴ entries, so past this many dimensions a sample of so many numbers stands for them.
+_WIDEST, _DRAWN_CELLS = 40, 10_000_000
+# Up to this many dimensions, whole matrices cost less than a frame for each row.
+_SMALL = 12
+# Past this many operations, a term of 1/df that moves no end by 0.1% is estimated.
+_EXACT_WORK, _SLIGHT = 1e10, 8e-4
 _CHUNK_CELLS = 2_000_000
 
 
@@ -38,11 +44,19 @@ def _light_sums(scores: Any, flat: Any, copies: Any) -> list[Any]:
     light = xp.vecdot(flat, flat) < _LIGHT**2
     root = copies**0.5 * light[:, None]
     moved = xp.einsum("gjk,gk->gj", flat.reshape(-1, r, r), scores)
-    return [~light, *(part.T @ part for part in (scores * root, (scores + moved) * root, flat * root))]
+    parts = (scores, scores + moved, flat if r <= _WIDEST else flat[:, :0])
+    return [~light, *(part.T @ part for part in (part * root for part in parts))]
 
 
 def _sorted_block(scores: Any, curvature: Any, whitener: Any) -> list[Any]:
     return _light_sums(*_whitened(scores, curvature, whitener), 1.0)
+
+
+def _chunks(whole: Spectra, cells: int) -> Iterator[Spectra]:
+    """A few units at a time, for work that takes so many numbers a unit."""
+    return (
+        Spectra(*[field[some] for field in whole]) for some in blocks(len(whole.units), _CHUNK_CELLS // (cells or 1))
+    )
 
 
 class SpectralSums:
@@ -53,6 +67,8 @@ class SpectralSums:
         self.copies = sampling.copies()
         #: For the light units: the meat for the powers 0 and 1, and ``Σ vec(P) vec(P)'``.
         self._light = (np.zeros((r, r)), np.zeros((r, r)), np.zeros((0, 0)))
+        #: Or in place of that sum, the vec(P) of a sample of them, scaled to stand for all.
+        self._drawn = np.zeros((0, r * r))
         #: The units with their curvature as observed, if some is negative or too large for one Newton step.
         self.indefinite: Spectra | None = None
         if isinstance(units, IndexUnits):
@@ -77,45 +93,66 @@ class SpectralSums:
         self.lone_directions = np.array([direction for _, direction in lone]).reshape(-1, r)
 
     def _decompose(self, units: GeneralUnits, whitener: Array, sampling: Sampling) -> Spectra:
-        r, thinned = len(whitener), len(self.copies) > _MANY and len(whitener) <= 40
+        (r, p), index, thinned = whitener.shape, np.arange(len(self.copies)), len(self.copies) > _MANY
 
-        def sort(index: Array, scores: Array, curvature: Array, used: Array | None = None) -> list[object]:
-            # Rows that depend on few coordinates are decomposed in the space that those span.
-            frame, local = (None, whitener) if used is None else np.linalg.qr(whitener[:, used])
-            copies, q = self.copies[index, None], len(local)
-            scores, flat = (values / copies for values in _whitened(scores, curvature, local))
-            heavy, *light = _light_sums(scores, flat, copies) if thinned else (slice(None), *self._light)
-            found = Spectra(index[heavy], scores[heavy], *np.linalg.eigh(flat[heavy].reshape(-1, q, q)))
-            if frame is not None:
-                found = found._replace(scores=found.scores @ frame.T, vectors=frame @ found.vectors)
-                if thinned:
-                    light = [f @ sums @ f.T for f, sums in zip((frame, frame, np.kron(frame, frame)), light)]
-            return [[found], *light]
+        def sort(index: Array, scores: Array, curvature: Array) -> list[object]:
+            copies, chance = self.copies[index, None], min(_DRAWN_CELLS / (r * r * len(self.copies)), 1.0)
+            scores, flat = (values / copies for values in _whitened(scores, curvature, whitener))
+            heavy, *light = _light_sums(scores, flat, copies) if thinned else (index >= 0, *self._light)
+            drawn = ~heavy & (index * GOLDEN % 1 < chance) & (r > _WIDEST)
+            found = Spectra(index[heavy], scores[heavy], *np.linalg.eigh(flat[heavy].reshape(-1, r, r)))
+            return [[found], [flat[drawn] * np.sqrt(copies[drawn] / chance)], *light]
 
-        if thinned and units.compiled and sampling.cluster is None and sampling.frequency is None:
+        def sort_narrow(index: Array, scores: Array, curvature: Array, slopes: Array) -> list[object]:
+            """Each is decomposed in a frame of the few directions that its indices span."""
+            if slopes.ndim == 3 and r <= _SMALL:
+                return sort(index, *widened(scores, curvature, slopes))
+            frame, local = np.linalg.qr(whitener @ slopes)
+            copies, (scores, curvature) = self.copies[index, None], widened(scores, curvature, local)
+            scores, curvature = scores / copies, curvature / copies[..., None]
+            heavy, light = index >= 0, list(self._light)
+            if thinned and slopes.ndim == 2 and r <= _WIDEST:
+                heavy, *light = _light_sums(scores, curvature.reshape(len(index), -1), copies)
+                light = [f @ sums @ f.T for f, sums in zip((frame, frame, np.kron(frame, frame)), light)]
+            values, turns = np.linalg.eigh(curvature[heavy])
+            return [
+                [Spectra(index[heavy], (frame @ scores[heavy, :, None])[..., 0], values, frame @ turns)],
+                [],
+                *light,
+            ]
+
+        def by_row(rows: slice) -> list[object]:
+            if units.narrow:
+                return sort_narrow(index[rows], *units.narrow(rows))
+            return sort(index[rows], *units.derivatives(rows))
+
+        if thinned and r <= _WIDEST and units.compiled and sampling.cluster is None and sampling.frequency is None:
             index, *light = units.compiled(_sorted_block, whitener)
             scores, flat = _whitened(*units.derivatives(index), whitener)
-            heavy = [Spectra(index, scores, *np.linalg.eigh(flat.reshape(-1, r, r)))]
+            heavy, drawn = [Spectra(index, scores, *np.linalg.eigh(flat.reshape(-1, r, r)))], []
         elif (cluster := sampling.cluster) is None:
-            index, each = np.arange(sampling.n), units.narrow or units.derivatives
-            heavy, *light = total(lambda rows: sort(index[rows], *each(rows)), units.blocks, threads=units.threads)
+            heavy, drawn, *light = total(by_row, units.blocks, threads=units.threads)
         else:
-            p = whitener.shape[1]
             scores, curvature = np.zeros((sampling.units, p)), np.zeros((sampling.units, p, p))
             for rows in units.blocks:
                 for sums, terms in zip((scores, curvature), units.derivatives(rows)):
                     np.add.at(sums, cluster[rows], terms)
-            heavy, *light = total(lambda index: sort(index, scores, curvature), [np.arange(sampling.units)])
-        self._light = (light[0], light[1], light[2])
+            heavy, drawn, *light = total(lambda index: sort(index, scores, curvature), [index])
+        self._light, self._drawn = (light[0], light[1], light[2]), np.vstack([self._drawn, *drawn])
         return padded(heavy)
 
     def _positive(self, observed: Spectra) -> Spectra:
         """Drop negative eigenvalues, then rescale so that the curvatures again sum to the identity."""
-        roots = np.sqrt(np.maximum(-observed.values, 0) * self.copies[observed.units, None])
-        dropped = (observed.vectors.mT * roots[..., None]).reshape(-1, observed.scores.shape[1])
-        sizes, axes = np.linalg.eigh(np.eye(dropped.shape[1]) + dropped.T @ dropped)
-        kept = observed.vectors * np.sqrt(np.maximum(observed.values, 0))[:, None]
-        return from_factors(observed.units, observed.scores, axes / np.sqrt(sizes) @ axes.T @ kept)
+        r, dropped = observed.scores.shape[1], 0.0
+        parts = list(_chunks(observed, observed.vectors[0].size))
+        for part in parts:
+            roots = np.sqrt(np.maximum(-part.values, 0) * self.copies[part.units, None])
+            lost = (part.vectors.mT * roots[..., None]).reshape(-1, r)
+            dropped = dropped + lost.T @ lost
+        sizes, axes = np.linalg.eigh(np.eye(r) + dropped)
+        shrink = axes / np.sqrt(sizes) @ axes.T
+        kept = (shrink @ part.vectors * np.sqrt(np.maximum(part.values, 0))[:, None] for part in parts)
+        return padded([from_factors(part.units, part.scores, factors) for part, factors in zip(parts, kept)])
 
     def _gap(self, part: Spectra) -> Array:
         return np.where(part.values > self._threshold, np.inf, 1 - part.values)
@@ -156,8 +193,13 @@ class SpectralSums:
         if r * r * (m + count) < m * count:
             squares = (outer_rows(directions[some]) for some in blocks(m, _CHUNK_CELLS // r**2))
             return 1 / np.concatenate([np.vecdot(square @ self._quartic, square) for square in squares])
+        spread, trace = np.hstack([self._spread(directions[some]) for some in blocks(m, _CHUNK_CELLS // r**2 + 256)])
+        # The trace of the last term's matrix bounds that term, and gives it if the matrix is even.
+        crossed, rest = trace**2 / r, np.flatnonzero((trace**2 > _SLIGHT) | (m * count * r * r <= _EXACT_WORK))
         size = _CHUNK_CELLS // (r * min(r, len(self.copies)) + r * max(len(part.units) for part in self.spectra))
-        return np.concatenate([self._df(directions[some]) for some in blocks(len(directions), size)])
+        for some in blocks(len(rest), size):
+            crossed[rest[some]] = self._crossed(directions[rest[some]])
+        return 1 / (spread + crossed)
 
     @functools.cached_property
     def _quartic(self) -> Array:
@@ -165,8 +207,7 @@ class SpectralSums:
         r = self.spectra[0].scores.shape[1]
         spread, pulls = np.zeros((2, r * r, r * r))
         for whole in self.spectra:
-            for some in blocks(len(whole.units), _CHUNK_CELLS // r**2):
-                part = Spectra(*[field[some] for field in whole])
+            for part in _chunks(whole, r * r):
                 values, gap, copies = np.maximum(part.values, 0), self._gap(part), self.copies[part.units, None]
                 d, q, pull = (
                     ((part.vectors * sizes[:, None, :]) @ part.vectors.mT).reshape(-1, r * r)
@@ -175,26 +216,36 @@ class SpectralSums:
                 spread += (d * copies).T @ (d - 2 * q)
                 pulls += (pull * copies).T @ pull
         outer = pulls.reshape(r, r, r, r).transpose(0, 2, 1, 3).reshape(r * r, r * r)
-        return spread + outer.T @ outer + (self._light[2] if self._light[2].size else 0)
+        return spread + outer.T @ outer + self._drawn.T @ self._drawn + (self._light[2] if self._light[2].size else 0)
 
-    def _df(self, directions: Array) -> Array:
-        m, r = directions.shape
-        spread, few = np.zeros(m), len(self.copies) < r
+    def _spread(self, directions: Array) -> Array:
+        """The part of ``1/df`` that is a sum over single units, and the trace of the matrix in the rest."""
+        spread, trace = found = np.zeros((2, len(directions)))
+        for whole in self.spectra:
+            for part in _chunks(whole, len(directions) * whole.values.shape[1]):
+                copies, values, gap = self.copies[part.units], np.maximum(part.values, 0), self._gap(part)
+                squares = np.tensordot(directions, part.vectors, (1, 1)) ** 2  # (m, G, q)
+                d, q = np.vecdot(squares, values / gap), np.vecdot(squares, values * values / gap)
+                spread += (d * (d - 2 * q)) @ copies
+                trace += q @ copies
+        if self._light[2].size:
+            spread += np.vecdot(outer_rows(directions) @ self._light[2], outer_rows(directions))
+        elif len(self._drawn):
+            spread += ((outer_rows(directions) @ self._drawn.T) ** 2).sum(1)
+        return found
+
+    def _crossed(self, directions: Array) -> Array:
+        """The part of ``1/df`` that is a sum over pairs of units."""
+        (m, r), few = directions.shape, len(self.copies) < directions.shape[1]
         pulls, outer = [], np.zeros((m, 0, 0) if few else (m, r, r))
         for part in self.spectra:
-            copies, values, gap = self.copies[part.units], np.maximum(part.values, 0), self._gap(part)
-            c = (directions @ part.vectors).transpose(1, 0, 2)  # (m, G, q)
-            d, q = np.vecdot(c * c, values / gap), np.vecdot(c * c, values * values / gap)
-            spread += (d * (d - 2 * q)) @ copies
-            scaled = c * (values / np.sqrt(gap) * np.sqrt(copies)[:, None])
-            pull = (part.vectors @ scaled.transpose(1, 2, 0)).transpose(2, 0, 1)  # (m, G, r)
+            sizes = np.maximum(part.values, 0) * np.sqrt(self.copies[part.units, None] / self._gap(part))
+            scaled = (directions @ part.vectors * sizes[:, None]).mT  # (G, q, m)
+            pull = (part.vectors @ scaled).transpose(2, 0, 1)  # (m, G, r)
             if few:
                 pulls.append(pull)
             else:
                 outer += pull.mT @ pull
         if few:
             outer = (pull := np.concatenate(pulls, axis=1)) @ pull.mT
-        if self._light[2].size:
-            squares = outer_rows(directions)
-            spread += np.vecdot(squares @ self._light[2], squares)
-        return 1 / (spread + (outer * outer).sum((1, 2)))
+        return (outer * outer).sum((1, 2))

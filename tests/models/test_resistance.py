@@ -214,3 +214,11 @@ def test_what_a_divergence_cannot_give():
 def test_bad_input(model, data, options, message):
     with pytest.raises(wilks.WilksError, match=message):
         wilks.fit(model, data, **{"resistant": True} | options)
+
+
+def test_a_small_group_among_many_rows_gets_its_own_mean():
+    # An evenly spaced tenth of these rows, by y, holds none of the group.
+    rng = np.random.default_rng(28)
+    x, group = rng.normal(size=20_000), 1.0 * (rng.permutation(20_000) < 20)
+    data = {"x": x, "group": group, "y": 30 * x + 8 * group + rng.normal(size=20_000)}
+    assert wilks.fit("y ~ x + group", data, resistant=True).params["group"] == pytest.approx(8, abs=1)

@@ -51,11 +51,8 @@ class CheckLoss(Objective):
         return residuals * (np.abs(residuals) > 1e3 * EPS * (np.abs(fitted) + np.abs(fitted).mean() + self._typical))
 
     @functools.cached_property
-    def leverage(self) -> Array:
-        """Each row's, under least squares."""
-        size = np.outer(*[np.sqrt(nonzero((gram := self.design.gram()).diagonal()))] * 2)
-        inverse = np.linalg.pinv(gram / size, hermitian=True) / size
-        return np.concatenate([self.design.block(rows).quadratic(inverse) for rows in self.design.blocks])
+    def _leverage(self) -> Array:
+        return nonzero(self.design.leverage())
 
     def fuzz(self, theta: Array) -> Array:
         """A generous bound on the rounding in each coordinate of a vertex."""
@@ -146,7 +143,7 @@ class CheckLoss(Objective):
                     return None
                 raise WilksError(f"The quantile's linear programme failed: {found.message} Rescale extreme values.")
             # The plane is least sure at rows of high leverage, such as those of a small group.
-            band, distance = 3 * band, np.abs(residuals) / nonzero(self.leverage)
+            band, distance = 3 * band, np.abs(residuals) / self._leverage
 
 
 _HIGHS = {"presolve": False, "primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}

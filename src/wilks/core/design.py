@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from wilks.core.arrays import BLOCK, Array, Rows, blocks, total
+from wilks.core.arrays import BLOCK, Array, Rows, blocks, nonzero, total
 from wilks.errors import WilksError
 
 # Up to this many numbers a design keeps its own copy.
@@ -123,14 +123,17 @@ class Design:
         """``X' diag(w) X``."""
 
         def part(rows: slice) -> list[Array]:
-            return [
-                self.block(rows).gram(np.ones((1, rows.stop - rows.start)) if weights is None else weights[None, rows])[
-                    0
-                ]
-            ]
+            w = np.ones(rows.stop - rows.start) if weights is None else weights[rows]
+            return [self.block(rows).gram(w[None])[0]]
 
         with np.errstate(all="ignore"):
             return total(part, self.blocks)[0]
+
+    def leverage(self, weights: Array | None = None) -> Array:
+        """``xᵢ'(X' diag(w) X)⁻¹xᵢ`` for each row."""
+        size = np.outer(*[np.sqrt(nonzero((gram := self.gram(weights)).diagonal()))] * 2)
+        inverse = np.linalg.pinv(gram / size, hermitian=True) / size
+        return np.concatenate([self.block(rows).quadratic(inverse) for rows in self.blocks])
 
     def sketch(self, weights: Array) -> Array:
         """``gram``, or something close to it that is quicker."""

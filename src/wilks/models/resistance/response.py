@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from wilks.core.arrays import Array, Rows, nonzero, spaced_rows
+from wilks.core.arrays import GOLDEN, Array, Rows, spaced_rows
 from wilks.core.climb import climb
 from wilks.core.diagnosis import diagnose, settled
 from wilks.core.dispersed_index import DispersedIndex
@@ -39,6 +39,14 @@ _SCOUTING_ROWS = 2000
 _REMEDY = "Lower the power, or use fewer terms."
 
 
+def _telling(plain: LinearIndex | LeastSquares, order: Array) -> Array:
+    """Rows drawn by their leverage, about ten a coefficient. A small group that had none could get no start."""
+    if not isinstance(plain, LinearIndex):
+        return order[:0]
+    running = np.cumsum(np.minimum(10 * plain.design.leverage()[order], 1.0))
+    return order[np.diff(np.floor(running + GOLDEN), prepend=0) > 0]
+
+
 class ResponseDivergence(abc.ABC):
     """The dispersion α, if it is estimated, is a hidden last parameter."""
 
@@ -54,7 +62,8 @@ class ResponseDivergence(abc.ABC):
         divisible = isinstance(plain, LinearIndex) or plain.function.divisible
         rows = np.arange(n)
         if n > 2 * most and divisible:
-            rows = np.sort(np.argsort(problem.y, kind="stable")[spaced_rows(n, most)])
+            order = np.argsort(problem.y, kind="stable")
+            rows = np.union1d(order[spaced_rows(n, most)], _telling(plain, order))
         with np.errstate(all="ignore"):
             self.starts = self._starts(plain.subset(rows) if len(rows) < n else plain, rows, first)
             alpha = self.starts[0, -1] if law.dispersed else 1.0
@@ -160,9 +169,7 @@ class RegressionDivergence(ResponseDivergence):
         return plain.index(theta)
 
     def _columns(self, plain: LinearIndex, rows: Array) -> list[Array]:
-        gram = plain.design.gram(None if self.law.weights is None else self.law.weights[rows])
-        size = np.outer(*[np.sqrt(nonzero(gram.diagonal()))] * 2)
-        leverage = plain.design.block(slice(0, plain.n)).quadratic(np.linalg.pinv(gram / size, hermitian=True) / size)
+        leverage = plain.design.leverage(None if self.law.weights is None else self.law.weights[rows])
         return [np.round(leverage / leverage.max(), 9)]
 
     def _objective(self, law: Law, power: float) -> Objective:

@@ -16,6 +16,7 @@ from tests import hard_cases
 from tests.support import assert_rate, quiet
 from tests.test_reference import check, of_kind
 from wilks.cli import main
+from wilks.instrumented.anderson_rubin import Reduced
 
 
 def sample(n=200, seed=0, strength=0.5, uneven=False):
@@ -144,3 +145,18 @@ def test_a_prediction_can_leave_out_the_offset():
     fit = quiet("y ~ w + offset(z3) + [x ~ z1 + z2]", TABLE)
     for new in (None, TABLE):
         assert_allclose((fit.predict(new) - fit.predict(new, offset=False))["estimate"], TABLE["z3"], atol=1e-12)
+
+
+@pytest.mark.parametrize("units", [1.0, 1e6])
+def test_a_free_coefficient_takes_the_least_of_several_minima(units):
+    """Ten heavy-tailed rows give sandwiches whose statistic has several dips. A fine circle is the reference."""
+    angles = np.linspace(0, np.pi, 4001)
+    circle = np.c_[np.cos(angles), np.sin(angles)]
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        parts = rng.standard_t(3, (10, 2, 3))
+        slopes, covariance = parts.sum(0), np.einsum("nai,nbj->abij", parts, parts)
+        mixed, spread = circle @ slopes, np.einsum("ta,tb,abij->tij", circle, circle, covariance, optimize=True)
+        least = np.vecdot(mixed, np.linalg.solve(spread, mixed[..., None])[..., 0]).min()
+        found = Reduced(slopes, covariance).statistics(np.diag([1.0, units])[None])
+        assert_allclose(found, least, atol=1e-4, err_msg=f"seed {seed}")

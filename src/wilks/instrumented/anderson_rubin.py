@@ -10,12 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wilks.core.arrays import Array, blocks, nonzero
+from wilks.core.arrays import Array, blocks, diagonal, nonzero
 
 AR = "anderson_rubin"
-_ANGLES, _HALVINGS, _ROUNDS = 300, 48, 6
+_ANGLES, _HALVINGS, _ROUNDS = 300, 48, 12
 #: A block of covariances holds about this many numbers.
 _NUMBERS = 250_000
+#: Other minima are sought below this multiple of a cutoff, and for up to this many mixes times columns.
+_DOUBTED, _MOST_SCANNED = 5, 60
+#: A mix with no noise, such as a control alone, is scaled as if this share of its signal were noise.
+_LEAST_NOISE = 1e-6
 Pieces = tuple[tuple[float, float], ...]
 
 
@@ -25,34 +29,79 @@ class Reduced(NamedTuple):
     slopes: Array
     covariance: Array
 
-    def statistics(self, mixes: Array, enough: float = -np.inf) -> Array:
+    def statistics(self, mixes: Array, enough: float | None = None) -> Array:
         """Wald's statistic for the coefficients of a mix of the variables being zero.
 
         ``mixes`` is (B, c, m). With c > 1 the statistic is the least over combinations of those c mixes, which is how
         the other endogenous coefficients are left free (Guggenberger, Kleibergen, Mavroeidis and Chen 2012). The search
-        for that least stops at a value of ``enough``.
+        for that least goes only far enough to tell whether it is above ``enough``.
         """
         parts = blocks(len(mixes), _NUMBERS // self.covariance[0, 0].size)
         return np.concatenate([self._least(mixes[part], enough) for part in parts])
 
-    def _least(self, mixes: Array, enough: float) -> Array:
-        slopes, spread = mixes @ self.slopes, self._spread(mixes)
+    def _wald(self, mixes: Array) -> Array:
+        """The statistic of each mix along the last axis."""
+        flat = mixes.reshape(-1, 1, mixes.shape[-1])
+        slopes = flat @ self.slopes
+        return (slopes @ _solved(self._spread(flat), slopes.mT)).reshape(mixes.shape[:-1])
+
+    def _least(self, mixes: Array, enough: float | None) -> Array:
         if mixes.shape[1] == 1:
-            return np.vecdot(slopes[:, 0], _solved(spread, slopes.mT)[..., 0])
-        # With equal noise the first round is exact. The others follow the condition for a minimum with a sandwich.
-        metric = _solved(spread, np.eye(spread.shape[-1])[None])
-        pulls, best, rest = metric @ slopes.mT, np.full(len(mixes), np.inf), np.arange(len(mixes))
+            return self._wald(mixes[:, 0])
+        mixes = self._principal(mixes)
+        best, weights, settled = self._descended(mixes, enough)
+        # A sandwich of few rows can have several minima, and to miss the least would make a set too short.
+        doubted = np.flatnonzero(best > 0 if enough is None else (best > enough) & (best < _DOUBTED * enough))
+        if len(doubted) and mixes.shape[1] * self.slopes.shape[1] <= _MOST_SCANNED:
+            turned = np.linalg.qr(weights[doubted, :, None], "complete")[0].mT @ mixes[doubted]
+            best[doubted] = np.fmin(best[doubted], self._scanned(turned, settled))
+        return best
+
+    def _principal(self, mixes: Array) -> Array:
+        """Uncorrelated combinations of equal noise, whatever the units. With equal noise, the first is the least."""
+        variances = np.einsum("bca,bce,aei->bci", mixes, mixes, diagonal(self.covariance))
+        variances += _LEAST_NOISE * (mixes @ self.slopes) ** 2
+        mixes = mixes / np.sqrt(nonzero((variances / nonzero(variances[:, -1:])).mean(2, keepdims=True)))
+        slopes, metric = mixes @ self.slopes, _solved(self._spread(mixes), np.eye(self.slopes.shape[1])[None])
+        signal = slopes @ metric @ slopes.mT
+        axes = _by_ratio(signal, noise := self._noise(mixes, metric) + _LEAST_NOISE * signal)
+        return np.asarray(axes / np.sqrt(nonzero(np.vecdot(axes @ noise, axes)))[..., None] @ mixes)
+
+    def _descended(self, mixes: Array, enough: float | None) -> tuple[Array, Array, bool]:
+        """The least values that the condition for a minimum leads to, their weights, and whether all settled."""
+        count, c, _ = mixes.shape
+        slopes, rest, weights = mixes @ self.slopes, np.arange(count), np.tile(np.eye(c)[:1], (count, 1, 1))
+        (best, last), found = np.full((2, count), np.inf), weights[:, 0].copy()
         for _ in range(_ROUNDS):
-            noise = mixes @ np.tensordot(metric, self.covariance, ((1, 2), (2, 3))) @ mixes.mT
-            weights = _least_ratio(slopes @ pulls, noise)[:, None]
             pulls = _solved(self._spread(weights @ mixes), slopes.mT)
             pull = pulls @ weights.mT
-            best[rest] = np.fmin(best[rest], (weights @ slopes @ pull)[:, 0, 0])
-            if not (above := best[rest] > enough).any():
-                break
-            rest, mixes, slopes, pulls, pull = (one[above] for one in (rest, mixes, slopes, pulls, pull))
-            metric = pull * pull.mT
-        return best
+            value = (weights @ slopes @ pull)[:, 0, 0]
+            better = value < best[rest]
+            best[rest[better]], found[rest[better]] = value[better], weights[better, 0]
+            tolerance = 1e-9 * value + (0 if enough is None else 0.01 * (value - enough))
+            if not (going := (np.abs(value - last) > tolerance) & (value > (enough or 0))).any():
+                return best, found, True
+            rest, mixes, slopes, pulls, pull, last = (one[going] for one in (rest, mixes, slopes, pulls, pull, value))
+            weights = _by_ratio(slopes @ pulls, self._noise(mixes, pull * pull.mT))[:, :1]
+        return best, found, False
+
+    def _scanned(self, mixes: Array, settled: bool) -> Array:
+        """The least on the circle from the first mix through each other in turn. A ``settled`` first is a minimum."""
+        first, rows = mixes[:, 0], np.arange(len(mixes))
+        for other in mixes.swapaxes(0, 1)[1:]:
+            for width in np.pi / 2 / 8.0 ** np.arange(6):
+                angles = np.linspace(-width, width, 17)[:, None]
+                circle = np.cos(angles) * first[:, None] + np.sin(angles) * other[:, None]
+                values = np.nan_to_num(self._wald(circle), nan=np.inf)
+                turn = angles[least := values.argmin(1)]
+                first, other = circle[rows, least], np.cos(turn) * other - np.sin(turn) * first
+                if settled := settled and not turn.any():
+                    break
+        return np.asarray(values.min(1))
+
+    def _noise(self, mixes: Array, metric: Array) -> Array:
+        """(B, c, c): the mixes' covariances, summed over the columns with the weights of a metric."""
+        return np.asarray(mixes @ np.tensordot(metric, self.covariance, ((1, 2), (2, 3))) @ mixes.mT)
 
     def _spread(self, mixes: Array) -> Array:
         """The sum of the covariances of each set's mixes."""
@@ -64,13 +113,13 @@ def _solved(spread: Array, right: Array) -> Array:
     return np.linalg.solve(spread / size / size.mT + 1e-14 * np.eye(spread.shape[-1]), right / size) / size
 
 
-def _least_ratio(signal: Array, noise: Array) -> Array:
-    """For each pair, the vector c with the least ``c' signal c / c' noise c``."""
+def _by_ratio(signal: Array, noise: Array) -> Array:
+    """For each pair, the eigenvectors c as rows, from the least ``c' signal c / c' noise c``."""
     noise = noise / nonzero(np.trace(noise, 0, 1, 2) / nonzero(np.trace(signal, 0, 1, 2)))[:, None, None]
     size = np.sqrt(nonzero(np.diagonal(signal + noise, 0, -1, -2)))[..., None]
     values, axes = np.linalg.eigh(np.nan_to_num((signal + noise) / size / size.mT))
     whitener = axes / np.sqrt(np.maximum(values, 1e-15))[:, None] / size
-    return (whitener @ np.linalg.eigh(np.nan_to_num(whitener.mT @ signal @ whitener))[1][..., :1])[..., 0]
+    return (whitener @ np.linalg.eigh(np.nan_to_num(whitener.mT @ signal @ whitener))[1]).mT
 
 
 def accepted(excess: Callable[[Array, Array], Array], centre: float, scale: float) -> Pieces:

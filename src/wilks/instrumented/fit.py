@@ -226,10 +226,10 @@ class InstrumentedFit(Tabled):
         free = [j for j in range(1, 1 + m) if j not in where]
         q = len(reduced.slopes[0]) - len(free)
 
-        def statistic(above: Array, below: Array, enough: float = -np.inf) -> Array:
+        def statistic(above: Array, below: Array, enough: float | None = None) -> Array:
             mixes = np.tile(np.eye(len(reduced.slopes))[[0, *free]], (len(below), 1, 1))
             mixes[:, 0, 0], mixes[:, 0, where] = below, -above
-            return reduced.statistics(mixes, enough * q) / q
+            return reduced.statistics(mixes, enough and enough * q) / q
 
         return statistic, q, df
 

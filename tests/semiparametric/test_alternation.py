@@ -254,3 +254,16 @@ def test_every_output(tmp_path):
     assert "50 clusters" in str(fit)
     fit.save(tmp_path / "fit.json")
     assert wilks.load(tmp_path / "fit.json").params.equals(fit.params)
+
+
+def test_a_column_far_from_zero_keeps_the_errors_of_least_squares_within_groups():
+    def loglik(y, x, group, slope, means):
+        return -0.5 * (y - slope * x - means[group]) ** 2
+
+    (x, noise), group = np.random.default_rng(3).normal(size=(2, 150)), np.arange(150) // 3
+    near, far = (
+        quiet(loglik, (x + noise, x + shift, group), start={"slope": 0}, nuisance={"means": np.zeros(50)})
+        for shift in (0, 1e6)
+    )
+    assert_allclose(far.se("model"), 1 / np.linalg.norm(centred(x, group)), rtol=1e-5)
+    assert_allclose(far.interval("slope").pieces, near.interval("slope").pieces, rtol=1e-5)

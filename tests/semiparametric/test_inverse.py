@@ -105,3 +105,14 @@ def test_understated_noise_is_found():
 def test_bad_input_is_explained(options, words):
     with pytest.raises(wilks.WilksError, match=words):
         inverse_problem(**{"operator": TALL, "y": TALL @ THETA, "sigma": 1, "operator_sigma": 0.1} | options)
+
+
+def test_many_rows_agree_with_the_last_singular_vector():
+    rng = np.random.default_rng(2)
+    operator = rng.normal(size=(10_000, 3))
+    both = np.c_[operator, operator.sum(1)] + rng.normal(0, 0.3, (10_000, 4))
+    last = np.linalg.svd(both, full_matrices=False)[2][-1]
+    fit = wilks.inverse_problem(both[:, :3], both[:, 3], sigma=0.3, operator_sigma=0.3)
+    assert_allclose(fit.params, -last[:3] / last[3], rtol=1e-9)
+    with pytest.raises(wilks.WilksError, match="sigma= has values beyond"):
+        wilks.inverse_problem(operator, both[:, 3], sigma=1e200, operator_sigma=0.3)

@@ -165,3 +165,15 @@ def test_far_origins_change_nothing_or_are_named():
         assert fit.se()["b"] == pytest.approx(usual.se()["b"], rel=2e-3)
     with pytest.warns(wilks.WilksWarning, match="Centre the columns"):
         moments(both, d | {"z": d["z"] + 2e9}, START)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.filterwarnings("ignore::wilks.WilksWarning")
+def test_the_errors_of_a_few_rows_do_not_depend_on_their_order(seed):
+    z, u, v = np.random.default_rng(seed).normal(size=(3, 7))
+    table = pd.DataFrame({"z": z, "x": z + v / 4, "y": z + u})
+    errors = [
+        moments(lambda d, a, b: d["y"] - a - b * d["x"], rows, START, given=["z"]).se()
+        for rows in (table, table[::-1], table.sort_values("y"), table.sort_values("z"))
+    ]
+    assert_allclose(errors[1:], [errors[0]] * 3, rtol=1e-6)

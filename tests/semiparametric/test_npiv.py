@@ -147,3 +147,11 @@ def test_bad_seeds_and_other_units_are_refused_and_notebooks_get_both_tables():
         with pytest.raises(wilks.WilksError, match=why):
             call()
     assert curve._repr_html_().count("<table") == 2
+
+
+def test_values_that_differ_only_by_rounding_place_the_same_knots():
+    z, v, e = np.random.default_rng(4).normal(size=(3, 400)).round(1)
+    x = 2 * z + v / 2
+    assert len(np.unique(x)) > len(np.unique(x.round(6)))
+    raw, clean = (nonparametric_iv("y ~ [x ~ z]", {"y": np.sin(x) + e, "x": one, "z": z}) for one in (x, x.round(6)))
+    assert_allclose(raw.table(), clean.table(), rtol=1e-7, atol=1e-9)

@@ -117,7 +117,10 @@ class Concentrated(Objective):
             drift, explained, total = drift + correction, cross.T @ correction, bends.sum(0)
             information = total - (explained + explained.T) / 2
             known = np.abs(information.diagonal()) + np.abs(at.diagonal) @ drift**2
-            slope, bend = np.sqrt(np.square(scores).mean(0)), np.maximum(np.abs(total.diagonal()), 1e-6 * known)
+            # Short steps keep a search from chasing rounding along a flat ridge. Errors need the true curvature, which
+            # is a tiny share of the known one if a column is far from zero.
+            bend = np.maximum(np.abs(total.diagonal()), (1e-13 if exact else 1e-6) * known)
+            slope = np.sqrt(np.square(scores).mean(0))
             rounding = at.rounding.mean() + EPS * np.abs(theta) * np.maximum(slope, np.sqrt(known / self.n))
             wanted = next_steps(steps, step_for(np.abs(at.values).mean(), slope, bend / self.n, rounding), theta)
             aligned = explained.diagonal() <= (1e-10 if exact else 1e-2) * bend

@@ -20,11 +20,14 @@ from wilks.results.estimates import Plots
 from wilks.results.recipe import Arguments, Recipe
 from wilks.results.tabled import Heading, Spread, Tabled
 from wilks.semiparametric.total_least_squares import Measured, Spectrum, solve
+from wilks.smoothing.density_input import require_moderate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_UNKNOWNS, _MOST_NAMED = 3000, 8
+# Beyond this, a variance overflows.
+_LARGEST = 1e150
 
 
 def inverse_problem(
@@ -104,6 +107,7 @@ def _array(values: Any, what: str) -> Array:
 def _variances(values: Any, what: str, shape: tuple[int, ...]) -> Array:
     if ((array := _array(values, what)) < 0).any():
         raise WilksError(f"{what} is a standard deviation, so it cannot be negative; got {array.min():g}.")
+    require_moderate(np.ravel(array), what, RowNames(), _LARGEST)
     try:
         return np.broadcast_to(np.square(array), shape)
     except ValueError:

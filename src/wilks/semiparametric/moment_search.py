@@ -14,6 +14,7 @@ from wilks.semiparametric.moment_weights import Conditional, Plain
 Weights = Plain | Conditional
 # Steps are measured by how far they move the whitened sums, which is roughly in standard errors.
 _STEPS, _DONE, _STALLED, _NUDGE = 200, 1e-7, 1e-3, 1e-3
+_FEW_UNITS = 200
 
 
 class Solution(NamedTuple):
@@ -146,8 +147,8 @@ def _true_slope(weights: Weights, found: Solution) -> Array:
             return value * np.nan
         return weights.equations(_at(weights, end, rows.expanded(end, here), True, found.axes).white).value
 
-    # Rounding calls for a longer step, which must then be taken both ways.
-    if (nudge := min(10 * found.rounding**0.5, 0.2)) > 5 * _NUDGE:
+    # Rounding calls for a longer step, and few units make the weights bend. Both need a step taken both ways.
+    if (nudge := np.clip(10 * found.rounding**0.5, 5 * _NUDGE, 0.2)) > 5 * _NUDGE or rows.sampling.units < _FEW_UNITS:
         columns = [(moved(step) - moved(-step)) / (2 * nudge) for step in nudge * found.axes.T]
     else:
         columns = [(moved(step) - value) / _NUDGE for step in _NUDGE * found.axes.T]

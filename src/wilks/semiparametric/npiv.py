@@ -25,7 +25,7 @@ from wilks.models.response import numeric_response
 from wilks.results import frames
 from wilks.results.recipe import Arguments, require_units
 from wilks.semiparametric import npiv_wording
-from wilks.semiparametric.npiv_sieve import SIZES, Candidate, Final, Sieve, lepski
+from wilks.semiparametric.npiv_sieve import SIZES, Candidate, Final, Sieve, distinct_values, lepski
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -120,7 +120,7 @@ class _Read(FormulaData):
                 "its effect is not identified. Remove a control."
             )
         self.x, self.name, self.instruments = columns[x[0]], names[x[0]], [columns[k] for k in z]
-        if not ((self.x > self.x.min()) & (self.x < self.x.max())).any():
+        if len(distinct_values(self.x)) < 3:
             raise WilksError(f"{self.name!r} takes two values, so its effect is one number. Use wilks.fit for it.")
         self.y = numeric_response(self) - (0 if matrix.offset is None else matrix.offset)
         self.controls = np.reshape([columns[k] - columns[k].mean() for k in w], (len(w), n))
@@ -167,7 +167,7 @@ def _fits(
         )
     chosen = usable[lepski(usable, points[::4], seed)]
     size = len(chosen.coefficients) + 1
-    wanted = min(max(size + 2, round(1.4 * size), _LEAST_BAND), len(np.unique(read.x)))
+    wanted = min(max(size + 2, round(1.4 * size), _LEAST_BAND), len(distinct_values(read.x)))
     wider = list(itertools.islice(filter(None, map(sieve.candidate, range(wanted, size, -1))), 2))[::-1] or [chosen]
     if (reached := len(wider[-1].coefficients) + 1) == wanted:
         return chosen, wider, []

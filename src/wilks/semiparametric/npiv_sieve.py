@@ -25,6 +25,14 @@ _DRAWS, _MOST_CROSSED, _BLOCK = 2000, 4, 2048
 _KEEP = 0.8
 
 
+def distinct_values(x: Array) -> Array:
+    """Values that differ only by rounding, as 0.1 + 0.2 and 0.3 do, count as one. The extremes are kept."""
+    values = np.unique(x)
+    found = values[np.r_[True, np.diff(values) > 1e-12 * np.ptp(values)]]
+    found[-1] = values[-1]
+    return found
+
+
 class Spline(NamedTuple):
     """The columns of a natural cubic spline, but for its constant."""
 
@@ -37,7 +45,7 @@ class Spline(NamedTuple):
         The knots lie halfway between quantiles and equal steps. At quantiles alone they crowd the middle, where
         instruments cannot tell their pieces apart, and leave the tails too stiff.
         """
-        distinct, state = np.unique(x), dict[str, Any]()
+        distinct, state = distinct_values(x), dict[str, Any]()
         knots = np.quantile(distinct, np.linspace(0, 1, min(count + 1, max(len(distinct), 2))))
         if len(distinct) > 50:
             low, high = np.quantile(distinct, [0.005, 0.995])
@@ -61,7 +69,7 @@ class Spline(NamedTuple):
 
 def _expanded(z: Array, count: int) -> Array:
     """A spline of z. If a long tail leaves that few knots among most rows, one of its normal scores is added."""
-    if not ((z > z.min()) & (z < z.max())).any():
+    if len(distinct_values(z)) < 3:
         return (z[None] - z.min()) / (np.ptp(z) or 1.0)
     if np.ptp(z) <= 12 * np.ptp(np.quantile(z, [0.25, 0.75])):
         return Spline.of(z, count)[1]

@@ -102,7 +102,8 @@ class Profiling:
             raise WilksError(
                 f"{names} is not identified: the other parameters can make up for any change, as groups' own means do "
                 "for an intercept or for a column that is constant in each group. Hold it with fixed=, or supply data "
-                "or a restriction on the nuisance that tells them apart. " + _SMOOTH
+                "or a restriction on the nuisance that tells them apart; or centre a column that is far from zero. "
+                + _SMOOTH
             )
         return f"the likelihood does not fall on both sides of {names}" if sizes[0] <= 0 or (falls < 1e-3).any() else ""
 

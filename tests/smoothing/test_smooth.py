@@ -212,3 +212,20 @@ def test_the_band_of_a_tail_quantile_covers_where_it_is_finite():
 def test_a_bad_seed_is_named():
     with pytest.raises(wilks.WilksError, match="seed="):
         wilks.smooth(*sample(50)[:2], bandwidth="adaptive", seed=-1)
+
+
+@pytest.mark.parametrize("n", [40, 2100])
+@pytest.mark.filterwarnings("ignore::wilks.WilksWarning")
+def test_a_quantile_may_have_a_column_that_is_constant_in_one_half(n):
+    x, rare = np.random.default_rng(5).random(n), 1.0 * (np.arange(n) == 3)
+    fit = wilks.smooth(np.c_[x, rare], 2 * x - rare, quantile=0.5)
+    assert_allclose(fit(np.c_[GRID, 0 * GRID]), 2 * GRID, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::wilks.WilksWarning")
+def test_the_last_digits_of_tied_values_do_not_change_a_quantiles_bandwidth():
+    a, b, noise = np.random.default_rng(6).normal(size=(3, 200))
+    x = 2 * a.round(1) + b.round(1) / 2
+    assert len(np.unique(x)) > len(np.unique(x.round(6)))
+    raw, clean = (wilks.smooth(one, np.sin(x) + noise / 3, quantile=0.5).bandwidth for one in (x, x.round(6)))
+    assert_allclose(raw, clean, rtol=1e-6)

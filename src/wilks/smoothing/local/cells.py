@@ -75,12 +75,15 @@ class Cells:
 
 
 def spread_of(values: Array, counts: Array | None = None) -> float:
-    """The range that the middle 80% of the rows would suggest if they were uniform."""
+    """The range that the middle 80% of the rows would suggest if they were uniform.
+
+    A column can have one value in a fold. Then any positive number serves.
+    """
     order = np.argsort(values)
     below = np.arange(1, len(values) + 1) if counts is None else np.cumsum(counts[order])
     skipped = below[-1] // 10
     low, high = values[order[np.searchsorted(below, [skipped + 1, below[-1] - skipped])]]
-    return float(1.25 * (high - low) or np.ptp(values))
+    return float(1.25 * (high - low) or np.ptp(values) or 1.0)
 
 
 def exact(rows: Rows) -> Cells:

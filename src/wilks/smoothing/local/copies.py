@@ -35,7 +35,7 @@ def without_copies(data: Data) -> Data:
 def _in_strips(x: Array) -> Array:
     """The rows in a few narrow strips of x. Unlike a random sample, that keeps copies together."""
     some, found = x[spaced_rows(len(x), 1000)], []
-    origin, rate = np.median(some), _STRIPS / (spread_of(some) or 1.0)
+    origin, rate = np.median(some), _STRIPS / spread_of(some)
     for part in blocks(len(x), 1 << 15):
         place = (x[part] - origin) * rate
         place -= np.floor(place)

@@ -86,7 +86,9 @@ class Plan:
 
     def _two_fold(self, loss: Quantile, cells: Cells) -> Score:
         """Alternate rows predict each other. A quantile has no leverage from which to leave one out."""
-        codes = merging.ranks(*self.rows.x.T, self.rows.y)
+        # Values that differ only in their last digits are ties, or a change of units would deal other halves.
+        places = np.round((self.rows.x - np.median(self.rows.x, 0)) / cells.spread, 9)
+        codes = merging.ranks(*places.T, self.rows.y)
         order = np.lexsort((self.rows.weights, codes)) if self.rows.weights is not None else np.argsort(codes)
         d, n = len(cells.width), len(order)
         target = max(int(np.mean(cells.spread / cells.width) / 2), 100) if cells.width.any() and d == 1 else 100

@@ -250,3 +250,27 @@ def test_a_profile_that_finds_a_pole_leaves_the_fit_where_it_is():
     with pytest.warns(wilks.WilksWarning, match="stays at its local optimum"):
         found = fit.interval("a", 0.99)
     assert (fit.converged, found.estimate) == (True, pytest.approx(0, abs=1e-6))
+
+
+@pytest.mark.parametrize(("n", "seed"), [(61, 0), (301, 1), (301, 2), (3001, 3), (3001, 4), (6001, 5)])
+def test_a_kink_gives_the_same_errors_at_any_origin(n, seed):
+    x = np.round(np.random.default_rng(seed).laplace(size=n), 1 if n < 100 else 9)
+    own = wilks.Likelihood(
+        lambda x, loc, scale: -np.log(scale) - np.abs(x - loc) / scale,
+        {"loc": 1, "scale": 1},
+        bounds={"scale": (0, None)},
+    )
+    for model in (wilks.dist.Laplace(), own):
+        usual = wilks.fit(model, x).se()
+        assert usual["loc"] == pytest.approx(n**-0.5, rel=0.5)
+        for unit, origin in ((1, 5), (1370, 9)):
+            assert (wilks.fit(model, unit * (x + origin)).se() / unit).tolist() == pytest.approx(
+                usual.tolist(), rel=5e-3
+            )
+
+
+def test_a_width_that_collapses_onto_ties_is_no_estimate():
+    fit = quiet(wilks.dist.StudentT(), [0.0, 3, -1, 0, -2, 1, 0, -1])
+    with pytest.warns(wilks.WilksWarning):
+        assert "local_optimum" in [note.kind for note in fit.notes]
+    assert 0.5 < fit.params["scale"] < 2

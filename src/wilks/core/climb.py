@@ -8,6 +8,7 @@ import numpy as np
 
 from wilks.core.arrays import Array, diagonal
 from wilks.core.kinks import past_kinks
+from wilks.core.objective import Expansion
 from wilks.core.probes import (
     at_corner,
     beyond,
@@ -17,9 +18,10 @@ from wilks.core.probes import (
     is_peak,
     movable,
     quick,
+    steady,
     weakest_holds_up,
 )
-from wilks.core.rank import decorrelated, flat_directions, well_conditioned
+from wilks.core.rank import decorrelated, flat_directions, scores_apart, well_conditioned
 from wilks.core.rowwise import RowObjective
 from wilks.core.solver import Solution, Status, solve
 
@@ -53,6 +55,8 @@ def climb(objective: RowObjective, start: Array) -> Climb:
     solution = solve(objective, start[None], iterations=_ITERATIONS // 10)
     if solution.status[0] == Status.ITERATIONS and not beyond(objective, solution.theta[0], start).any():
         before = solution.at.value
+        if _dithers(objective, solution):
+            return across_kinks(objective, solution.theta, rebase=True)
         solution = solve(
             objective, solution.theta, steps=solution.at.steps, iterations=_ITERATIONS // (1 + 9 * objective.rugged)
         )
@@ -97,6 +101,14 @@ def climb(objective: RowObjective, start: Array) -> Climb:
     return Climb(objective, solution) if objective.rugged else across_kinks(objective, solution.theta, rebase=True)
 
 
+def _dithers(objective: RowObjective, solution: Solution) -> bool:
+    """Whether Newton's method is going to and fro across a kink, from which it will never settle."""
+    if objective.factored or objective.rugged or steady(objective, solution.theta)[1].all():
+        return False
+    more = solve(objective, solution.theta, steps=solution.at.steps, iterations=20)
+    return bool(np.all(np.abs(more.theta - solution.theta) <= 0.1 * half_widths(objective, solution.theta[0])))
+
+
 def _rebased(objective: RowObjective, solution: Solution, sound: bool) -> Climb | None:
     """For strongly correlated parameters: the first set of coordinates in which the weakest curvature holds up."""
     unbounded = np.isinf(objective.lower) & np.isinf(objective.upper)
@@ -133,11 +145,24 @@ def across_kinks(objective: RowObjective, theta: Array, *, rebase: bool = False)
     unbounded = np.isinf(objective.lower) & np.isinf(objective.upper)
     narrow = objective.expand(theta) if rebase and objective.p > 1 and not objective.factored else None
     # Curvature across kinks is rough, so correlations must not be left to magnify its errors.
-    if narrow and narrow.finite()[0] and (rebased := decorrelated(objective, theta[0], narrow, unbounded)):
+    tangled = (
+        narrow and narrow.finite()[0] and not scores_apart(objective, theta[0], narrow, np.ones(objective.p, bool), 0.3)
+    )
+    if narrow and tangled and (rebased := decorrelated(objective, theta[0], narrow, unbounded)):
         return across_kinks(rebased[0], rebased[1][None])
-    at = rough.expand(theta, steps=None if objective.factored else 2 * rough.spread[None])
+    at = rough.expand(theta) if objective.factored else _with_settled_steps(rough, theta, 2 * rough.spread[None])
     if not objective.factored and at.finite()[0]:
-        ratio = diagonal(objective.expand(theta).curvature)[0] / diagonal(at.curvature)[0]
-        rough = rough.changed(kinks=~((ratio > 0.6) & (ratio < 1.6)))
-        at = rough.expand(theta, steps=at.steps)
+        near, smooth = steady(objective, theta)
+        rough = rough.changed(kinks=~(smooth & (np.abs(near / diagonal(at.curvature)[0] - 1.1) < 0.5)))
+        at = _with_settled_steps(rough, theta, at.steps)
     return Climb(rough, solution._replace(at=at))
+
+
+def _with_settled_steps(rough: RowObjective, theta: Array, steps: Array) -> Expansion:
+    """Curvature across kinks depends on the steps, so they must keep no trace of where their tuning began."""
+    at = rough.expand(theta, steps=steps)
+    for _ in range(30):
+        steps, at = at.steps, rough.expand(theta, steps=at.steps)
+        if not (np.abs(at.steps / steps - 1) > 1e-4).any(where=np.asarray(rough.kinks)):
+            break
+    return at

@@ -100,7 +100,8 @@ class LogLikelihood(RowObjective):
         bend = np.maximum(np.abs(pure) / self.mass, slope * slope / size[:, None])
         tuned = retuned(steps, slope, bend, rounding, self.brevity * np.sqrt(0.01 * rounding * size))
         if self.kinks is not None:
-            tuned = np.where(self.kinks, _WIDE / np.sqrt(self.mass * bend), tuned)
+            # The size of ℓ follows the data's units, so it must not set these steps.
+            tuned = np.where(self.kinks, _WIDE / np.sqrt(np.maximum(np.abs(pure), 0.1 * self.mass * slope**2)), tuned)
         tuned[~np.isfinite(pure + hessian.sum(2) if curvature else pure)] = np.nan
         # No step can be finer than the last digit of a coordinate.
         floor = self.mass * (rounding + np.vecdot(bend, (EPS * stencil.levels[0]) ** 2))

@@ -58,7 +58,7 @@ def interior(objective: Objective, solution: Solution) -> Array:
 
 
 def holds_up(objective: Objective, solution: Solution, tolerance: float = 3e-5) -> bool:
-    """Whether the solver converged and the curvature is there, and the same over steps four times as long.
+    """Whether the solver converged and the curvature is there, and the same over steps a few times as long.
 
     Noise in the function, or a kink, makes it differ. A factor comes from slopes alone and needs no check.
     """
@@ -70,9 +70,19 @@ def holds_up(objective: Objective, solution: Solution, tolerance: float = 3e-5) 
     move *= (theta - move > objective.lower) & (theta + move < objective.upper)
     if (diagonal(hessian) * move**2 < 100 * solution.at.rounding[0])[move != 0].any():
         return False
-    above, here, below = objective.value(theta + np.array([[1.0], [0.0], [-1.0]]) * move)
-    error = abs(2 * here - above - below - move @ hessian @ move)
-    return bool(error <= tolerance * np.abs(diagonal(hessian)) @ move**2 + 1e-15 * abs(here))
+    # All together could run along a kink, or drown one coordinate's error. Exact derivatives are blind to kinks anyway.
+    moves = np.vstack([move, np.diag(move / 2)[(move != 0) & isinstance(objective, RowObjective)]])
+    values = objective.value(theta + np.vstack([0 * move, moves, -moves]))
+    errors = np.abs(2 * values[0] - values[1:].reshape(2, -1).sum(0) - np.vecdot(moves @ hessian, moves))
+    allowed = np.where(np.arange(len(moves)), max(tolerance, 0.02), tolerance) * (moves**2 @ np.abs(diagonal(hessian)))
+    return bool((errors <= allowed + 1e-15 * abs(values[0])).all())
+
+
+def steady(objective: RowObjective, theta: Array) -> tuple[Array, Array]:
+    """Each coordinate's curvature over short steps, and whether it is the same over four times those, as at no kink."""
+    short = objective.expand(theta).steps
+    near, far = (diagonal(objective.differenced(theta, k * short).curvature)[0] for k in (1, 4))
+    return near, np.abs(far / near - 1) < 0.02
 
 
 def is_peak(objective: RowObjective, solution: Solution) -> bool:

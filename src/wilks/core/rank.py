@@ -20,11 +20,11 @@ def well_conditioned(objective: Objective, at: Expansion, free: Array) -> bool:
     return not free.any() or bool(np.linalg.eigvalsh(hessian / size / size[:, None])[0] > least)
 
 
-def scores_apart(objective: RowObjective, theta: Array, at: Expansion, free: Array) -> bool:
+def scores_apart(objective: RowObjective, theta: Array, at: Expansion, free: Array, least: float = 0.02) -> bool:
     """Whether the scores are far enough from collinear for a rough curvature to be inverted."""
     jacobian = _weighted_jacobian(objective, theta, 1e-3 * at.steps)[free]
     unit = jacobian / nonzero(np.linalg.norm(jacobian, axis=1, keepdims=True))
-    return bool(np.isfinite(unit).all() and np.linalg.eigvalsh(unit @ unit.T).min(initial=1.0) > 0.02)
+    return bool(np.isfinite(unit).all() and np.linalg.eigvalsh(unit @ unit.T).min(initial=1.0) > least)
 
 
 def flat_directions(objective: RowObjective, theta: Array, at: Expansion, free: Array) -> Array:

@@ -61,11 +61,17 @@ class RowObjective(Objective):
     def _expand(self, stencil: Stencil, weights: Array | None, curvature: bool) -> Expansion:
         """The expansion from one stencil. Its ``steps`` are NaN where one left the domain, 0 where one did nothing."""
 
+    def differenced(
+        self, theta: Array, steps: Array, weights: Array | None = None, *, curvature: bool = True
+    ) -> Expansion:
+        """The expansion from these steps, whether or not they suit."""
+        return self._expand(Stencil.around(theta, steps, self.lower, self.upper), weights, curvature)
+
     def expand(
         self, theta: Array, weights: Array | None = None, steps: Array | None = None, *, curvature: bool = True
     ) -> Expansion:
         guess = first_steps(theta) if steps is None else steps
-        at = self._expand(Stencil.around(theta, guess, self.lower, self.upper), weights, curvature)
+        at = self.differenced(theta, guess, weights, curvature=curvature)
         slack, used = 30.0 if self.smooth else 1.3, guess
         for attempt in range(_RETRIES):
             ratio = at.steps / used
@@ -78,8 +84,8 @@ class RowObjective(Objective):
             if not len(again := np.flatnonzero(~fits.all(1) & np.isfinite(at.value))):
                 break
             proposed = (used * np.where(ratio > 0, ratio, np.where(ratio == 0, growth, 1 / 30)))[again]
-            stencil = Stencil.around(theta[again], proposed, self.lower, self.upper)
-            retry = self.of(again)._expand(stencil, None if weights is None else weights[again], curvature)
+            some = None if weights is None else weights[again]
+            retry = self.of(again).differenced(theta[again], proposed, some, curvature=curvature)
             better, used = retry.finite() | ~at.finite()[again], used.copy()
             for field, new in zip((*at, used), (*retry, proposed)):
                 field[again[better]] = new[better]

@@ -106,10 +106,27 @@ class Limits:
                 if names := [name for name, moved in zip(layout.names, moves) if moved]:
                     yield MovingEnd((far - near) / np.log(2), x[-side], gap < 1e-9 * span, names)
 
+    def _collapsed(self, named: Array) -> list[str]:
+        """Widths so far under the least distance between exact values that they can hold only one."""
+        gaps: dict[int, list[float]] = {}
+        for key, channel in self.channels.items():
+            exact = channel.events.high is None and not channel.model.discrete and len(channel.sample.x) > 1
+            for k, slot in self.layout.direct(key):
+                gaps.setdefault(k, []).append(channel.sample.gap if exact and slot.role is Role.WIDTH else 0.0)
+        return [
+            self.layout.names[k] for k, each in gaps.items() if self.layout.lower[k] == 0 < named[k] < 1e-9 * min(each)
+        ]
+
     def explained(self, optimum: Optimum) -> Optimum:
         """A likelihood's optimum, with what its support's ends mean for it."""
         named = optimum.parameters(optimum.theta)
         ends = list(self._ends(named))
+        if optimum.found and (collapsed := self._collapsed(named)):
+            text = (
+                f"The likelihood is unbounded: it grows without limit as {listing(collapsed)} approaches 0, so there "
+                "is no estimate. Fix it, or bound it away from there. The values shown are not estimates."
+            )
+            return replace(optimum, found=False, regular=False, notes=(Note("unbounded", text),))
         for end in ends:
             if end.pole and (end.touching or not optimum.regular):
                 text = (

@@ -8,6 +8,7 @@ from scipy import optimize, stats
 import wilks
 from tests.support import POSITIVE, assert_rate, quiet
 from wilks import dist
+from wilks.inference import limit_scan
 from wilks.inference.exclusion import Limits, Signal
 
 T = np.linspace(0, 10, 60)
@@ -211,3 +212,11 @@ def test_the_size_of_a_comparison_on_two_bounds(method, draws, most, count):
         data = (T, np.random.default_rng(seed).normal(size=60))
         kept.append(wilks.compare(quiet(small, data), quiet(large, data), method, seed=seed, draws=draws).p_value > 0.1)
     assert_rate(kept, 0.9, most)
+
+
+def test_an_excess_keeps_the_formulas_limit_where_toys_lower_the_bands():
+    bands = np.array([5.0, 7, 10, 14, 19])
+    formula, toys = Limits(10.0, bands, "asymptotic"), Limits(10.0, bands * [1.1, 1.06, 1.02, 0.93, 0.88], "toys")
+    found = [limit_scan._corrected(formula._replace(observed=x), [(formula, toys)] * 2, 0.5) for x in (7, 18, 60)]
+    assert_allclose([one.observed for one in found], [7 * 1.06, 18, 60])
+    assert_allclose(found[0].expected, toys.expected)

@@ -177,6 +177,16 @@ def test_a_problem_has_its_own_exit_code(run):
     )
 
 
+def test_a_long_table_is_exported_whole_and_printed_in_part(capsys):
+    pd.DataFrame({"age": np.arange(9000) / 100}).to_csv("many.csv", index=False)
+    assert main(["predict", "visits.csv", "visits ~ age", "--new", "many.csv", "--export", "out.csv"]) == 0
+    printed, exported = capsys.readouterr().out, pd.read_csv("out.csv")
+    assert "The first 50 of 9,000 rows. All are in out.csv." in printed
+    assert len(printed.splitlines()) < 60
+    line = np.polyfit(VISITS["age"], VISITS["visits"], 1)
+    assert exported["estimate"].to_numpy() == pytest.approx(np.polyval(line, np.arange(9000) / 100))
+
+
 def test_predictions_from_the_data_and_from_a_saved_fit(run):
     text = "visits ~ age + region"
     expected = wilks.fit(text, VISITS).predict(pd.read_csv("patients.csv"), "mean")

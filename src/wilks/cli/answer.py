@@ -11,15 +11,18 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from wilks.cli.options import COMMAND, NOT_CONVERGED, Intervals, Output, as_options
 from wilks.data.writing import write
 from wilks.display import export, report
+from wilks.display.grid import Grid
 from wilks.display.text import printable
 from wilks.errors import WilksError, WilksWarning
 from wilks.inference.runs import running
 
+_MOST_PRINTED = 50
 _CONNECTING = 10
 
 
@@ -78,7 +81,7 @@ def give(work: Callable[[], Answer], output: Output, *sources: str) -> int:
     if output.json:
         print(json.dumps(answer.values | {"notes": notes}, indent=2, allow_nan=False), flush=True)
     else:
-        _print("\n\n".join(map(str, answer.shown)))
+        _print("\n\n".join(_shown(one, output.export if one is answer.table else None) for one in answer.shown))
     _tell(notes)
     return answer.code
 
@@ -97,6 +100,14 @@ def _cluster(address: str | None) -> contextlib.AbstractContextManager[Any]:
     if not client.nthreads():
         _tell([f"The cluster has no workers yet. Refits will wait for one: dask worker {address}"])
     return client
+
+
+def _shown(result: Any, exported: Path | None) -> str:
+    """Of a long table that has gone to a file, just the first rows."""
+    if not (exported and isinstance(result, Grid) and len(result.frame) > _MOST_PRINTED):
+        return str(result)
+    first = replace(result, frame=result.frame.head(_MOST_PRINTED))
+    return f"{first}\n\nThe first {_MOST_PRINTED} of {len(result.frame):,} rows. All are in {exported}."
 
 
 def _print(text: str) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from wilks.core.arrays import blocks
 from wilks.core.plain import plain
 from wilks.display import export, text
 from wilks.errors import listing
@@ -35,7 +36,8 @@ class Grid:
 
     def to_csv(self) -> str:
         """With every digit."""
-        return export.as_csv(self.rows())
+        parts = (replace(self, frame=self.frame.iloc[some]).rows()[1:] for some in blocks(len(self.frame)))
+        return "".join([export.as_csv(replace(self, frame=self.frame.head(0)).rows()), *map(export.as_csv, parts)])
 
     def to_markdown(self) -> str:
         """As it is printed."""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import math
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Self
+from numbers import Integral
+from typing import Any, NamedTuple, Self, TypeGuard
 
 _QUIET = ContextVar("quiet", default=False)
 
@@ -87,6 +89,11 @@ class RowNames(NamedTuple):
     def how_many(self, count: int) -> str:
         """Write how many of the user's rows have a fault that was found in ``count`` of these."""
         return counted(count, "row")
+
+
+def is_whole(value: Any, least: float, most: float = math.inf) -> TypeGuard[int]:
+    """Whether an option is an integer in this range. True and False are not."""
+    return isinstance(value, Integral) and not isinstance(value, bool) and bool(least <= int(value) <= most)
 
 
 def listing(items: Iterable[object], *, most: int = 8, last: str = "and") -> str:

@@ -17,7 +17,7 @@ from wilks.distributions.parameter import Value
 from wilks.distributions.sample import Sample
 from wilks.distributions.slots import Slot
 from wilks.distributions.stable import Tails, between
-from wilks.errors import WilksError, listing
+from wilks.errors import WilksError, is_whole, listing
 from wilks.inference.trials import checked_seed
 
 Window = tuple[float, float]
@@ -89,7 +89,7 @@ class Distribution(abc.ABC):
 
     def sample(self, n: int, seed: Any = 0) -> Array:
         """``n`` independent draws. ``seed`` is a number or a NumPy generator."""
-        if not (isinstance(n, int | np.integer) and 0 <= n <= _MOST_DRAWS):
+        if not is_whole(n, 0, _MOST_DRAWS):
             raise WilksError(f"sample() takes a whole number of draws, from 0 to {_MOST_DRAWS:,}; got {n!r}.")
         v = self._values("sample")
         with np.errstate(all="ignore"):

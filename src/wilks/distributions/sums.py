@@ -17,7 +17,7 @@ from wilks.distributions.sample import Sample
 from wilks.distributions.slots import YIELD, filled, shares
 from wilks.distributions.stable import Tails, from_smaller, log_sum
 from wilks.distributions.windows import Truncated
-from wilks.errors import WilksError, counted
+from wilks.errors import WilksError, counted, is_whole
 
 MOST_COMPONENTS = 20
 
@@ -142,7 +142,7 @@ class Mixture(Sum):
             raise WilksError("Name every component of a Mixture, or none.")
         components = tuple(components[0]) if len(components) == 1 and isinstance(components[0], list) else components
         if len(components) == 2 and isinstance(count := components[1], int | float | np.number):
-            if not (isinstance(count, int | np.integer) and 1 <= count <= MOST_COMPONENTS):
+            if not is_whole(count, 1, MOST_COMPONENTS):
                 raise WilksError(f"A Mixture takes from 1 to {MOST_COMPONENTS} components, not {count!r}.")
             one = component(components[0], "Mixture")
             components = tuple(one.afresh() for _ in range(count))

@@ -16,7 +16,7 @@ from wilks.distributions.parameter import Value, checked_range
 from wilks.distributions.sample import Sample
 from wilks.distributions.slots import filled, shares
 from wilks.distributions.stable import Tails, from_probabilities, inside
-from wilks.errors import WilksError
+from wilks.errors import WilksError, is_whole
 
 MOST_DEGREE = 20
 #: The number of Gauss nodes in each panel.
@@ -63,7 +63,7 @@ class Polynomial(Windowed):
     def __init__(
         self, degree: int, coefficients: Sequence[Value] | None = None, *, window: tuple[float, float] | None = None
     ) -> None:
-        if not (isinstance(degree, int | np.integer) and 0 <= degree <= MOST_DEGREE):
+        if not is_whole(degree, 0, MOST_DEGREE):
             raise WilksError(f"Polynomial's degree must be a whole number from 0 to {MOST_DEGREE}; got {degree!r}.")
         self.own = filled(shares([f"c{k}" for k in range(degree + 1)]), coefficients, "Polynomial's coefficients")
         self._take(window)

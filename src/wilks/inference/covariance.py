@@ -11,7 +11,7 @@ from wilks.core.arrays import Array, blocks
 from wilks.core.kinks import past_kinks
 from wilks.core.solver import solve
 from wilks.core.units import IndexUnits, PartUnits
-from wilks.errors import WilksError, unknown
+from wilks.errors import WilksError, is_whole, unknown
 from wilks.inference import serial
 from wilks.inference.analysis import Analysis
 from wilks.inference.clusters import Spectra
@@ -118,7 +118,7 @@ def covariance(analysis: Analysis, kind: str, lags: int | None = None) -> Covari
     name = {option.lower(): option for option in KINDS}.get(str(kind).lower())
     if name is None:
         raise unknown("covariance", kind, KINDS)
-    if lags is not None and (name != "HAC" or not isinstance(lags, int | np.integer) or lags < 0):
+    if lags is not None and (name != "HAC" or not is_whole(lags, 0)):
         raise WilksError(f"lags= takes a whole number from 0, and only with 'HAC'; got {lags!r} with {name!r}.")
     if name.startswith("CR") and analysis.sampling.cluster is None:
         raise WilksError(f"{name!r} needs clusters. Fit with cluster=, or use 'HC{name[2]}'.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.errors import WilksError
+from wilks.errors import WilksError, is_whole
 
 USUAL_FOLDS = 5
 
@@ -43,7 +43,7 @@ def assign(
     unit = np.arange(n) if cluster is None else np.unique(cluster, return_inverse=True)[1]
     units = int(unit.max()) + 1
     folds = min(USUAL_FOLDS, units) if folds is None else folds
-    if not (isinstance(folds, int | np.integer) and 2 <= folds <= units):
+    if not is_whole(folds, 2, units):
         kind = "rows" if cluster is None else "clusters"
         raise WilksError(f"folds= takes a whole number from 2 to the number of {kind}, {units:,}; got {folds!r}.")
     rng = seed if isinstance(seed, np.random.Generator) else np.random.default_rng([seed, 1])

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.errors import WilksError, unknown
+from wilks.errors import WilksError, is_whole, unknown
 from wilks.inference.analysis import Analysis
 from wilks.inference.runs import each
 from wilks.inference.trials import Trials
@@ -34,7 +34,7 @@ class Scheme:
         self.copies = replace(sampling, cluster=None).copies()
         self.times = np.arange(sampling.n) if sampling.serial is None else sampling.serial
         length = int(self.times.max()) + 1
-        if block is not None and not (kind == "blocks" and isinstance(block, int | np.integer) and 1 <= block < length):
+        if block is not None and not (kind == "blocks" and is_whole(block, 1, length - 1)):
             raise WilksError(
                 f"block= goes with blocks, and is a number of times from 1 to {length - 1}; got {block!r}."
             )

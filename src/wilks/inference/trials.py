@@ -11,7 +11,7 @@ import numpy as np
 from wilks.core.arrays import Array
 from wilks.core.objective import Expansion, Objective
 from wilks.core.solver import Solution, Term, solve
-from wilks.errors import WilksError
+from wilks.errors import WilksError, is_whole
 
 if TYPE_CHECKING:
     from wilks.inference.analysis import Analysis
@@ -125,7 +125,7 @@ def checked_seed(seed: Any) -> int:
     """The same call gives the same answer without one."""
     if isinstance(seed, np.random.Generator):
         return int(seed.integers(2**63))
-    if not (seed is None or (isinstance(seed, int | np.integer) and seed >= 0)):
+    if not (seed is None or is_whole(seed, 0)):
         raise WilksError(f"seed= takes a whole number from 0, or a NumPy generator; got {seed!r}.")
     return int(seed or 0)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.errors import WilksError, listing, unknown
+from wilks.errors import WilksError, is_whole, listing, unknown
 
 RULES = ("marginal", "cv", "loo", "aic", "bic", "tic", "average")
 
@@ -140,7 +140,7 @@ class Spectral(QuadraticPenalty):
         given = [value for value in (self.strength, self.keep, self.weights) if value is not None]
         if len(given) > 1 or self.strength not in (None, "cv", "loo", "aic", "bic", "tic"):
             raise WilksError("Spectral takes one of keep=, weights= or a rule: 'cv', 'loo', 'aic', 'bic' or 'tic'.")
-        if self.keep is not None and not (isinstance(self.keep, int | np.integer) and self.keep >= 0):
+        if self.keep is not None and not is_whole(self.keep, 0):
             raise WilksError(f"keep= takes a whole number of components; got {self.keep!r}.")
         if self.weights is not None and not all(
             isinstance(w, Real) and 0 <= float(w) <= 1 for w in np.ravel(self.weights)

@@ -12,7 +12,7 @@ import numpy as np
 
 from wilks.core.arrays import Array
 from wilks.core.plain import plain
-from wilks.errors import Note, WilksError, counted
+from wilks.errors import Note, WilksError, counted, is_whole
 from wilks.inference.analysis import Analysis
 from wilks.inference.intervals import Method, checked_level
 from wilks.inference.running import Running, usual_looks
@@ -66,7 +66,7 @@ def sequential(
     if not len(values):
         raise WilksError(f"Give one number for each quantity to test, as in {{'mean': 0}}; got {null!r}.")
     for option, count in (("every", every), ("warmup", warmup)):
-        if not (count is None or (isinstance(count, int | np.integer) and count >= 1)):
+        if not (count is None or is_whole(count, 1)):
             raise WilksError(f"{option}= takes a whole number of rows, from 1; got {count!r}.")
     state, how = fit._state, Method.of("universal")
     state.require_found("sequential test")

@@ -12,7 +12,7 @@ from scipy import special
 from wilks.core.arrays import Array
 from wilks.core.solver import solve
 from wilks.display.summary import Summary
-from wilks.errors import Note, WilksError, counted, unknown
+from wilks.errors import Note, WilksError, counted, is_whole, unknown
 from wilks.inference.covariance import covariance
 from wilks.inference.jackknife import stretches
 from wilks.inference.joint import Test
@@ -79,7 +79,7 @@ def alternate(
     >>> print(fit.params.round(4).to_dict())
     {'slope': 2.1667}
     """
-    if not (isinstance(iterations, int | np.integer) and iterations > 0):
+    if not is_whole(iterations, 1):
         raise WilksError(f"iterations= takes a whole number from 1; got {iterations!r}.")
     given = {"start": start, "update": update, "bounds": bounds, "fixed": fixed, "cluster": cluster, "weights": weights}
     model = NuisanceModel(function, data, nuisance, given)

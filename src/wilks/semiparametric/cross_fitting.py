@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.errors import Note, WilksError
+from wilks.errors import Note, WilksError, is_whole
 from wilks.inference.folds import assign, shuffled
 from wilks.inference.runs import each
 from wilks.learning.learners import Sample, as_learner, classifies, name_of
@@ -31,12 +31,12 @@ class CrossFit:
     def __init__(self, data: EffectData, learner: Any, count: Any, repeats: Any, seed: int) -> None:
         rows, self.data, self.notes = data.rows, data, list[Note]()
         given, n = Sample(data.controls, data.responses, rows.relative, rows.sampling.cluster), rows.sampling.n
-        self.learners, whole = _paired(learner), isinstance(count, int | np.integer) and count == 1
+        self.learners, whole = _paired(learner), is_whole(count, 1, 1)
         if repeats is None:
             repeats = 1 if whole else (5, 3, 2)[np.searchsorted(_LARGER, n)]
         if count is None and n > _LARGER[1] and rows.sampling.units >= 100:
             count = 3
-        if not (isinstance(repeats, int | np.integer) and 1 <= repeats <= MOST_REPEATS):
+        if not is_whole(repeats, 1, MOST_REPEATS):
             raise WilksError(f"repeats= takes a whole number from 1 to {MOST_REPEATS:,}; got {repeats!r}.")
         order = shuffled([*given.x.T, *given.y.T[::-1], *(part for part in given[2:] if part is not None)], seed)
         sample, self.residuals = given.take(order), np.empty((repeats, *given.y.shape))

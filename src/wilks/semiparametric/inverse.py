@@ -12,7 +12,7 @@ from scipy import special
 from wilks.core.arrays import Array, nonzero
 from wilks.data.table import Table, is_table, numbers, require_finite
 from wilks.display.summary import Summary
-from wilks.errors import Note, RowNames, WilksError, counted, unknown
+from wilks.errors import Note, RowNames, WilksError, counted, is_whole, unknown
 from wilks.inference.intervals import checked_level
 from wilks.inference.joint import Test
 from wilks.inference.sets import ConfidenceSet, End
@@ -272,6 +272,6 @@ def _rank(spectrum: Spectrum, given: int | None) -> int:
             "The operator is no larger than its stated noise in any direction, so θ is not identified. Supply a more "
             "precise operator or more rows, or check operator_sigma=."
         )
-    if not (isinstance(given, int | np.integer) and 1 <= given <= most):
+    if not is_whole(given, 1, most):
         raise WilksError(f"rank= must be a whole number from 1 to the operator's own rank, {most}; got {given!r}.")
     return int(given)

@@ -15,7 +15,7 @@ from wilks.core.plain import plain
 from wilks.data.table import Table, is_table, numbers, typed
 from wilks.data.writing import PathLike
 from wilks.display import html
-from wilks.errors import Note, RowNames, WilksError, counted, listing, warn
+from wilks.errors import Note, RowNames, WilksError, counted, is_whole, listing, warn
 from wilks.inference.bands import uniform_multiplier
 from wilks.inference.intervals import checked_level
 from wilks.inference.trials import checked_seed
@@ -65,7 +65,7 @@ def nonparametric_iv(
     ----------
     Newey and Powell (2003), Econometrica 71, 1565-1578.
     """
-    if size is not None and not (isinstance(size, int | np.integer) and 2 <= size <= MOST_SIZE):
+    if size is not None and not is_whole(size, 2, MOST_SIZE):
         raise WilksError(f"size= must be a whole number from 2, for a line, to {MOST_SIZE}; got {size!r}.")
     read = _Read(formula, data, cluster)
     sieve = Sieve(read.y, read.x, read.controls, read.instruments, read.rows)

@@ -12,7 +12,7 @@ import numpy as np
 from wilks.core.arrays import Array, frozen
 from wilks.core.plain import plain
 from wilks.data.writing import PathLike
-from wilks.errors import Note, WilksError, listing, unknown, warn
+from wilks.errors import Note, WilksError, is_whole, listing, unknown, warn
 from wilks.inference.intervals import checked_level
 from wilks.inference.trials import checked_seed
 from wilks.results.frames import frame
@@ -173,7 +173,7 @@ class Density(Shown):
 
     def sample(self, n: int, seed: int | None = None) -> Array:
         """Draw ``n`` new values from the estimate; in several dimensions, ``n`` rows."""
-        if not isinstance(n, int | np.integer) or not 0 <= n <= MOST_DRAWS:
+        if not is_whole(n, 0, MOST_DRAWS):
             raise WilksError(f"n must be a whole number from 0 to {MOST_DRAWS:,}; got {n!r}.")
         rng, atoms = np.random.default_rng(checked_seed(seed)), self._atoms
         centres = atoms.x[rng.choice(len(atoms), n, p=atoms.weight)]

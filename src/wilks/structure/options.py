@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from wilks.errors import WilksError
+from wilks.errors import WilksError, is_whole
 
 
 def check_whole(option: str, value: Any, least: int, most: float = math.inf, why: str = "") -> None:
     """``why`` follows the range in the message."""
-    if value is None or (
-        isinstance(value, int | np.integer) and not isinstance(value, bool) and least <= value <= most
-    ):
+    if value is None or is_whole(value, least, most):
         return
     allowed = f"from {least:,} to {most:,}" if most < math.inf else f"of at least {least:,}"
     raise WilksError(f"{option}= takes a whole number {allowed}{why}; got {value!r:.60}.")

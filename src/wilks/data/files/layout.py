@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral
 
 from wilks.data.files.grid import SPACES
-from wilks.errors import WilksError, unknown
+from wilks.errors import WilksError, is_whole, unknown
 
 _NAMED_SEPARATORS = {r"\t": "\t", "tab": "\t", "space": SPACES, "whitespace": SPACES, r"\s+": SPACES}
 
@@ -32,9 +31,9 @@ class Layout:
             raise WilksError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
         if self.dates not in (None, "dmy", "mdy"):
             raise WilksError(f"--dates must be 'dmy' or 'mdy', not {self.dates!r}.")
-        if self.header is not None and not (isinstance(self.header, Integral) and self.header >= 0):
+        if self.header is not None and not is_whole(self.header, 0):
             raise WilksError(f"--header must be the line of the names, from 1, or 0 for none, not {self.header!r}.")
-        if self.footer is not None and not (isinstance(self.footer, Integral) and self.footer >= 0):
+        if self.footer is not None and not is_whole(self.footer, 0):
             raise WilksError(f"--footer must be the number of lines under the data, or 0, not {self.footer!r}.")
 
     @property

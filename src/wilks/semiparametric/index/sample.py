@@ -10,7 +10,7 @@ import numpy as np
 from wilks.core.arrays import Array, nonzero
 from wilks.core.conditioning import condition
 from wilks.data.new_rows import RowCoder
-from wilks.errors import Note, WilksError, counted, listing
+from wilks.errors import Note, WilksError, counted, is_whole, listing
 from wilks.inference.folds import shuffled
 from wilks.inference.trials import checked_seed
 from wilks.models.formula_data import FormulaData
@@ -155,7 +155,7 @@ class Points(NamedTuple):
 
 def whole(option: str, value: Any, most: int) -> int | None:
     """A count from 1, or None to choose it."""
-    if value is None or (isinstance(value, int | np.integer) and not isinstance(value, bool) and 1 <= value <= most):
+    if value is None or is_whole(value, 1, most):
         return None if value is None else int(value)
     raise WilksError(f"{option}= takes a whole number from 1 to {most}, or None to choose it; got {value!r}.")
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.errors import WilksError, counted, listing, unknown
+from wilks.errors import WilksError, counted, is_whole, listing, unknown
 from wilks.models.dispersed_families import NegativeBinomial
 from wilks.models.families import Family
 from wilks.smoothing.kernels import Kernel, kernel_named
@@ -40,7 +40,7 @@ class Options:
         cls, degree: Any, kernel: str, family: Any, link: Any, quantile: Any, by_row: tuple[str, ...]
     ) -> Options:
         """The options that the user gave, once they are known to go together."""
-        if not _whole(degree) or not 0 <= degree <= MOST_DEGREE:
+        if not is_whole(degree, 0, MOST_DEGREE):
             raise WilksError(f"degree= takes a whole number from 0 to {MOST_DEGREE}; got {degree!r}.")
         if quantile is not None and not (isinstance(quantile, float | np.floating) and 0 < quantile < 1):
             raise WilksError(f"quantile= takes one number between 0 and 1, such as 0.5; got {quantile!r}.")
@@ -89,10 +89,6 @@ class Options:
             )
 
 
-def _whole(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
-
-
 def derivative_term(derivative: Any, axes: Axes, degree: int, link: str) -> tuple[int, ...]:
     """The columns in use by which to differentiate, each as many times as its order."""
     d = len(axes.names)
@@ -100,10 +96,10 @@ def derivative_term(derivative: Any, axes: Axes, degree: int, link: str) -> tupl
         if derivative not in axes.names:
             raise unknown("column", derivative, axes.names)
         derivative = [int(name == derivative) for name in axes.names]
-    elif _whole(derivative) and (derivative == 0 or len(axes.used) == 1):
+    elif is_whole(derivative, 0) and (derivative == 0 or len(axes.used) == 1):
         derivative = [derivative * (k in axes.used) for k in range(d)]
     orders = list(derivative) if np.ndim(derivative) == 1 else []
-    if len(orders) != d or not all(_whole(order) and order >= 0 for order in orders):
+    if len(orders) != d or not all(is_whole(order, 0) for order in orders):
         wanted = "0, 1, 2 and so on" if d == 1 else f"one of {listing(axes.names, last='or')}, or an order for each"
         raise WilksError(f"derivative= takes {wanted}.")
     if (order := sum(orders)) > degree:

@@ -227,3 +227,12 @@ def require_finite(
     spelled = "NaN" if np.isnan(value) else f"infinite ({value})"
     count = row_names.how_many(len(rows))
     raise WilksError(f"{what} is not finite in {count}: it is {spelled} in {row_names(rows[0])}. {remedy}")
+
+
+def require_moderate(
+    column: Array, name: str, row_names: RowNames, largest: float, remedy: str = "Correct or remove those rows."
+) -> None:
+    """Values may be missing, but none infinite or beyond ``largest`` in size."""
+    if (column > largest).any() or (column < -largest).any():
+        require_finite(np.where(np.isnan(column), 0.0, column), name, row_names, remedy)
+        raise WilksError(f"{name} has values beyond {largest:g}, too large to work with. Correct or rescale them.")

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from wilks.core.arrays import Array, nonzero
-from wilks.data.table import Table, is_table, numbers, require_finite
+from wilks.data.table import Table, is_table, numbers, require_finite, require_moderate
 from wilks.display.summary import Summary
 from wilks.errors import Note, RowNames, WilksError, counted, is_whole, unknown
 from wilks.inference.intervals import checked_level
@@ -20,7 +20,6 @@ from wilks.results.estimates import Plots
 from wilks.results.recipe import Arguments, Recipe
 from wilks.results.tabled import Heading, Spread, Tabled
 from wilks.semiparametric.total_least_squares import Measured, Spectrum, solve
-from wilks.smoothing.density_input import require_moderate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

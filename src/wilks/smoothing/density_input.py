@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.data.table import Table, computed, is_table, numbers, require_finite, typed
+from wilks.data.table import Table, computed, is_table, numbers, require_moderate, typed
 from wilks.errors import Note, RowNames, WilksError, counted, listing
 from wilks.models.rows import option_columns, select
 
@@ -71,15 +71,6 @@ def point_table(x: Any) -> Table:
     table = Table({str(name) if name not in (None, "") else "x": values})
     table.row_names = RowNames(None, x.index if hasattr(x, "iloc") else None)
     return table
-
-
-def require_moderate(
-    column: Array, name: str, row_names: RowNames, largest: float, remedy: str = "Correct or remove those rows."
-) -> None:
-    """Values may be missing, but none infinite or beyond ``largest`` in size."""
-    if (column > largest).any() or (column < -largest).any():
-        require_finite(np.where(np.isnan(column), 0.0, column), name, row_names, remedy)
-        raise WilksError(f"{name} has values beyond {largest:g}, too large to work with. Correct or rescale them.")
 
 
 def _check_range(name: str, column: Array, found: Array, allowed: Array, row_names: RowNames) -> None:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array
-from wilks.data.table import Column, Table, is_table, numbers, require_finite
+from wilks.data.table import Column, Table, is_table, numbers, require_finite, require_moderate
 from wilks.errors import Note, RowNames, WilksError, counted, listing
 from wilks.models.rows import Selection, select
 from wilks.results.frames import by_row
-from wilks.smoothing.density_input import point_table, require_moderate
+from wilks.smoothing.density_input import point_table
 
 MOST_COLUMNS = 1000
 # Beyond this, the square of a distance overflows.

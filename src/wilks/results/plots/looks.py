@@ -30,7 +30,7 @@ def _sequence(found: Sequential, ax: Axes) -> list[tuple[Any, str]]:
     band = marks.band(ax, found.rows, found.lower, found.upper, "confidence sequence")
     line = ax.axhline(null, color=canvas.INK, linestyle="--", linewidth=1, label="null")
     # The first sets are so wide that they would squash the rest.
-    later = ends[:, (found.rows >= found.rows[-1] / 4) | np.isnan(ends[:, -1]).any()]
+    later = ends[:, found.rows >= found.rows.max(initial=0, where=~np.isnan(found.lower)) / 4]
     if np.ptp(shown := np.r_[later[np.isfinite(later)], null]):
         ax.set_ylim(shown.min() - np.ptp(shown) / 2, shown.max() + np.ptp(shown) / 2)
     ax.set_ylabel(canvas.plain(name))

@@ -1,5 +1,7 @@
 """Fits that are not a regular peak get the right answer or a named reason."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -274,3 +276,29 @@ def test_a_width_that_collapses_onto_ties_is_no_estimate():
     with pytest.warns(wilks.WilksWarning):
         assert "local_optimum" in [note.kind for note in fit.notes]
     assert 0.5 < fit.params["scale"] < 2
+
+
+def test_a_curve_far_along_a_run_to_infinity_does_not_seem_exact():
+    x = [
+        9781.968678565772,
+        11066.081197837446,
+        12693.505438033308,
+        8136.300188975064,
+        10924.974485687304,
+        8461.738761950526,
+        9625.10270274959,
+        9374.308239415956,
+    ]
+    y = [
+        -0.013234493270373755,
+        0.326786667120338,
+        0.18661845699415763,
+        0.26964304225554137,
+        0.2583784430600995,
+        0.198939353900982,
+        0.26224843102247636,
+        0.1945021993391237,
+    ]
+    found = quiet("y = a * exp(-x / tau) + c", {"x": x, "y": y})
+    with warnings.catch_warnings(action="ignore", category=wilks.WilksWarning):
+        assert not found.interval("c").upper - found.interval("c").lower < 1e-3

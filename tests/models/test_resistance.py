@@ -222,3 +222,11 @@ def test_a_small_group_among_many_rows_gets_its_own_mean():
     x, group = rng.normal(size=20_000), 1.0 * (rng.permutation(20_000) < 20)
     data = {"x": x, "group": group, "y": 30 * x + 8 * group + rng.normal(size=20_000)}
     assert wilks.fit("y ~ x + group", data, resistant=True).params["group"] == pytest.approx(8, abs=1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_level_of_all_zeros_has_no_estimate(seed):
+    rng, level = np.random.default_rng(seed), np.arange(25) < 3
+    data = {"x": rng.normal(size=25), "level": 1.0 * level, "y": rng.poisson(1.5, 25) * ~level}
+    fit = quiet("y ~ x + level", data, family="poisson", resistant=True)
+    assert not fit.converged

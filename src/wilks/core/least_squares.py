@@ -58,7 +58,10 @@ class LeastSquares(RowObjective):
         rss, size, bend, gradient, factor = self._sweep(sums, *self._points(stencil, 1), weights, _merged)
         slope = np.sqrt((factor * factor).sum(1))
         size, bend = np.sqrt(size), np.sqrt(bend)
-        rounding = self._rounding(size, slope, np.abs(stencil.levels[0]))
+        # Far along a run to infinity that estimate can pass the data's own size, and any fit would then seem exact.
+        rounding = np.minimum(
+            self._rounding(size, slope, np.abs(stencil.levels[0])), 1e-4 * (size + np.sqrt(rss)) + TINY
+        )
         tuned = retuned(np.abs(stencil.a), slope, bend, rounding, np.cbrt(rounding * rounding * size))
         tuned[~np.isfinite(gradient + bend)] = np.nan
         error = rounding * (np.sqrt(rss / self.n) + 4 * rounding) + 1e-15 * rss

@@ -180,8 +180,11 @@ class RegressionDivergence(ResponseDivergence):
     def _finished(self, objective: Objective, theta: Array, start: Array) -> Optimum:
         optimum = settled(objective, self.parameters, solve(objective, theta[None], iterations=30), _REMEDY)
         family, further = self.law.family, np.maximum(2 * optimum.theta - start, objective.lower)
-        escaped = family.counts and family.escaped(self.problem.y, self.problem.index(optimum)).any()
-        if not (escaped and objective.value(further[None])[0] > optimum.value - 1e-6 and (further != theta).any()):
+        if not (family.counts and (escaped := family.escaped(self.problem.y, self.problem.index(optimum)) != 0).any()):
+            return optimum
+        size = np.sqrt(self.design.gram().diagonal())
+        alone = np.linalg.eigvalsh(self.design.gram(1.0 - escaped) / size / size[:, None])[0] < 1e-12
+        if not (alone or (objective.value(further[None])[0] > optimum.value - 1e-6 and (further != theta).any())):
             return optimum
         text = (
             "The fit did not converge: once some rows are ignored, the rest are separated, and a coefficient has no "

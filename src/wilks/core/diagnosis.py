@@ -34,13 +34,14 @@ def settled(objective: Objective, parameters: Parameters, solution: Solution, re
     if not found:
         pull = np.nan_to_num(np.abs(parameters.basis) @ np.abs(at.gradient[0] * spread * ~at_bound), nan=np.inf)
         worst = parameters.names[np.argmax(np.where(parameters.own, pull / np.abs(parameters.basis).sum(1), -1))]
-        return _failed(
+        return failed(
             optimum, "not_converged", f"The fit did not converge: {status.reason}, most of all in {worst!r}. {remedy}"
         )
     return _with_bounds(optimum, at_bound) if at_bound.any() else optimum
 
 
-def _failed(optimum: Optimum, kind: str, text: str) -> Optimum:
+def failed(optimum: Optimum, kind: str, text: str) -> Optimum:
+    """The same point as no estimate, with this finding alone."""
     return replace(
         optimum, found=False, regular=False, notes=(Note(kind, f"{text} The values shown are not estimates."),)
     )
@@ -70,7 +71,7 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
             f"The likelihood is unbounded: it grows without limit as {names[spike]!r} approaches {theta[spike]:.8g}, "
             f"so there is no estimate. Fix {names[spike]!r}, or bound the parameters away from there."
         )
-        return _failed(optimum, "unbounded", text)
+        return failed(optimum, "unbounded", text)
 
     # Its many refits would only wander among a rugged objective's other maxima.
     stayed = natural.rugged and (np.abs(theta) <= 30 * np.abs(start))[natural.lower >= 0].all()
@@ -79,7 +80,7 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
     course = " and ".join(f"{names[j]!r} goes to {heading[j]:+}" for j in np.flatnonzero(rising))
     if endless:
         text = f"The likelihood is unbounded: it grows without limit as {course}. Check that the density is normalised."
-        return _failed(optimum, "unbounded", text)
+        return failed(optimum, "unbounded", text)
     if rising.any():
         text = f"There is no finite optimum: the fit keeps improving as {course}. Intervals come from the profile."
         limits = dict(zip(np.flatnonzero(natural.parameters.own)[rising].tolist(), heading[rising]))
@@ -106,7 +107,7 @@ def diagnose(climb: Climb, natural: RowObjective, start: Array) -> Optimum:
                 f"The fit did not converge: it ran into values of {listing(np.array(names)[np.isnan(outside)])} at "
                 f"which the function is NaN. {_RETRY}"
             )
-            return _failed(optimum, "not_converged", text)
+            return failed(optimum, "not_converged", text)
         text = (
             f"The support of the data depends on {listing(np.array(names)[outside != 0])}, and the estimate lies on "
             "its edge. There are no standard errors; intervals come from the profile."

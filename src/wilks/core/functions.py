@@ -147,13 +147,18 @@ class Joined(RowFunction):
             found.append(Narrow(type(part)(tape, part.n), used, slice(first, first + part.n)))
         return found
 
-    def part_of(self, rows: Any) -> Any:
-        """The number of the part that each row is in."""
+    def _part(self, rows: Any) -> Any:
         return np.searchsorted(self.firsts, rows, "right") - 1
 
+    def located(self, rows: slice) -> tuple[int, slice]:
+        """The number of the part that a block is in, and its rows within that."""
+        first = self.firsts[k := self._part(rows.start)]
+        return k, slice(rows.start - first, rows.stop - first)
+
     def __call__(self, points: Array, moves: Array, rows: slice) -> Array:
-        function, used, own = self.narrow[self.part_of(rows.start)]
-        return function(points[..., used], moves[used], slice(rows.start - own.start, rows.stop - own.start))
+        k, own = self.located(rows)
+        function, used, _ = self.narrow[k]
+        return function(points[..., used], moves[used], own)
 
     def of(self, problems: Array | slice) -> RowFunction:
         parts = [part.of(problems) for part in self.parts]
@@ -168,7 +173,7 @@ class Joined(RowFunction):
         return Joined([part.subset(some - first) for part, some, first in zip(self.parts, pieces, self.firsts)])
 
     def paired(self, points: Array, rows: Array) -> Array:
-        values, which = np.empty(len(rows)), self.part_of(rows)
+        values, which = np.empty(len(rows)), self._part(rows)
         for k, part in enumerate(self.parts):
             values[which == k] = part.paired(points[which == k], rows[which == k] - self.firsts[k])
         return values

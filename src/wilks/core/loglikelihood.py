@@ -122,9 +122,8 @@ class LogLikelihood(RowObjective):
             return GeneralUnits(self._blocks(), functools.partial(self._by_row, stencil, fine), bool(function.tape))
 
         def narrow(rows: slice) -> tuple[Array, Array, Array]:
-            part = function.narrow[function.part_of(rows.start)]
-            (alone, used), first = self._alone(part, self.weights), part.rows.start
-            own = slice(rows.start - first, rows.stop - first)
+            k, own = function.located(rows)
+            alone, used = self._alone(function.narrow[k], self.weights)
             return *alone._by_row(stencil.along(used), fine.along(used), own), np.eye(self.p)[:, used]
 
         return GeneralUnits.of_indices(self._blocks(), narrow)

@@ -36,11 +36,11 @@ def padded(parts: Sequence[Spectra]) -> Spectra:
     """The same units in one part, with eigenpairs of zeros for those that have fewer."""
     width = max(part.values.shape[1] for part in parts)
 
-    def widened(part: Spectra) -> Spectra:
+    def filled_out(part: Spectra) -> Spectra:
         more = ((0, 0), (0, 0), (0, width - part.values.shape[1]))
         return part._replace(values=np.pad(part.values, more[1:]), vectors=np.pad(part.vectors, more))
 
-    return joined(part if part.values.shape[1] == width else widened(part) for part in parts)[0]
+    return joined(part if part.values.shape[1] == width else filled_out(part) for part in parts)[0]
 
 
 def cluster_spectra(units: IndexUnits, whitener: Array, cluster: Array) -> Iterator[Spectra]:

@@ -132,9 +132,9 @@ class LimitScan(Scan):
 def _corrected(formula: Limits, neighbours: list[tuple[Limits, Limits]], share: float) -> Limits | None:
     """The formula's limits, changed as toys change them at a place on each side. None unless that change is small."""
     factors = np.array([toys.expected / theirs.expected for theirs, toys in neighbours])
-    within = formula.expected[0] <= formula.observed
+    above_least = formula.expected[0] <= formula.observed
     sparser = formula.expected[2] < 0.9 * min(theirs.expected[2] for theirs, _ in neighbours)
-    if sparser or not (within and (np.abs(factors - 1) < _SMALL_CHANGE).all()):
+    if sparser or not (above_least and (np.abs(factors - 1) < _SMALL_CHANGE).all()):
         return None
     factor = (1 - share) * factors[0] + share * factors[1]
     # Toys lower the upper bands because such data are rarer than the formula says, not because its limit errs there.

@@ -12,7 +12,7 @@ import numpy as np
 
 from wilks.core.arrays import GOLDEN, Array, Rows, spaced_rows
 from wilks.core.climb import climb
-from wilks.core.diagnosis import diagnose, settled
+from wilks.core.diagnosis import diagnose, failed, settled
 from wilks.core.dispersed_index import DispersedIndex
 from wilks.core.least_squares import LeastSquares
 from wilks.core.linear_index import LinearIndex
@@ -188,9 +188,9 @@ class RegressionDivergence(ResponseDivergence):
             return optimum
         text = (
             "The fit did not converge: once some rows are ignored, the rest are separated, and a coefficient has no "
-            f"finite estimate. {_REMEDY} The values shown are not estimates."
+            f"finite estimate. {_REMEDY}"
         )
-        return replace(optimum, found=False, regular=False, notes=(Note("not_converged", text),))
+        return failed(optimum, "not_converged", text)
 
 
 class CurveDivergence(ResponseDivergence):

@@ -70,8 +70,8 @@ class _Shifted(NamedTuple):
         """The rows' values, the index's own derivatives, and its coefficients' places among all; -1 if fixed."""
         function = self.function
         if isinstance(function, Joined):
-            start = function.firsts[k := function.part_of(rows.start)]
-            function, rows = function.parts[k], slice(rows.start - start, rows.stop - start)
+            k, rows = function.located(rows)
+            function = function.parts[k]
         (uses,), tape = _uses(function, self.first), function.tape
         if not uses or tape is None:
             return function(points, moves, rows), None, np.zeros(0, int)

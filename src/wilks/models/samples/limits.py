@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks.core.arrays import Array
+from wilks.core.diagnosis import failed
 from wilks.core.optimum import Optimum
 from wilks.core.parameters import Parameters
 from wilks.distributions.layout import Layout
@@ -124,17 +125,17 @@ class Limits:
         if optimum.found and (collapsed := self._collapsed(named)):
             text = (
                 f"The likelihood is unbounded: it grows without limit as {listing(collapsed)} approaches 0, so there "
-                "is no estimate. Fix it, or bound it away from there. The values shown are not estimates."
+                "is no estimate. Fix it, or bound it away from there."
             )
-            return replace(optimum, found=False, regular=False, notes=(Note("unbounded", text),))
+            return failed(optimum, "unbounded", text)
         for end in ends:
             if end.pole and (end.touching or not optimum.regular):
                 text = (
                     f"The likelihood is unbounded: it grows without limit as the end of the support, set by "
                     f"{listing(end.names)}, approaches the value {end.nearest:.8g}, so there is no estimate. Fix "
-                    f"{listing(end.names, last='or')}, or use estimator='moments'. The values shown are not estimates."
+                    f"{listing(end.names, last='or')}, or use estimator='moments'."
                 )
-                return replace(optimum, found=False, regular=False, notes=(Note("unbounded", text),))
+                return failed(optimum, "unbounded", text)
         optimum = self.with_bounds(optimum)
         if optimum.found and (edged := _on(self.edges, named)).any():
             names = [name for name, on in zip(self.layout.names, edged) if on]
